@@ -1,9 +1,9 @@
 //! All that there is to say about one add-on, and how that becomes its document.
 
-use kelson_boot::Proxy;
-use kelson_boot::addon::{Chart, Document, Release};
-use kelson_boot::policy::Grant;
+use kelson_iam::policy::Grant;
 use kelson_manifest::Cluster;
+use kelson_protocol::Proxy;
+use kelson_protocol::addon::{Chart, Document, Release};
 use serde_json::{Value, json};
 
 use crate::identity::{self, AUDIENCE};

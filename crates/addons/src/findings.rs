@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use kelson_boot::Role;
 use kelson_manifest::{Cluster, Finding, Spanned, UserAddon};
+use kelson_protocol::Role;
 
 use crate::declaration::Workload;
 use crate::identity::{addons_have_roles, declarations, subject};

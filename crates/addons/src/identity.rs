@@ -1,11 +1,11 @@
 //! Who inside the cluster may do what in AWS: the roles of service accounts, and what falls to the
 //! machines' roles.
 
-use kelson_boot::Role;
-use kelson_boot::policy::{Grant, Operator, Policy, PrincipalKind, Statement};
+use kelson_iam::policy::{Grant, Operator, Policy, PrincipalKind, Statement};
 use kelson_manifest::{
     Cluster, Cni, CredentialsRequest, RequestedRole, ServiceAccountPermissions, Span,
 };
+use kelson_protocol::Role;
 
 use crate::declaration::{Declaration, Workload};
 use crate::rights::{Scoped, Service};

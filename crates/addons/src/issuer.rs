@@ -3,8 +3,8 @@
 //! The documents live in S3, so that the issuer never depends on the API being reachable.
 
 use data_encoding::BASE64URL_NOPAD;
-use kelson_boot::Sha256;
 use kelson_manifest::{Cluster, OidcProvider};
+use kelson_protocol::Sha256;
 use serde_json::{Value, json};
 use x509_parser::prelude::FromDer;
 use x509_parser::public_key::PublicKey;

@@ -17,8 +17,8 @@ mod values;
 
 use std::collections::BTreeMap;
 
-use kelson_boot::addon::Document;
 use kelson_manifest::{Cluster, Cni, Group};
+use kelson_protocol::addon::Document;
 
 pub use self::catalogue::termination_handler::{Hook, Rule, TerminationQueue, termination_queue};
 use self::declaration::Declaration;

@@ -1,7 +1,7 @@
 //! The add-ons that the user brings: charts, plain objects, and the Secrets of CredentialsRequests.
 
-use kelson_boot::addon::{Chart, Release};
 use kelson_manifest::{Cluster, CredentialsRequest, RequestedRole, UserAddon};
+use kelson_protocol::addon::{Chart, Release};
 use serde_json::{Value, json};
 
 use crate::declaration::{Declaration, SYSTEM, object};

@@ -1,8 +1,8 @@
 //! Shorthands for the statements that add-ons' policies are made of.
 
-use kelson_boot::policy::{Grant, Operator, Statement};
-use kelson_boot::tags;
+use kelson_iam::policy::{Grant, Operator, Statement};
 use kelson_manifest::Cluster;
+use kelson_protocol::tags;
 
 /// Builds statements for one service in the cluster's region.
 #[derive(Clone, Copy)]

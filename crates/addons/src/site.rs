@@ -1,7 +1,7 @@
 //! What an add-on's declaration is computed from, and the values that many of them share.
 
-use kelson_boot::{Role, tags};
 use kelson_manifest::{Cluster, Options};
+use kelson_protocol::{Role, tags};
 use serde_json::{Value, json};
 
 use crate::values::plain;

@@ -1,6 +1,6 @@
 //! Operations on the JSON of Helm values and Kubernetes objects.
 
-use kelson_boot::json::merge;
+use kelson_text::json::merge;
 use serde_json::Value;
 
 /// Removes every `null`, so that a field which the manifest omits keeps its default.

@@ -2,7 +2,7 @@
 
 use futures::FutureExt;
 use futures::future::LocalBoxFuture;
-use kelson_boot::Partition;
+use kelson_iam::Partition;
 use kelson_model::{Attrs, Found, KindId, Operation, Resource, Tags, Variant, kinds};
 
 use crate::call::Cx;

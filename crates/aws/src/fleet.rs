@@ -7,8 +7,8 @@ use aws_sdk_ec2::types::{Instance, LaunchTemplate, Tag};
 use aws_sdk_elasticloadbalancingv2::types::TargetHealthStateEnum as Target;
 use base64::prelude::*;
 use jiff::Timestamp;
-use kelson_boot::{Sha256, tags};
 use kelson_model::kinds;
+use kelson_protocol::{Sha256, tags};
 
 use crate::call::Cx;
 use crate::cloud::Cloud;

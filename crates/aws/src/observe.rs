@@ -9,9 +9,9 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::join_all;
-use kelson_boot::tags;
 use kelson_model::survey::Survey;
 use kelson_model::{Account, Attrs, Found, Inventory, Key, Model, Owner, Resource, Tags};
+use kelson_protocol::tags;
 use tokio::sync::OnceCell;
 
 use crate::call::Cx;

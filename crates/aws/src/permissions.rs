@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kelson_boot::Partition;
-use kelson_boot::policy::{Grant, Operator, Statement};
+use kelson_iam::Partition;
+use kelson_iam::policy::{Grant, Operator, Statement};
 use kelson_model::kinds::{AutoscalingGroup, InstanceProfile};
 use kelson_model::{KindId, Model, Operation, Plan, Resource, Variant};
 

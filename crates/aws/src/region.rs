@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use aws_sdk_ec2::types::{Address, NatGateway, Subnet, Tag, Vpc, VpcEndpoint};
 use aws_sdk_sts::operation::get_caller_identity::GetCallerIdentityOutput;
-use kelson_boot::tags::{OWNED, ownership};
+use kelson_protocol::tags::{OWNED, ownership};
 
 use crate::error::Result;
 use crate::observe::Scan;

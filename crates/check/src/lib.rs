@@ -21,7 +21,7 @@ mod topology;
 mod words;
 mod world;
 
-use kelson_boot::policy::Grant;
+use kelson_iam::policy::Grant;
 use kelson_manifest::{Code, Finding};
 use kelson_model::{Account, Model};
 

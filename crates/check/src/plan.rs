@@ -99,7 +99,7 @@ fn shrinking_volumes(world: &World<'_>, out: &mut Ledger) {
 fn volumes_in_use(world: &World<'_>, out: &mut Ledger) {
     let roster = world.applied_roster();
     let deleted = world.plan.destructive().filter_map(|change| change.found.as_ref()).collect_vec();
-    for member in roster.iter().flat_map(|roster| &roster.members) {
+    for member in roster.iter().flat_map(|roster| &roster.control_plane) {
         let Some((group, model)) = world.groups().find(|(it, _)| *it.name == member.group) else {
             continue;
         };

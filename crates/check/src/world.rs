@@ -1,13 +1,14 @@
 //! The account as it will be after the plan: what every part of the check reads.
 
 use ipnet::Ipv4Net;
-use kelson_boot::{Partition, Role, Roster};
+use kelson_iam::Partition;
 use kelson_manifest::{Cluster, Group, Span};
 use kelson_model::kinds::{AddressAssociation, Attachment, LaunchTemplate, Object};
 use kelson_model::survey::Survey;
 use kelson_model::{
     Account, Action, Attr, GroupModel, Inventory, Key, KindId, Manager, Model, Plan,
 };
+use kelson_protocol::{Role, Roster};
 
 use crate::network::{Host, Network, id};
 

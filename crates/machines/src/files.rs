@@ -5,7 +5,7 @@ use std::io::{ErrorKind, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 
-use kelson_boot::Sha256;
+use kelson_protocol::Sha256;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 

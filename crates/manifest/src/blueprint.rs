@@ -2,7 +2,7 @@
 
 use ipnet::Ipv4Net;
 use itertools::Itertools;
-use kelson_boot::{KubernetesVersion, Role};
+use kelson_protocol::{KubernetesVersion, Role};
 use serde_json::{Value, json};
 
 use crate::document::{API_VERSION, CLUSTER_LABEL};

@@ -1,6 +1,6 @@
 //! What an instance type's name tells, and the type and image of a group that names none.
 
-use kelson_boot::{Arch, Role};
+use kelson_protocol::{Arch, Role};
 
 pub(crate) fn default_instance_type(role: Role, image: &str) -> String {
     let family = if image.contains("arm64") || image.contains("aarch64") { "t4g" } else { "t3" };

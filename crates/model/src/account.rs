@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use kelson_boot::tags;
+use kelson_protocol::tags;
 
 use crate::kind::{Key, Tags};
 use crate::kinds::{KindId, Resource, Variant};

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use ipnet::{IpNet, Ipv4Net};
-use kelson_boot::policy::Policy;
+use kelson_iam::policy::Policy;
 
 use crate::kind::{Ref, Tags};
 

@@ -8,7 +8,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use kelson_boot::LATE_MARKS;
+use kelson_text::LATE_MARKS;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value as Json;

@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kelson_boot::pki::Revision;
-use kelson_boot::policy::{Grant, Policy};
-use kelson_boot::state::Location;
-use kelson_boot::steps::Step;
-use kelson_boot::{Arch, NodeConfig, Sha256};
+use kelson_iam::policy::{Grant, Policy};
 use kelson_manifest::{Cluster, Span};
+use kelson_protocol::pki::Revision;
+use kelson_protocol::state::Location;
+use kelson_protocol::steps::Step;
+use kelson_protocol::{Arch, NodeConfig, Sha256};
 
 use crate::field::Value;
 use crate::kind::{Key, Ref, Tags};

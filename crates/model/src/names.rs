@@ -1,7 +1,7 @@
 //! The names of a cluster's resources. They are kOps' wherever the resource is the same.
 
 use data_encoding::BASE32HEX_NOPAD;
-use kelson_boot::Role;
+use kelson_protocol::Role;
 
 /// The tag that only Terraform sets, by which kelson knows to leave a cluster to it.
 pub(crate) const TERRAFORM_TAG: &str = "kelson/terraform";

@@ -1,6 +1,6 @@
 //! Spreads a role's statements over policies that fit IAM's limits.
 
-use kelson_boot::policy::{Policy, Statement};
+use kelson_iam::policy::{Policy, Statement};
 
 use crate::kinds::{ManagedPolicy, RolePolicy};
 

@@ -8,11 +8,11 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use futures::future::join_all;
-use kelson_boot::join::{Configuration, route};
-use kelson_boot::report::Outcome;
-use kelson_boot::steps::StepId;
-use kelson_boot::user_data::{self, Seed};
-use kelson_boot::{NodeConfig, Report, Role, Sha256};
+use kelson_protocol::join::{Configuration, route};
+use kelson_protocol::report::Outcome;
+use kelson_protocol::steps::StepId;
+use kelson_protocol::user_data::{self, Seed};
+use kelson_protocol::{NodeConfig, Report, Role, Sha256};
 use kelson_store::Store;
 use tokio::sync::watch;
 use tokio::time::sleep;

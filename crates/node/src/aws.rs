@@ -13,9 +13,10 @@ use aws_credential_types::provider::ProvideCredentials;
 use aws_sdk_ec2::error::{ProvideErrorMetadata, SdkError};
 use aws_sdk_ec2::operation::describe_instances::builders::DescribeInstancesFluentBuilder;
 use aws_sdk_ec2::types::{Filter, InstanceLifecycleType, InstanceStateName};
-use kelson_boot::config::WarmPool;
-use kelson_boot::join::Instance;
-use kelson_boot::{Partition, Role, tags};
+use kelson_iam::Partition;
+use kelson_protocol::config::WarmPool;
+use kelson_protocol::join::Instance;
+use kelson_protocol::{Role, tags};
 use url::Url;
 
 use crate::metadata::Metadata;

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use futures::future::select_ok;
-use kelson_boot::ports;
+use kelson_protocol::ports;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{sleep, timeout};
 

@@ -7,7 +7,7 @@ use std::io::{self, Write as _};
 use anyhow::{Context as _, Result};
 use aws_config::{Region, SdkConfig};
 use data_encoding::BASE64;
-use kelson_boot::Partition;
+use kelson_iam::Partition;
 use serde_json::{Value, json};
 
 /// The agent's argument for this job.

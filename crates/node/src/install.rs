@@ -8,9 +8,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use flate2::bufread::GzDecoder;
-use kelson_boot::Sha256;
-use kelson_boot::assets::{Asset, Program};
-use kelson_boot::join::{Link, Links};
+use kelson_protocol::Sha256;
+use kelson_protocol::assets::{Asset, Program};
+use kelson_protocol::join::{Link, Links};
 
 use crate::paths;
 use crate::system::command;

@@ -1,6 +1,6 @@
 //! The agent that turns a machine into a Kubernetes node.
 //!
-//! `agent` runs the steps of [`kelson_boot::steps`], and `machine` says what each does. Errors are
+//! `agent` runs the steps of [`kelson_protocol::steps`], and `machine` says what each does. Errors are
 //! never matched on here: they end as text in a boot report, so they are `anyhow` chains, marked
 //! `Permanent` where only a repair will help.
 

@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use futures::future::join_all;
-use kelson_boot::config::ControlPlane;
-use kelson_boot::join::{Admission, Instance, Links, route};
-use kelson_boot::steps::StepId;
-use kelson_boot::{Arch, NodeConfig, Role, Roster, ports, state};
+use kelson_protocol::config::ControlPlane;
+use kelson_protocol::join::{Admission, Instance, Links, route};
+use kelson_protocol::steps::StepId;
+use kelson_protocol::{Arch, NodeConfig, Role, Roster, ports, state};
 use tokio::net::TcpListener;
 use tokio::time::sleep;
 
@@ -104,7 +104,7 @@ impl Machine<'_> {
                 // Unlike a member, this API server reaches etcd at the members' addresses.
                 let serving = self.config.role == Role::ApiServer
                     && systemd::is_active("kube-apiserver").await;
-                if serving && roster.members != before.members {
+                if serving && roster.control_plane != before.control_plane {
                     self.start_control_plane().await?;
                 }
             }

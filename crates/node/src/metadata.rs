@@ -6,9 +6,9 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use aws_config::imds;
 use aws_config::imds::client::error::ImdsError;
-use kelson_boot::join::Instance;
-use kelson_boot::tags;
-use kelson_boot::user_data::Seed;
+use kelson_protocol::join::Instance;
+use kelson_protocol::tags;
+use kelson_protocol::user_data::Seed;
 use serde::Deserialize;
 
 /// An IMDSv2 client. It follows `AWS_EC2_METADATA_SERVICE_ENDPOINT`.

@@ -10,8 +10,8 @@ use axum::Router;
 use axum::http::header::CONTENT_TYPE;
 use axum::routing::get;
 use jiff::Timestamp;
-use kelson_boot::etcd::{Standing, View};
-use kelson_boot::{pki, ports};
+use kelson_protocol::etcd::{Standing, View};
+use kelson_protocol::{pki, ports};
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 

@@ -3,9 +3,9 @@
 use std::time::SystemTime;
 
 use anyhow::{Context, Result};
-use kelson_boot::join::Request;
-use kelson_boot::pki::PrivateKey;
-use kelson_boot::user_data::Seed;
+use kelson_protocol::join::Request;
+use kelson_protocol::pki::PrivateKey;
+use kelson_protocol::user_data::Seed;
 
 use crate::aws::Aws;
 use crate::join::client::Applicant;

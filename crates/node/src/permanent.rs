@@ -1,6 +1,6 @@
 //! Tells the failures that time will not end from those that it may.
 
-use kelson_boot::join::Refusal;
+use kelson_protocol::join::Refusal;
 
 /// A failure that only a repair will end.
 #[derive(Debug, thiserror::Error)]

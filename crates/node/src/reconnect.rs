@@ -7,9 +7,9 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use k8s_openapi::List;
 use k8s_openapi::api::core::v1::Node;
-use kelson_boot::etcd::Generation;
-use kelson_boot::ports;
-use kelson_boot::steps::StepId;
+use kelson_protocol::etcd::Generation;
+use kelson_protocol::ports;
+use kelson_protocol::steps::StepId;
 use tokio::net::UdpSocket;
 use tokio::time::sleep;
 

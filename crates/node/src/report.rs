@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 use jiff::Timestamp;
-use kelson_boot::Report;
-use kelson_boot::report::{Outcome, Progress};
-use kelson_boot::steps::StepId;
+use kelson_protocol::Report;
+use kelson_protocol::report::{Outcome, Progress};
+use kelson_protocol::steps::StepId;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 

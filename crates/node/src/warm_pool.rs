@@ -7,7 +7,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use kelson_boot::config::WarmPool;
+use kelson_protocol::config::WarmPool;
 use tokio::time::{sleep, timeout};
 
 use crate::origin::Origin;

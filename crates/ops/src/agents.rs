@@ -8,8 +8,8 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use kelson_boot::{Arch, Role, Sha256};
 use kelson_manifest::{Cluster, Finding};
+use kelson_protocol::{Arch, Role, Sha256};
 use kelson_store::AgentPins;
 
 use crate::{Error, Result, codes};

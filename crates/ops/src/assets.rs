@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use kelson_boot::Sha256;
-use kelson_boot::assets::Asset;
+use kelson_protocol::Sha256;
+use kelson_protocol::assets::Asset;
 
 use crate::{Error, Event, Result, Session, Subject};
 

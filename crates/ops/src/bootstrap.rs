@@ -10,9 +10,9 @@ use std::time::Duration;
 use futures::future::try_join_all;
 use itertools::Itertools;
 use kelson_aws::Options;
-use kelson_boot::Role;
-use kelson_boot::bootstrap::Authorisation;
 use kelson_manifest::Cluster;
+use kelson_protocol::Role;
+use kelson_protocol::bootstrap::Authorisation;
 use tokio::time::{Instant, sleep};
 
 use crate::{
@@ -80,7 +80,7 @@ impl Custody {
         });
         let (authorisation, roster, holdings) =
             tokio::try_join!(store.authorisation(), store.roster(), try_join_all(holdings))?;
-        let members = roster.map(|roster| roster.members).unwrap_or_default();
+        let members = roster.map(|roster| roster.control_plane).unwrap_or_default();
         for (group, holding) in holdings.into_iter().flatten() {
             if members.iter().any(|member| member.group == group && holding.covers(member, keys)) {
                 lacking.remove(&group);
@@ -91,14 +91,14 @@ impl Custody {
 
     /// It stays beyond the last delivery, until the control plane has been seen to be healthy.
     pub(crate) fn needs_machine(&self) -> bool {
-        !self.lacking.is_empty() || !self.authorisation.members.is_empty()
+        !self.lacking.is_empty() || !self.authorisation.groups.is_empty()
     }
 
     /// A new round for those that lack the keys. The last may have been spent on a machine that
     /// ended before it had stored them.
     pub(crate) fn authorise(self) -> Option<Authorisation> {
         let round = self.authorisation.round + 1;
-        (!self.lacking.is_empty()).then_some(Authorisation { round, members: self.lacking })
+        (!self.lacking.is_empty()).then_some(Authorisation { round, groups: self.lacking })
     }
 }
 
@@ -113,7 +113,7 @@ pub async fn attend(session: &Session, subject: &mut Subject) -> Result<()> {
     if lacking.is_empty() {
         return Ok(());
     }
-    if lacking.is_subset(&authorisation.members) {
+    if lacking.is_subset(&authorisation.groups) {
         return replace_if_outdated(session, subject).await;
     }
     let members = lacking.iter().join(", ");
@@ -179,7 +179,7 @@ pub async fn finish(
             return Err(Error::Unhealthy(problem.message).into());
         }
         session.proceed()?;
-        let nobody = Authorisation { members: BTreeSet::new(), ..custody.authorisation };
+        let nobody = Authorisation { groups: BTreeSet::new(), ..custody.authorisation };
         subject.store.authorise(&nobody).await?;
     }
     match follow_state(session, subject).await {

@@ -3,11 +3,11 @@
 
 use futures::{StreamExt, stream};
 use kelson_aws::{Fleet, Machine};
-use kelson_boot::Role;
-use kelson_boot::report::{Outcome, Progress};
 use kelson_check::{Report, Rights, Verdict};
 use kelson_manifest::{Finding, Group};
 use kelson_model::Change;
+use kelson_protocol::Role;
+use kelson_protocol::report::{Outcome, Progress};
 use serde::Serialize;
 
 use crate::health::{serving, shortfall};
@@ -237,7 +237,7 @@ fn furthest<'a>(
 
 #[cfg(test)]
 mod tests {
-    use kelson_boot::steps::StepId;
+    use kelson_protocol::steps::StepId;
 
     use super::*;
 

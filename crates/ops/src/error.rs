@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use itertools::Itertools;
 use kelson_aws::Stopped;
-use kelson_boot::Arch;
 use kelson_model::{Action, Blocker, Key};
+use kelson_protocol::Arch;
 use kelson_store::Store;
 
 /// The result of an operation.
@@ -24,7 +24,7 @@ pub enum Error {
     #[error(transparent)]
     Aws(#[from] kelson_aws::Error),
     #[error(transparent)]
-    Keys(#[from] kelson_boot::pki::Error),
+    Keys(#[from] kelson_protocol::pki::Error),
     #[error("cannot {action} {}", path.display())]
     File { action: &'static str, path: PathBuf, source: std::io::Error },
 

@@ -9,7 +9,7 @@ use std::{env, fs};
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use kelson_boot::pki::Credential;
+use kelson_protocol::pki::Credential;
 use serde_json::{Map, Value, json};
 
 use crate::{Error, Result};
@@ -205,7 +205,7 @@ fn default_path() -> Option<PathBuf> {
 mod tests {
     use std::os::unix::fs::PermissionsExt;
 
-    use kelson_boot::pki::PrivateKey;
+    use kelson_protocol::pki::PrivateKey;
 
     use super::*;
 

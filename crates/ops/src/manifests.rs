@@ -2,9 +2,9 @@
 
 use futures::{StreamExt, TryStreamExt, stream};
 use kelson_aws::Options;
-use kelson_boot::Role;
 use kelson_manifest::Cluster;
 use kelson_model::{Action, Change, KindId, names};
+use kelson_protocol::Role;
 use kelson_store::{Bucket, State, Store, StoreUrl};
 
 use crate::apply::execute;

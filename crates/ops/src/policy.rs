@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use kelson_boot::policy::{Grant, Policy, Statement};
+use kelson_iam::policy::{Grant, Policy, Statement};
 use kelson_model::Model;
 
 /// The least policy for `apply` and `delete`, or with `read_only` for `check` and `plan`.

@@ -1,9 +1,9 @@
 //! One look at the account, which gives both the findings and the plan. It writes nothing.
 
-use kelson_boot::state::ENCRYPTION_CONFIG;
 use kelson_check::{Report, Rights};
 use kelson_manifest::{Cluster, Finding, Severity, Sources};
 use kelson_model::{Account, Inventory, Manager, Owner, Plan};
+use kelson_protocol::state::ENCRYPTION_CONFIG;
 use kelson_store::{State, Versioned};
 
 use crate::{AgentSources, Draft, Error, Event, Result, Scope, Session, Subject, codes, policy};

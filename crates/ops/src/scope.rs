@@ -4,9 +4,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::str::FromStr;
 
-use kelson_boot::{Role, tags};
 use kelson_model::kinds::{AutoscalingGroup, LaunchTemplate};
 use kelson_model::{Action, Blocker, Change, Declared, Key, KindId, Plan, Variant};
+use kelson_protocol::{Role, tags};
 
 use crate::roll::{self, Selection};
 use crate::{Error, Result};

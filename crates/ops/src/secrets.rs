@@ -1,6 +1,6 @@
 //! The secrets that users give a cluster. Each is checked first, since a bad one fails at boot.
 
-use kelson_boot::state::DOCKER_CONFIG;
+use kelson_protocol::state::DOCKER_CONFIG;
 use kelson_store::Store;
 use serde_json::Value;
 

@@ -3,11 +3,11 @@
 use aws_config::SdkConfig;
 use jiff::Timestamp;
 use kelson_aws::Cloud;
-use kelson_boot::bootstrap::Authorisation;
-use kelson_boot::pki::Keys;
-use kelson_boot::state::Location;
 use kelson_manifest::Cluster;
 use kelson_model::{Attr, Inputs, Known, Model, Plan, late};
+use kelson_protocol::bootstrap::Authorisation;
+use kelson_protocol::pki::Keys;
+use kelson_protocol::state::Location;
 use kelson_store::{AgentPins, Bucket, State, Store};
 
 use crate::agents::Agents;
@@ -155,7 +155,7 @@ impl Draft {
 pub(crate) fn endpoint(model: &Model, known: &Known, internal: bool) -> Result<Endpoint> {
     let member = || {
         let interface = model.groups.values().find_map(|group| group.interface.as_ref()?.key())?;
-        Some((interface.late(Attr::PrivateIp), kelson_boot::ports::API))
+        Some((interface.late(Attr::PrivateIp), kelson_protocol::ports::API))
     };
     let public = model.api_host.clone().filter(|_| !internal).map(|host| (host, model.api_port));
     let address = public.or_else(member).map(|(host, port)| (known.fill(&host), port));

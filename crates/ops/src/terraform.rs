@@ -5,9 +5,9 @@ use std::fs;
 use std::io::{ErrorKind, Write};
 use std::path::Path;
 
-use kelson_boot::tags::INSTANCE_GROUP;
 use kelson_model::KindId;
 use kelson_model::terraform::{self, HEADER};
+use kelson_protocol::tags::INSTANCE_GROUP;
 
 use crate::apply::{publish_agents, store};
 use crate::review::made_by_kelson;

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use futures::future::try_join_all;
 use kelson_aws::Fleet;
-use kelson_boot::Sha256;
 use kelson_check::Report;
+use kelson_protocol::Sha256;
 use tokio::time::{Instant, sleep};
 
 use crate::diagnose::{Audit, troubles};

@@ -2,10 +2,10 @@
 //! what its manifest expects the account to have.
 
 use itertools::Itertools;
-use kelson_boot::assets::Versions;
-use kelson_boot::{Arch, KubernetesVersion};
 use kelson_machines::PACKAGED_KUBERNETES;
 use kelson_manifest::{Cluster, Cni, Dns, Group, Image, Vpc, Zone};
+use kelson_protocol::assets::Versions;
+use kelson_protocol::{Arch, KubernetesVersion};
 
 use crate::client::{Sandbox, blocking};
 use crate::control::{Request, StandIn};

@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{env, io};
 
-use kelson_boot::policy::Policy;
+use kelson_iam::policy::Policy;
 use kelson_moto::{Access, Installation};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;

@@ -5,8 +5,8 @@
 
 use std::path::Path;
 
-use kelson_boot::Sha256;
-use kelson_boot::assets::Asset;
+use kelson_protocol::Sha256;
+use kelson_protocol::assets::Asset;
 use reqwest::Client;
 use tempfile::TempPath;
 

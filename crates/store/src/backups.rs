@@ -7,8 +7,8 @@ use std::path::Path;
 use flate2::Compression;
 use flate2::write::{GzDecoder, GzEncoder};
 use futures::{StreamExt, TryStreamExt, stream};
-use kelson_boot::etcd::{Backup, Shelf, Slot};
-use kelson_boot::{Hasher, Sha256};
+use kelson_protocol::etcd::{Backup, BackupIndex, Slot};
+use kelson_protocol::{Hasher, Sha256};
 use serde::Deserialize;
 use tempfile::NamedTempFile;
 
@@ -24,12 +24,12 @@ impl Store {
     }
 
     /// Which slots hold a backup. One that was emptied holds none.
-    pub async fn shelf(&self, etcd: &str) -> Result<Shelf> {
+    pub async fn shelf(&self, etcd: &str) -> Result<BackupIndex> {
         let folder = self.location().backups_of(etcd);
         let held = self.bucket().list_filled(&folder).await?.into_iter();
         let held =
             held.filter_map(|(key, at)| Some((Slot::named(key.strip_prefix(&folder)?)?, at)));
-        Ok(Shelf(held.collect()))
+        Ok(BackupIndex(held.collect()))
     }
 
     /// What each of the backups says of itself, or why it cannot be read.

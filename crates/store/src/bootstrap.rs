@@ -1,6 +1,6 @@
 //! The records through which the CLI, the bootstrap machine and the members hand over the keys.
 
-use kelson_boot::bootstrap::{Authorisation, Holding};
+use kelson_protocol::bootstrap::{Authorisation, Holding};
 
 use crate::{Result, Store, to_json};
 

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use kelson_boot::{Hasher, Sha256};
+use kelson_protocol::{Hasher, Sha256};
 use reqwest::{Client, Response};
 use tempfile::{NamedTempFile, TempPath};
 use tokio::io::{AsyncWriteExt, BufWriter};

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use aws_sdk_s3::config::http::HttpResponse;
 use aws_sdk_s3::error::{ProvideErrorMetadata, SdkError};
-use kelson_boot::Sha256;
+use kelson_protocol::Sha256;
 
 use crate::Holder;
 

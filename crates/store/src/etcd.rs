@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use kelson_boot::etcd::{Generation, Orders, Status};
+use kelson_protocol::etcd::{Generation, Orders, Status};
 
 use crate::{Error, Result, Store, Swap, to_json};
 

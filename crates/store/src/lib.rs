@@ -1,6 +1,6 @@
 //! A cluster's state in S3: its format version, its conditional writes and its lease.
 //!
-//! [`Store`] is one cluster's state, in the layout of [`kelson_boot::state`]. [`Bucket`] is the
+//! [`Store`] is one cluster's state, in the layout of [`kelson_protocol::state`]. [`Bucket`] is the
 //! layer beneath it, for keys that need nothing more than reading and writing. The CLI and the
 //! agent both use this crate, so it knows nothing of manifests beyond their text.
 

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use kelson_boot::state::Location;
+use kelson_protocol::state::Location;
 
 use crate::Error;
 

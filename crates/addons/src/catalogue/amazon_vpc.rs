@@ -1,6 +1,6 @@
 //! The Amazon VPC CNI: pods take addresses of the VPC.
 
-use kelson_boot::partition::Partition;
+use kelson_iam::partition::Partition;
 use kelson_manifest::{Cluster, Cni, Finding, Options};
 use serde_json::{Value, json};
 

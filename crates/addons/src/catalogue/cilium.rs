@@ -1,7 +1,7 @@
 //! Cilium: an overlay or addresses of the VPC, with or without kube-proxy.
 
-use kelson_boot::ports;
 use kelson_manifest::{Cluster, Cni, Finding, Options};
+use kelson_protocol::ports;
 use serde_json::{Value, json};
 
 use super::Entry;

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use kelson_boot::policy::Grant;
+use kelson_iam::policy::Grant;
 use kelson_manifest::Cni;
 use serde_json::{Value, json};
 

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use kelson_boot::Role;
-use kelson_boot::policy::{Grant, Operator};
+use kelson_iam::policy::{Grant, Operator};
 use kelson_manifest::{Cluster, Group};
+use kelson_protocol::Role;
 use serde_json::{Value, json};
 
 use super::Entry;

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use kelson_boot::Role;
+use kelson_protocol::Role;
 use serde_json::{Value, json};
 
 use super::Entry;

@@ -1,6 +1,6 @@
 //! The EBS CSI driver.
 
-use kelson_boot::policy::{Grant, Operator};
+use kelson_iam::policy::{Grant, Operator};
 use kelson_manifest::{Cluster, Finding, Options};
 use serde_json::json;
 

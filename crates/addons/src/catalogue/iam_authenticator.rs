@@ -3,8 +3,8 @@
 //! It has no chart, so it is plain objects. The agent gives it its certificate, and points the API
 //! server at it.
 
-use kelson_boot::addon::authenticator;
 use kelson_manifest::{Cluster, Finding, Options};
+use kelson_protocol::addon::authenticator;
 use serde_json::{Value, json};
 
 use super::Entry;

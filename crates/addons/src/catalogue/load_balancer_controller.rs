@@ -1,7 +1,7 @@
 //! The AWS Load Balancer Controller: Ingresses, and the Services that ask for it.
 
-use kelson_boot::policy::Grant;
-use kelson_boot::tags;
+use kelson_iam::policy::Grant;
+use kelson_protocol::tags;
 use serde_json::json;
 
 use super::Entry;

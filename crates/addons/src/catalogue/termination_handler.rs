@@ -1,6 +1,6 @@
 //! The node termination handler, which drains a Node before its machine goes, and its queue.
 
-use kelson_boot::policy::Grant;
+use kelson_iam::policy::Grant;
 use kelson_manifest::{Cluster, Options, TerminationHandler};
 use serde_json::{Value, json};
 

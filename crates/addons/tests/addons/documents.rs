@@ -3,10 +3,10 @@
 use kelson_addons::{
     Addon, Protocol, disable_those_with_images, group_tags, identities, select, termination_queue,
 };
-use kelson_boot::addon::{Chart, Release};
 use kelson_manifest::fields::{Status, leaves};
 use kelson_manifest::testing::{MINIMAL, cluster, edit, edited};
 use kelson_manifest::{Cluster, Documents, Sources, read};
+use kelson_protocol::addon::{Chart, Release};
 use serde_json::{Value, json};
 
 use crate::{EVERYTHING, REQUEST, WITHOUT_IRSA, ZONE, documents};

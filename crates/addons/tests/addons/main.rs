@@ -8,8 +8,8 @@ mod rights;
 use std::collections::BTreeMap;
 
 use kelson_addons::{Context, identities, select};
-use kelson_boot::addon::Document;
 use kelson_manifest::Cluster;
+use kelson_protocol::addon::Document;
 
 const EVERYTHING: &str = include_str!("everything.yaml");
 const ZONE: Option<&str> = Some("ZONE");

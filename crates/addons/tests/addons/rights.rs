@@ -1,9 +1,9 @@
 //! Who may do what.
 
 use kelson_addons::{Issuer, identities, instance_grants};
-use kelson_boot::Role;
-use kelson_boot::policy::{Grant, Policy};
+use kelson_iam::policy::{Grant, Policy};
 use kelson_manifest::testing::{MINIMAL, cluster, edited};
+use kelson_protocol::Role;
 use serde_json::{Value, json};
 
 use crate::{EVERYTHING, REQUEST, WITHOUT_IRSA, ZONE};

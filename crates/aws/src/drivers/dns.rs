@@ -7,10 +7,10 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use aws_sdk_route53::types::{self as api, ChangeAction, ResourceRecordSet, RrType};
-use kelson_boot::tags;
 use kelson_model::kinds::{Answer, Record, Vpc, ZoneAssociation};
 use kelson_model::survey::encloses;
 use kelson_model::{Attrs, Found, Owner, Ref, Tags};
+use kelson_protocol::tags;
 
 use crate::call::Cx;
 use crate::driver::{Actions, Driver};

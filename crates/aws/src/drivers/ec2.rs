@@ -2,8 +2,8 @@
 
 use aws_sdk_ec2::types::{Filter, ResourceType, Tag, TagSpecification};
 use futures::future::try_join_all;
-use kelson_boot::tags::{OWNED, ownership};
 use kelson_model::{Found, Tags};
+use kelson_protocol::tags::{OWNED, ownership};
 
 use super::id;
 use crate::call::Cx;

@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use aws_sdk_eventbridge::types as api;
 use aws_sdk_sqs::types::QueueAttributeName;
 use futures::future::try_join_all;
-use kelson_boot::Partition;
-use kelson_boot::policy::Policy;
+use kelson_iam::Partition;
+use kelson_iam::policy::Policy;
 use kelson_model::kinds::{EventRule, EventTarget, Queue};
 use kelson_model::{Attr, Attrs, Found, Owner, Ref, Tags, names};
 

@@ -1,9 +1,9 @@
 //! The lifecycle hooks of Auto Scaling groups.
 
 use futures::{StreamExt, TryStreamExt, stream};
-use kelson_boot::config::WarmPool;
 use kelson_model::kinds::{AutoscalingGroup, LifecycleHook, Placement};
 use kelson_model::{Attrs, Found, Owner, Ref, Tags};
+use kelson_protocol::config::WarmPool;
 
 use crate::call::Cx;
 use crate::driver::{Actions, Driver};

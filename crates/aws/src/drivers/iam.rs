@@ -8,8 +8,8 @@ use std::rc::Rc;
 
 use aws_sdk_iam::types as api;
 use futures::future::try_join_all;
-use kelson_boot::Partition;
-use kelson_boot::policy::Policy;
+use kelson_iam::Partition;
+use kelson_iam::policy::Policy;
 use kelson_model::kinds::{InstanceProfile, Role, RoleAttachment, RolePolicy};
 use kelson_model::{Attrs, Found, Owner, Ref, Tags, names};
 use percent_encoding::percent_decode_str;
@@ -312,7 +312,8 @@ impl Driver for InstanceProfile {
     async fn list(scan: &Scan<'_>) -> Result<Vec<Found<Self>>> {
         let wanted = scan.wanted::<Self>().map(|(_, profile)| profile.name.as_str()).collect();
         let others = async {
-            let roles = kelson_boot::Role::ALL.into_iter().chain([kelson_boot::Role::Bootstrap]);
+            let roles =
+                kelson_protocol::Role::ALL.into_iter().chain([kelson_protocol::Role::Bootstrap]);
             let all = roles.map(|role| names::instance_role(scan.cluster, role));
             if scan.sweep {
                 return Ok(all.collect());

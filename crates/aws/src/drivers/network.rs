@@ -4,9 +4,9 @@ use aws_sdk_ec2::types::{
     self as api, AttributeBooleanValue, ResourceType, VpcAttributeName, VpcCidrBlockStateCode,
 };
 use futures::future::try_join_all;
-use kelson_boot::tags;
 use kelson_model::kinds::{DhcpAssociation, DhcpOptions, SharedTag, Subnet, Vpc, VpcRange};
 use kelson_model::{Attr, Attrs, Found, Owner, Ref, Tags};
+use kelson_protocol::tags;
 
 use super::ec2::{self, filter, tagging};
 use super::{attrs, id};

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use aws_sdk_s3::primitives::ByteStream;
 use aws_sdk_s3::types::ObjectCannedAcl;
 use futures::future::try_join_all;
-use kelson_boot::Partition;
+use kelson_iam::Partition;
 use kelson_model::kinds::Object;
 use kelson_model::{Attrs, Found, Model, Owner, Tags};
 use kelson_store::Bucket;

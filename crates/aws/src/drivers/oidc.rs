@@ -1,7 +1,7 @@
 //! IAM's provider for the cluster's service-account tokens.
 
 use futures::future::try_join_all;
-use kelson_boot::Partition;
+use kelson_iam::Partition;
 use kelson_model::kinds::OidcProvider;
 use kelson_model::{Attr, Attrs, Found, Tags};
 

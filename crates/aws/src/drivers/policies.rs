@@ -2,7 +2,7 @@
 
 use aws_sdk_iam::types as api;
 use futures::future::try_join_all;
-use kelson_boot::Partition;
+use kelson_iam::Partition;
 use kelson_model::kinds::ManagedPolicy;
 use kelson_model::{Attr, Attrs, Found, Tags, names};
 

@@ -5,11 +5,11 @@ use std::collections::BTreeSet;
 use aws_sdk_autoscaling::operation::describe_auto_scaling_groups::builders::DescribeAutoScalingGroupsFluentBuilder;
 use aws_sdk_autoscaling::types as api;
 use itertools::Itertools;
-use kelson_boot::tags::{OWNED, ownership};
 use kelson_model::kinds::{
     AutoscalingGroup, Bounds, Choices, LaunchTemplate, Mix, Placement, WarmPool,
 };
 use kelson_model::{Attr, Attrs, Found, Ref, Tags};
+use kelson_protocol::tags::{OWNED, ownership};
 
 use super::{attrs, changes, list, nonempty, refs};
 use crate::call::Cx;

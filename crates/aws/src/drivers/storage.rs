@@ -1,9 +1,9 @@
 //! EBS volumes.
 
 use aws_sdk_ec2::types::{self as api, ResourceType, VolumeState};
-use kelson_boot::tags;
 use kelson_model::kinds::{Disk, Volume};
 use kelson_model::{Attrs, Found, Tags};
+use kelson_protocol::tags;
 
 use super::ec2::{filter, tagging};
 use super::{id, nonempty};

@@ -2,7 +2,7 @@
 
 use aws_sdk_iam::types::{AttachedPermissionsBoundary, AttachedPolicy, SummaryKeyType, Tag};
 use futures::future::join_all;
-use kelson_boot::policy::Policy;
+use kelson_iam::policy::Policy;
 use kelson_manifest::{Cluster, OidcProvider};
 use kelson_model::survey::{Gap, Identity, Lookups, Operator, Profile, Seen, names};
 use percent_encoding::percent_decode_str;

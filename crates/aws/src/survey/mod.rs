@@ -21,10 +21,10 @@ use aws_config::retry::RetryConfig;
 use aws_config::timeout::TimeoutConfig;
 use futures::FutureExt;
 use futures::future::{LocalBoxFuture, join_all};
-use kelson_boot::state::Location;
 use kelson_manifest::Cluster;
 use kelson_model::Model;
 use kelson_model::survey::{Gap, Lookups, Seen, Survey};
+use kelson_protocol::state::Location;
 
 use crate::drivers::ec2::{filter, tags};
 use crate::error::Error;

@@ -2,7 +2,7 @@
 
 use aws_sdk_ec2::types as ec2;
 use ipnet::Ipv4Net;
-use kelson_boot::policy::Policy;
+use kelson_iam::policy::Policy;
 use kelson_manifest::{Cluster, Egress, RouteTarget};
 use kelson_model::survey::{
     Acl, AclRule, DhcpOptions, Endpoint, NatGateway, Peer, Route, RouteTable, Rule, SecurityGroup,
@@ -64,7 +64,9 @@ impl Reader<'_> {
         let all = self.ask("ec2:DescribeVpcs", self.scan.vpcs()).await;
         let is_ours = |vpc: &&ec2::Vpc| match existing_id(self.cluster) {
             Some(id) => vpc.vpc_id() == Some(id),
-            None => tags(vpc.tags()).get(kelson_boot::tags::CLUSTER) == Some(&self.cluster.name),
+            None => {
+                tags(vpc.tags()).get(kelson_protocol::tags::CLUSTER) == Some(&self.cluster.name)
+            }
         };
         let vpc = match all.as_ref().and_then(|all| all.iter().find(is_ours)) {
             Seen::Found(vpc) => {

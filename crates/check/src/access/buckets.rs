@@ -1,7 +1,7 @@
 //! The buckets: whether they exist, keep the state private, and take the access logs.
 
 use itertools::Itertools;
-use kelson_boot::policy::{Policy, PrincipalKind, Statement};
+use kelson_iam::policy::{Policy, PrincipalKind, Statement};
 use kelson_manifest::Span;
 use kelson_model::survey::names;
 

@@ -1,9 +1,9 @@
 //! Whether a group's machines may make the calls of their boot steps.
 
 use itertools::Itertools;
-use kelson_boot::policy::Statement;
-use kelson_boot::steps::{Need, Permission};
+use kelson_iam::policy::Statement;
 use kelson_model::survey::{Key, Seen};
+use kelson_protocol::steps::{Need, Permission};
 
 use super::machines::Machine;
 use super::principal::{Guard, Principal, Ruling, bucket_guard};
@@ -72,7 +72,7 @@ impl Machine<'_> {
             }
             Some(("iam", _)) if survey.profiles.found().next().is_some() => {
                 let workers = cluster
-                    .groups_of(kelson_boot::Role::Node)
+                    .groups_of(kelson_protocol::Role::Node)
                     .filter_map(|group| group.profile.as_ref());
                 let found = workers.filter_map(|profile| {
                     survey.profiles.get(&profile.name).found().map(|it| it.arn.clone())

@@ -1,7 +1,7 @@
 //! The policies and ARNs that the user writes, as far as IAM would refuse them.
 
 use itertools::Itertools;
-use kelson_boot::policy::{Policy, Statement};
+use kelson_iam::policy::{Policy, Statement};
 use kelson_manifest::{Cluster, OidcProvider, RequestedRole, Span, Spanned};
 use kelson_model::kinds::{ManagedPolicy, Role, RoleAttachment, RolePolicy};
 use kelson_model::survey::names;

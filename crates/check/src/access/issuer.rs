@@ -1,7 +1,7 @@
 //! Whether STS can read the issuer's documents, and will accept its tokens.
 
 use kelson_addons::Issuer;
-use kelson_boot::policy::{PrincipalKind, Statement};
+use kelson_iam::policy::{PrincipalKind, Statement};
 use kelson_manifest::{Discovery, OidcProvider};
 use kelson_model::survey::{Bucket, PublicAccessBlock, Seen};
 

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use kelson_boot::policy::{Operator, PrincipalKind, Statement};
+use kelson_iam::policy::{Operator, PrincipalKind, Statement};
 use kelson_manifest::{Span, Volume};
 use kelson_model::survey::{Identity, Key, Seen, names};
 

@@ -3,11 +3,11 @@
 use std::borrow::Cow;
 
 use itertools::Itertools;
-use kelson_boot::policy::{Grant, PrincipalKind, Statement};
-use kelson_boot::steps::Need;
+use kelson_iam::policy::{Grant, PrincipalKind, Statement};
 use kelson_manifest::{Group, Span};
 use kelson_model::GroupModel;
 use kelson_model::survey::Seen;
+use kelson_protocol::steps::Need;
 
 use super::principal::{Principal, denials};
 use super::registry::images_are_in_ecr;

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
-use kelson_boot::policy::{Grant, Statement};
+use kelson_iam::policy::{Grant, Statement};
 use kelson_manifest::Span;
 use kelson_model::survey::Seen;
 

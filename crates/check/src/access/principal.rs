@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use itertools::Itertools;
-use kelson_boot::policy::{Comparison, Effect, Grant, Policy, PrincipalKind, Statement};
+use kelson_iam::policy::{Comparison, Effect, Grant, Policy, PrincipalKind, Statement};
 use kelson_manifest::Span;
 use kelson_model::kinds::{ManagedPolicy, Role, RoleAttachment, RolePolicy};
 use kelson_model::survey::{Identity, Seen};

@@ -1,6 +1,6 @@
 //! What stands between the machines and the images in a registry.
 
-use kelson_boot::policy::{Policy, PrincipalKind, Statement};
+use kelson_iam::policy::{Policy, PrincipalKind, Statement};
 use kelson_manifest::{Cluster, Cni, ImageMirror};
 use kelson_model::survey::Endpoint;
 

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 use kelson_addons::{Identity, Issuer};
-use kelson_boot::policy::Effect;
+use kelson_iam::policy::Effect;
 use kelson_manifest::Span;
 use kelson_model::kinds::Role;
 

@@ -1,11 +1,11 @@
 //! What a machine downloads beside kelson's own assets: packages, images and charts.
 
 use itertools::Itertools;
-use kelson_boot::Role;
-use kelson_boot::addon::Chart;
-use kelson_boot::assets::PAUSE_IMAGE;
-use kelson_boot::steps::StepId;
 use kelson_manifest::Cluster;
+use kelson_protocol::Role;
+use kelson_protocol::addon::Chart;
+use kelson_protocol::assets::PAUSE_IMAGE;
+use kelson_protocol::steps::StepId;
 
 use super::{HTTPS, Site};
 use crate::ledger::{Ledger, Subject};

@@ -6,11 +6,12 @@ use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 
 use kelson_addons::Protocol;
-use kelson_boot::steps::{Need, Permission, StepId, Target};
-use kelson_boot::{NodeConfig, Partition, Role, ports};
+use kelson_iam::Partition;
 use kelson_manifest::Group;
 use kelson_model::GroupModel;
 use kelson_model::survey::Traffic;
+use kelson_protocol::steps::{Need, Permission, StepId, Target};
+use kelson_protocol::{NodeConfig, Role, ports};
 
 use crate::access::Machine;
 use crate::codes::PATH_UNKNOWN;

@@ -56,7 +56,7 @@ pub(super) fn check(world: &World<'_>, out: &mut Ledger) {
         } else {
             (text.len(), "")
         };
-        let limit = kelson_boot::UserData::LIMIT;
+        let limit = kelson_protocol::UserData::LIMIT;
         if size > limit {
             let message = format!(
                 "the user data of instance group {} is too large: {size} bytes{form} exceed EC2's limit of {limit} (16 KiB)",

@@ -1,10 +1,10 @@
 //! Whether EC2 will launch a group's image on its instance types, in its zones.
 
 use itertools::Itertools;
-use kelson_boot::{Arch, Role};
 use kelson_manifest::{Group, Image, Spanned, SshKey};
 use kelson_model::survey::{InstanceType, Seen, names};
 use kelson_model::{Attr, GroupModel};
+use kelson_protocol::{Arch, Role};
 
 use crate::codes::{
     ACCESS_UNKNOWN, IMAGE_NOT_FOUND, IMAGE_UNFIT, INVALID_GROUP, MACHINE_TOO_SMALL, NOT_FOUND,

@@ -2,9 +2,9 @@
 
 use std::ops::RangeInclusive;
 
-use kelson_boot::{Role, bootstrap};
 use kelson_manifest::{Group, Spanned, Volume};
 use kelson_model::{Attr, GroupModel};
+use kelson_protocol::{Role, bootstrap};
 
 use crate::codes::{INVALID_VOLUME, MACHINE_TOO_SMALL, UNENCRYPTED_KEYS};
 use crate::ledger::Ledger;

@@ -6,7 +6,7 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 use jiff::Timestamp;
-use kelson_boot::policy::{Comparison, Operator, Quantifier, Statement};
+use kelson_iam::policy::{Comparison, Operator, Quantifier, Statement};
 
 use super::pattern::Pattern;
 use super::request::{Context, Lookup};

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use kelson_boot::policy::Statement;
+use kelson_iam::policy::Statement;
 
 /// The answer to a request.
 #[derive(Debug, Clone, PartialEq, Eq)]

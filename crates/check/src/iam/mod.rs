@@ -11,7 +11,7 @@ mod request;
 mod statement;
 mod truth;
 
-use kelson_boot::policy::{Effect, Policy};
+use kelson_iam::policy::{Effect, Policy};
 
 pub use self::decision::{Citation, Decision, Denial, Layer};
 pub(crate) use self::pattern::glob;

@@ -1,6 +1,6 @@
 //! Whether one statement applies to a request.
 
-use kelson_boot::policy::{Effect, Principal, PrincipalKind, Selection, Statement};
+use kelson_iam::policy::{Effect, Principal, PrincipalKind, Selection, Statement};
 
 use super::pattern::{Pattern, glob_any_case, may_overlap};
 use super::truth::Truth;

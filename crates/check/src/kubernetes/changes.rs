@@ -1,8 +1,8 @@
 //! The changes that a running cluster would not survive.
 
-use kelson_boot::KubernetesVersion;
-use kelson_boot::roster::Foundations;
 use kelson_manifest::Cluster;
+use kelson_protocol::KubernetesVersion;
+use kelson_protocol::roster::Foundations;
 
 use crate::codes::{DISRUPTIVE_CHANGE, VERSION_SKEW};
 use crate::ledger::Ledger;

@@ -1,8 +1,8 @@
 //! The settings with which the API server, the controller manager or the scheduler would exit.
 
-use kelson_boot::spelling::nearest;
-use kelson_boot::{ComponentSettings, Role};
 use kelson_manifest::{Cluster, Component, Group};
+use kelson_protocol::{ComponentSettings, Role};
+use kelson_text::spelling::nearest;
 
 use super::settings::{Name, Rules, seconds};
 use crate::ledger::Ledger;

@@ -1,8 +1,8 @@
 //! etcd's quorum, across machines and zones.
 
 use itertools::Itertools;
-use kelson_boot::Role;
 use kelson_manifest::Cluster;
+use kelson_protocol::Role;
 
 use crate::codes::QUORUM;
 use crate::ledger::{Ledger, error_if};

@@ -1,7 +1,7 @@
 //! Feature gates. A component exits on one that it does not know, or that is locked the other way.
 
-use kelson_boot::spelling::nearest;
 use kelson_manifest::Cluster;
+use kelson_text::spelling::nearest;
 
 use crate::codes::FEATURE_GATE;
 use crate::ledger::Ledger;
@@ -65,7 +65,7 @@ pub(super) fn check(cluster: &Cluster, out: &mut Ledger) {
 
 #[cfg(test)]
 mod tests {
-    use kelson_boot::KubernetesVersion;
+    use kelson_protocol::KubernetesVersion;
 
     use super::*;
 

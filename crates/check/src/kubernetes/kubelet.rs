@@ -1,7 +1,7 @@
 //! The settings with which the kubelet or kube-proxy would exit.
 
-use kelson_boot::ComponentSettings;
 use kelson_manifest::{Cluster, Component, Group};
+use kelson_protocol::ComponentSettings;
 use serde_json::Value;
 
 use super::settings::{Rules, seconds};

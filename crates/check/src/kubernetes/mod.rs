@@ -7,8 +7,8 @@ mod gates;
 mod kubelet;
 mod settings;
 
-use kelson_boot::Role;
 use kelson_manifest::{Cluster, Cni};
+use kelson_protocol::Role;
 
 pub(crate) use self::kubelet::reserved_memory;
 use crate::codes::{INVALID_SETTING, NO_WORKERS};

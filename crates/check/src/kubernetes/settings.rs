@@ -1,8 +1,8 @@
 //! One component's settings on one group, and the rules that several components share.
 
-use kelson_boot::ComponentSettings;
-use kelson_boot::spelling::nearest;
 use kelson_manifest::{Cluster, Component, Group, Span};
+use kelson_protocol::ComponentSettings;
+use kelson_text::spelling::nearest;
 use serde_json::Value;
 
 use crate::codes::INVALID_SETTING;

@@ -2,11 +2,11 @@
 
 use ipnet::{IpNet, Ipv4Net};
 use itertools::Itertools;
-use kelson_boot::{Role, ports};
 use kelson_manifest::{Peer, Scheme, Span, Spanned};
 use kelson_model::kinds::{AutoscalingGroup, Listener, LoadBalancer, TargetGroup};
 use kelson_model::survey::Traffic;
 use kelson_model::{Key, names};
+use kelson_protocol::{Role, ports};
 
 use crate::codes::{LOAD_BALANCER, UNREACHABLE};
 use crate::ledger::{Ledger, Outcome, Subject, error_if};

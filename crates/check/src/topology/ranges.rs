@@ -4,9 +4,9 @@ use std::ops::RangeInclusive;
 
 use ipnet::Ipv4Net;
 use itertools::Itertools;
-use kelson_boot::tags;
 use kelson_manifest::{Cni, Spanned, SubnetOrigin, Vpc};
 use kelson_model::survey::Subnet;
+use kelson_protocol::tags;
 
 use crate::codes::{INVALID_RANGE, OUT_OF_ADDRESSES, RANGES_OVERLAP};
 use crate::ledger::{Ledger, error_if};

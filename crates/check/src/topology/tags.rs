@@ -1,8 +1,8 @@
 //! The tags by which Kubernetes finds its cluster, subnets, security groups and route table.
 
 use itertools::Itertools;
-use kelson_boot::{Role, tags};
 use kelson_manifest::{Cni, SubnetKind};
+use kelson_protocol::{Role, tags};
 
 use crate::codes::KUBERNETES_TAG;
 use crate::ledger::Ledger;

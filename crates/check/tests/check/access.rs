@@ -1,7 +1,7 @@
 //! Roles, keys, buckets, the issuer and the operator.
 
-use kelson_boot::policy::{Grant, Statement};
 use kelson_check::codes::*;
+use kelson_iam::policy::{Grant, Statement};
 use kelson_model::survey::{Bucket, Identity, Key, Profile, PublicAccessBlock, Seen};
 
 use crate::account::{EVERYTHING, KEY, bucket, found, identity, key, policy, zone};

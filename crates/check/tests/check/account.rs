@@ -1,7 +1,7 @@
 //! A sound account, and the pieces to change it with.
 
 use ipnet::Ipv4Net;
-use kelson_boot::policy::Policy;
+use kelson_iam::policy::Policy;
 use kelson_model::survey::{
     Acl, AclRule, Bucket, Compute, HostedZone, Identity, InstanceType, Key, NatGateway, Operator,
     Peer, Quotas, Route, RouteTable, Rule, SecurityGroup, Seen, Subnet, Survey, Traffic, Vpc,

@@ -1,8 +1,8 @@
 //! A manifest and an account, and assertions on what the check makes of them.
 
 use itertools::Itertools;
-use kelson_boot::policy::Grant;
 use kelson_check::{Report, Rights};
+use kelson_iam::policy::Grant;
 use kelson_manifest::testing::{cluster, edit};
 use kelson_manifest::{Code, Severity};
 use kelson_model::survey::{Acl, AclRule, Route, Seen, Subnet, Survey, Vpc};

@@ -295,8 +295,10 @@ fn an_air_gap_needs_a_mirror_or_a_stocked_state() {
     let case = air_gapped().set("spec.assets.fileRepository");
     case.fails(NO_ROUTE, &["dl.k8s.io"]);
     let model = case.model();
-    let assets =
-        model.cluster.versions.assets(kelson_boot::Role::ControlPlane, kelson_boot::Arch::Amd64);
+    let assets = model
+        .cluster
+        .versions
+        .assets(kelson_protocol::Role::ControlPlane, kelson_protocol::Arch::Amd64);
     case.survey(|survey| {
         survey.assets = Seen::Found(assets.iter().map(|it| model.state.asset(it)).collect());
     })

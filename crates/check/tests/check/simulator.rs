@@ -8,8 +8,8 @@ use std::process::Command;
 
 use fastrand::Rng;
 use itertools::Itertools;
-use kelson_boot::policy::{Operator, Policy};
 use kelson_check::iam::{Caller, Decision, Denial, Named, Policies, Request, evaluate};
+use kelson_iam::policy::{Operator, Policy};
 use serde_json::{Map, Value, json};
 
 const PACKAGE: &str = "@cloud-copilot/iam-simulate@0.1.173";

@@ -1,10 +1,10 @@
 //! What anyone may send to the join service, as far as it is read before AWS is asked.
 
 use jiff::Timestamp;
-use kelson_boot::Report;
-use kelson_boot::join::{self, Request};
-use kelson_boot::pki::SigningRequest;
-use kelson_boot::report::Progress;
+use kelson_protocol::Report;
+use kelson_protocol::join::{self, Request};
+use kelson_protocol::pki::SigningRequest;
+use kelson_protocol::report::Progress;
 use url::Url;
 
 use crate::target;

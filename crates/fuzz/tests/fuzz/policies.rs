@@ -1,7 +1,7 @@
 //! IAM policies, from a manifest or from the account.
 
-use kelson_boot::policy::Policy;
 use kelson_check::iam::{Caller, Named, Policies, Request, evaluate};
+use kelson_iam::policy::Policy;
 
 use crate::target;
 

@@ -1,7 +1,7 @@
 //! `kelson create instancegroup`
 
 use anyhow::Result;
-use kelson_boot::Role;
+use kelson_protocol::Role;
 use serde_json::Value;
 
 use super::Status;

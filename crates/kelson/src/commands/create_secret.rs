@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use kelson_boot::state::{DOCKER_CONFIG, ENCRYPTION_CONFIG};
+use kelson_protocol::state::{DOCKER_CONFIG, ENCRYPTION_CONFIG};
 
 use super::{Status, ssh_key};
 use crate::context::Context;

@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use kelson_boot::Role;
 use kelson_manifest::{Document, Documents, Kind, Sources};
 use kelson_ops::Error;
 use kelson_ops::roll::Options;
+use kelson_protocol::Role;
 use url::Url;
 
 use super::change::Leaving;

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
-use kelson_boot::join::is_instance_id;
 use kelson_ops::{Problem, Trouble};
+use kelson_protocol::join::is_instance_id;
 use serde::Serialize;
 
 use super::Status;

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use jiff::Timestamp;
-use kelson_boot::etcd::Backup;
 use kelson_ops::etcd::{self, Departures, Restoration};
 use kelson_ops::{Goal, Session, Waiting, bootstrap};
+use kelson_protocol::etcd::Backup;
 
 use super::Status;
 use super::flags::Reach;

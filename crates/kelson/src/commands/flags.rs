@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::ArgAction;
-use kelson_boot::{Arch, Role};
 use kelson_manifest::{Finding, Severity};
 use kelson_ops::{AgentSources, Endpoint, Kubeconfig, Kubernetes, Subject, User};
+use kelson_protocol::{Arch, Role};
 use url::Url;
 
 use crate::context::Context;

@@ -1,7 +1,7 @@
 //! `kelson get assets`
 
 use anyhow::Result;
-use kelson_boot::Sha256;
+use kelson_protocol::Sha256;
 use serde::Serialize;
 
 use super::Status;

@@ -1,8 +1,8 @@
 //! `kelson get keypairs`
 
 use anyhow::Result;
-use kelson_boot::pki::Rotation;
 use kelson_ops::keys::{Keypair, keypairs};
+use kelson_protocol::pki::Rotation;
 
 use super::Status;
 use crate::context::Context;

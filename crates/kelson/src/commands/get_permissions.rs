@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt::Write as _;
 
 use anyhow::Result;
-use kelson_boot::policy::{Effect, Grant, Policy, Selection, Statement};
+use kelson_iam::policy::{Effect, Grant, Policy, Selection, Statement};
 use kelson_model::kinds::OidcProvider;
 use kelson_model::{Model, RoleModel, late, terraform};
 use kelson_ops::AgentSources;

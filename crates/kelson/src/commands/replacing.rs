@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use kelson_boot::Role;
 use kelson_ops::roll::{self, Options, Selection};
 use kelson_ops::{Kubernetes, Session, Subject};
+use kelson_protocol::Role;
 
 use super::flags::{role, switch};
 use crate::context::Context;

@@ -1,8 +1,8 @@
 //! `kelson rotate`
 
 use anyhow::Result;
-use kelson_boot::pki::{Rotated, Rotation, Stage};
 use kelson_ops::{Kubernetes, Session, Subject, keys};
+use kelson_protocol::pki::{Rotated, Rotation, Stage};
 
 use super::Status;
 use super::flags::{ADMIN_LIFETIME, Exporting};

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::{env, process};
 
 use anyhow::{Context as _, Result};
-use kelson_boot::policy::Policy;
+use kelson_iam::policy::Policy;
 use kelson_sandbox::{Home, MachineStatus, Sandbox};
 
 use super::Status;

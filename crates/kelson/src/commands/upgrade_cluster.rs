@@ -1,10 +1,10 @@
 //! `kelson upgrade cluster`
 
 use anyhow::Result;
-use kelson_boot::KubernetesVersion;
 use kelson_ops::roll::Survey;
 use kelson_ops::upgrade::{self, EtcdVersion, Step, Wishes};
 use kelson_ops::{AgentSources, Kubernetes, Subject};
+use kelson_protocol::KubernetesVersion;
 
 use super::change::{Leaving, Making, Outcome, Planning};
 use super::flags::{Agents, Judging, Reach};

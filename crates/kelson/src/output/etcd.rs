@@ -4,8 +4,8 @@ use std::fmt;
 
 use indicatif::BinaryBytes;
 use jiff::Timestamp;
-use kelson_boot::etcd::View;
 use kelson_ops::etcd::{Stored, Survey};
+use kelson_protocol::etcd::View;
 
 use super::{Table, harmless};
 

@@ -1,7 +1,7 @@
 //! `get assets`, with a mirror on loopback.
 
 use axum::http::Uri;
-use kelson_boot::Sha256;
+use kelson_protocol::Sha256;
 
 use crate::project::Project;
 

@@ -2,8 +2,8 @@
 
 use insta::assert_snapshot;
 use jiff::Timestamp;
-use kelson_boot::report::{Outcome, Progress, Report};
-use kelson_boot::steps::StepId;
+use kelson_protocol::report::{Outcome, Progress, Report};
+use kelson_protocol::steps::StepId;
 
 use crate::project::{Project, elf};
 

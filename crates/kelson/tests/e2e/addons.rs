@@ -239,7 +239,7 @@ async fn machines_have_only_what_boot_needs(rig: &Rig) {
         .iter()
         .find(|role| role["name"] == format!("masters.{CLUSTER}"));
     let policy =
-        kelson_boot::policy::Policy::parse(&members.unwrap()["policy"].to_string()).unwrap();
+        kelson_iam::policy::Policy::parse(&members.unwrap()["policy"].to_string()).unwrap();
     let actions: BTreeSet<_> =
         policy.statements.iter().flat_map(|statement| &statement.actions.items).collect();
     assert!(actions.len() <= 8, "{actions:?}");

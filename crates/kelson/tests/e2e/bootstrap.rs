@@ -176,7 +176,7 @@ async fn has_group(rig: &Rig) -> bool {
 async fn remains(rig: &Rig) -> Vec<&'static str> {
     let (ec2, iam) = (aws_sdk_ec2::Client::new(&rig.aws), aws_sdk_iam::Client::new(&rig.aws));
     let scaling = aws_sdk_autoscaling::Client::new(&rig.aws);
-    let rule = format!("from_port: Some({})", kelson_boot::ports::KEYS);
+    let rule = format!("from_port: Some({})", kelson_protocol::ports::KEYS);
     let all = [
         ("group", format!("{:?}", scaling.describe_auto_scaling_groups().send().await.unwrap())),
         ("template", format!("{:?}", ec2.describe_launch_templates().send().await.unwrap())),

@@ -5,8 +5,8 @@ use std::fs;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use kelson_boot::pki::expiry;
 use kelson_manifest::testing::edit;
+use kelson_protocol::pki::expiry;
 use tokio::time::sleep;
 
 use crate::boot::{pods_reach_each_other_by_name, ready_nodes};

@@ -8,7 +8,7 @@ use std::{env, fs};
 
 use aws_config::{BehaviorVersion, SdkConfig};
 use aws_sdk_ec2::types::Filter;
-use kelson_boot::tags;
+use kelson_protocol::tags;
 use tempfile::TempDir;
 
 use crate::harness::MINIMAL;

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::Command;
 use std::{fs, io};
 
-use kelson_boot::Arch;
+use kelson_protocol::Arch;
 use serde_json::{Value, json};
 use tar::{Builder, EntryType, Header};
 

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use kelson_boot::Arch;
-use kelson_boot::assets::{Asset, Program, Versions};
+use kelson_protocol::Arch;
+use kelson_protocol::assets::{Asset, Program, Versions};
 
 use crate::error::Result;
 use crate::files;

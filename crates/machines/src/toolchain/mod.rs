@@ -12,8 +12,8 @@ use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use kelson_boot::assets::{PAUSE_IMAGE, Program, Versions};
-use kelson_boot::{Arch, KubernetesVersion, Role};
+use kelson_protocol::assets::{PAUSE_IMAGE, Program, Versions};
+use kelson_protocol::{Arch, KubernetesVersion, Role};
 
 use self::image::Image;
 use self::software::Software;

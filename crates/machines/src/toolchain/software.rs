@@ -4,8 +4,8 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use flate2::read::GzDecoder;
-use kelson_boot::Arch;
-use kelson_boot::assets::{Asset, Program, Versions};
+use kelson_protocol::Arch;
+use kelson_protocol::assets::{Asset, Program, Versions};
 
 use super::{PACKAGED_KUBERNETES, Workshop, mirror};
 use crate::error::{During, Error, Result};

@@ -8,12 +8,12 @@ use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
 use flate2::{Compression, write::GzEncoder};
-use kelson_boot::Arch;
-use kelson_boot::assets::{PAUSE_IMAGE, Program, Versions};
 use kelson_machines::{
     COREDNS_IMAGE, Fabric, Host, Interface, Machine, MachineSpec, PACKAGED_KUBERNETES, TEST_IMAGE,
     Target, Topology, clean_up,
 };
+use kelson_protocol::Arch;
+use kelson_protocol::assets::{PAUSE_IMAGE, Program, Versions};
 
 use crate::{ip, net, subnet, toolchain};
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use kelson_boot::etcd::BackupPolicy;
+use kelson_protocol::etcd::BackupPolicy;
 
 use crate::{Spanned, Volume};
 

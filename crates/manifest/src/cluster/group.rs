@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use kelson_boot::roster::Taint;
-use kelson_boot::user_data::Part;
-use kelson_boot::{Arch, ComponentSettings, HostSettings, Role};
+use kelson_protocol::roster::Taint;
+use kelson_protocol::user_data::Part;
+use kelson_protocol::{Arch, ComponentSettings, HostSettings, Role};
 
 use crate::{Spanned, Tags};
 

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use kelson_boot::Role;
-use kelson_boot::policy::Policy;
+use kelson_iam::policy::Policy;
+use kelson_protocol::Role;
 
 use crate::Spanned;
 

@@ -13,8 +13,9 @@ mod network;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use kelson_boot::assets::Versions;
-use kelson_boot::{KubernetesVersion, Partition, Role};
+use kelson_iam::Partition;
+use kelson_protocol::assets::Versions;
+use kelson_protocol::{KubernetesVersion, Role};
 use serde_json::Value;
 
 pub use self::addons::*;

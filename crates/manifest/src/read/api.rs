@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::net::IpAddr;
 
 use itertools::Itertools;
-use kelson_boot::Role;
+use kelson_protocol::Role;
 
 use super::cursor::Cursor;
 use super::forms::{is_dns_name, is_name};

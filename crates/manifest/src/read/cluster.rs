@@ -2,7 +2,8 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use itertools::Itertools;
-use kelson_boot::{Partition, Role};
+use kelson_iam::Partition;
+use kelson_protocol::Role;
 
 use super::annotations::Annotations;
 use super::cursor::Cursor;

@@ -1,7 +1,7 @@
 //! Carries the components' fields to the flags and configuration keys that the tables give.
 
 use itertools::Itertools;
-use kelson_boot::{ComponentSettings, Role};
+use kelson_protocol::{ComponentSettings, Role};
 use serde_json::{Map, Value, json};
 
 use super::cursor::Cursor;

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use itertools::Itertools;
-use kelson_boot::Role;
-use kelson_boot::etcd::BackupPolicy;
+use kelson_protocol::Role;
+use kelson_protocol::etcd::BackupPolicy;
 
 use super::cursor::Cursor;
 use super::machine::{VolumeFields, volume};

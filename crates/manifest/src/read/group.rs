@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
-use kelson_boot::roster::Taint;
-use kelson_boot::user_data::Part;
-use kelson_boot::{Partition, Proxy, Role};
+use kelson_iam::Partition;
+use kelson_protocol::roster::Taint;
+use kelson_protocol::user_data::Part;
+use kelson_protocol::{Proxy, Role};
 
 use super::api::subnet_name;
 use super::cursor::Cursor;

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use itertools::Itertools;
-use kelson_boot::assets::PAUSE_IMAGE;
-use kelson_boot::host::{Containerd, File, Hook, HookAction, Mount};
-use kelson_boot::{HostSettings, Proxy, Role};
+use kelson_protocol::assets::PAUSE_IMAGE;
+use kelson_protocol::host::{Containerd, File, Hook, HookAction, Mount};
+use kelson_protocol::{HostSettings, Proxy, Role};
 use serde_json::Value;
 
 use super::components::is_variable;

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
-use kelson_boot::Role;
-use kelson_boot::policy::Policy;
+use kelson_iam::policy::Policy;
+use kelson_protocol::Role;
 use serde_json::{Value, json};
 
 use super::annotations::Annotations;

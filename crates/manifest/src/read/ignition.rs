@@ -2,7 +2,7 @@
 //!
 //! Such images have no cloud-init, no package manager and a read-only `/usr`.
 
-use kelson_boot::{ComponentSettings, Role};
+use kelson_protocol::{ComponentSettings, Role};
 
 use super::cursor::Cursor;
 use super::host::is_for;

@@ -1,6 +1,7 @@
 //! Reads what goes into a launch template: the type, the image and the volumes.
 
-use kelson_boot::{Partition, Role};
+use kelson_iam::Partition;
+use kelson_protocol::Role;
 
 use super::cursor::Cursor;
 use super::forms::{id_prefix, is_name, is_word};

@@ -1,6 +1,6 @@
 //! Reads `rollingUpdate`: the pace at which a group's machines are replaced.
 
-use kelson_boot::Role;
+use kelson_protocol::Role;
 
 use super::cursor::Cursor;
 use crate::{Amount, RollingUpdate, codes};

@@ -1,6 +1,6 @@
 //! Reads what goes into an Auto Scaling group.
 
-use kelson_boot::Role;
+use kelson_protocol::Role;
 
 use super::cursor::Cursor;
 use super::machine::{INSTANCE_TYPE, is_instance_type};

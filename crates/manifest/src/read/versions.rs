@@ -1,7 +1,7 @@
 //! The versions of Kubernetes and of the programs around it.
 
-use kelson_boot::KubernetesVersion;
-use kelson_boot::assets::Versions;
+use kelson_protocol::KubernetesVersion;
+use kelson_protocol::assets::Versions;
 
 use super::cursor::Cursor;
 use crate::yaml::excerpt;

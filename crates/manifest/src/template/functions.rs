@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use itertools::Itertools;
-use kelson_boot::{Arch, KubernetesVersion};
+use kelson_protocol::{Arch, KubernetesVersion};
 use serde_json::{Map, Value, json};
 
 use super::parse::MAX_DEPTH;

@@ -1,6 +1,6 @@
 //! A template's values, from files and from Helm's `--set` notation.
 
-use kelson_boot::json::merge;
+use kelson_text::json::merge;
 use serde_json::{Map, Value};
 
 use super::{Error, functions};

@@ -8,7 +8,7 @@ mod parse;
 
 use std::ops::Range;
 
-use kelson_boot::spelling;
+use kelson_text::spelling;
 use serde_json::Value;
 
 pub(crate) use self::emit::hang;

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use granit_parser::{ErrorKind, Event, Parser, ScalarStyle, ScanError, StrInput, StructureStyle};
-use kelson_boot::LATE_MARKS;
+use kelson_text::LATE_MARKS;
 
 use super::{Entry, Node, Yaml, excerpt};
 use crate::{Finding, MAX_BYTES, Span, Spanned, codes};

@@ -1,9 +1,9 @@
 //! What a manifest leaves unsaid, and how its layers merge.
 
 use itertools::Itertools;
-use kelson_boot::Arch;
 use kelson_manifest::testing::{MINIMAL, PRIVATE_HA, cluster, edited};
 use kelson_manifest::{Cluster, Dns, Image, RequestedRole, Zone, architecture};
+use kelson_protocol::Arch;
 use serde_json::{Value, json};
 
 fn ranges(cluster: &Cluster) -> String {

@@ -1,11 +1,11 @@
 //! OpenShift's install-config.yaml.
 
 use itertools::Itertools;
-use kelson_boot::Role;
 use kelson_manifest::{
     Answers, Cluster, Dns, Documents, Finding, FoundSubnet, Identity, Kind, Sources, Span,
     SubnetKind, Supplement, Zone, inquiry, read, testing,
 };
+use kelson_protocol::Role;
 
 use crate::{content, findings};
 

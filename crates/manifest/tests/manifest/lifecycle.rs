@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use kelson_boot::etcd::BackupPolicy;
 use kelson_manifest::testing::{MINIMAL, edit, edited};
 use kelson_manifest::{Amount, RollingUpdate};
+use kelson_protocol::etcd::BackupPolicy;
 
 use crate::findings;
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use kelson_addons::{Context, Issuer, KeyError, TerminationQueue};
-use kelson_boot::policy::{Operator, PrincipalKind, Statement};
+use kelson_iam::policy::{Operator, PrincipalKind, Statement};
 
 use super::{Builder, Surroundings, int};
 use crate::kind::{Key, Ref};

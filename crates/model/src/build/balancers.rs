@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use kelson_boot::ports;
 use kelson_manifest::{self as manifest, Scheme, Spanned};
+use kelson_protocol::ports;
 
 use super::Builder;
 use super::firewall::Firewall;

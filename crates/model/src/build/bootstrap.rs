@@ -5,8 +5,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kelson_boot::Role;
 use kelson_manifest::{Cluster, Components, Group, Machine, Scaling, Spanned, Volume};
+use kelson_protocol::Role;
 
 use super::{Builder, Surroundings};
 use crate::model::{Bootstrap, GroupModel};

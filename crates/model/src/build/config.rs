@@ -1,10 +1,10 @@
 //! What machines are told: each group's immutable configuration, and the roster.
 
-use kelson_boot::assets::Versions;
-use kelson_boot::config::{self, ControlPlane, EtcdCluster, WarmPool};
-use kelson_boot::roster::{self, Foundations, Identity};
-use kelson_boot::{ComponentSettings, NodeConfig, Role, Roster};
 use kelson_manifest::{Cluster, Cni, Group};
+use kelson_protocol::assets::Versions;
+use kelson_protocol::config::{self, ControlPlane, EtcdCluster, WarmPool};
+use kelson_protocol::roster::{self, Foundations, Identity};
+use kelson_protocol::{ComponentSettings, NodeConfig, Role, Roster};
 
 use super::{Builder, Surroundings};
 use crate::kind::Key;
@@ -85,7 +85,7 @@ impl Builder<'_> {
 
     pub(super) fn roster(&mut self, Surroundings { members, names, .. }: &Surroundings) -> Key {
         let joining = self.cluster.groups.iter().filter(|group| group.role != Role::Bastion);
-        let members = members.iter().map(|(group, member)| roster::Member {
+        let members = members.iter().map(|(group, member)| roster::ControlPlaneNode {
             group: group.clone(),
             address: member.private_ip.clone(),
             etcd: member.seats.clone(),
@@ -95,7 +95,7 @@ impl Builder<'_> {
             groups: joining
                 .map(|group| (group.name.to_string(), self.roster_entry(group)))
                 .collect(),
-            members: members.collect(),
+            control_plane: members.collect(),
             api_names: names.api.clone(),
             backups: self.cluster.etcd.iter().map(|it| (it.name.to_string(), it.backups)).collect(),
             certificate_lifetime: self.cluster.certificate_lifetime,

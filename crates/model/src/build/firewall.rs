@@ -8,8 +8,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use ipnet::{IpNet, Ipv4Net};
 use itertools::Itertools;
 use kelson_addons::Protocol;
-use kelson_boot::{Role, ports};
 use kelson_manifest::{self as manifest, Scheme, Spanned};
+use kelson_protocol::{Role, ports};
 
 use super::Builder;
 use super::balancers::{CERTIFICATE_PASSTHROUGH, SSH};

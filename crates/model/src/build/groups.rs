@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kelson_boot::Role;
-use kelson_boot::config::WarmPool as WarmPoolConfig;
 use kelson_manifest::{Group, InstanceRequirements, MixedInstances, Spanned};
+use kelson_protocol::Role;
+use kelson_protocol::config::WarmPool as WarmPoolConfig;
 
 use super::firewall::egress_rule;
 use super::roles::Booting;
@@ -204,7 +204,7 @@ fn mix(mixed: &MixedInstances, group: &Group) -> Mix {
 /// What tells the autoscaler which Nodes a group would give while it has none.
 fn node_template(group: &Group) -> Tags {
     const PREFIX: &str = "k8s.io/cluster-autoscaler/node-template";
-    let own = [(kelson_boot::tags::INSTANCE_GROUP, group.name.as_str())];
+    let own = [(kelson_protocol::tags::INSTANCE_GROUP, group.name.as_str())];
     let role = group.role.node_label().map(|label| (label, ""));
     let labels = group
         .labels

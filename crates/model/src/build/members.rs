@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
-use kelson_boot::roster::Seat;
-use kelson_boot::{Role, tags};
 use kelson_manifest::{self as manifest, Dns};
+use kelson_protocol::roster::EtcdMember;
+use kelson_protocol::{Role, tags};
 
 use super::firewall::Firewall;
 use super::network::Network;
@@ -27,7 +27,7 @@ pub(super) struct Member {
     /// The association of that address.
     pub(super) association: Option<Key>,
     pub(super) volumes: Vec<Key>,
-    pub(super) seats: BTreeMap<String, Seat>,
+    pub(super) seats: BTreeMap<String, EtcdMember>,
 }
 
 impl Builder<'_> {
@@ -85,7 +85,7 @@ impl Builder<'_> {
             let volume = self.add(name, volume).at(seat.name.span).tagged(tags).key();
             member.seats.insert(
                 etcd.name.to_string(),
-                Seat { name: seat.name.to_string(), volume: volume.late(Attr::Id) },
+                EtcdMember { name: seat.name.to_string(), volume: volume.late(Attr::Id) },
             );
             member.volumes.push(volume);
         }

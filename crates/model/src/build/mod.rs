@@ -19,8 +19,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::marker::PhantomData;
 
 use kelson_addons::{Issuer, KeyError};
-use kelson_boot::tags;
 use kelson_manifest::{Cluster, Span};
+use kelson_protocol::tags;
 
 pub use self::bootstrap::bootstrap_group;
 use crate::field::Value;

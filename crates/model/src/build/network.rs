@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use ipnet::Ipv4Net;
 use itertools::Itertools;
-use kelson_boot::{Role, tags};
 use kelson_manifest::{self as manifest, Egress, Span, Spanned, SubnetKind, SubnetOrigin};
+use kelson_protocol::{Role, tags};
 
 use super::Builder;
 use crate::kind::{Key, Ref};

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kelson_boot::Role;
+use kelson_protocol::Role;
 
 use super::Builder;
 use super::network::Network;

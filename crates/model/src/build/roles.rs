@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
-use kelson_boot::policy::{Grant, Policy, PrincipalKind, Statement};
-use kelson_boot::steps::{self, Step};
-use kelson_boot::{NodeConfig, Role as Job};
+use kelson_iam::policy::{Grant, Policy, PrincipalKind, Statement};
 use kelson_manifest::{Group, Span};
+use kelson_protocol::steps::{self, Step};
+use kelson_protocol::{NodeConfig, Role as Job};
 
 use super::Builder;
 use crate::kind::{Key, Ref};

@@ -2,9 +2,9 @@
 
 use base64::prelude::*;
 use itertools::Itertools;
-use kelson_boot::user_data::{Part, Reader, Seed, Source};
-use kelson_boot::{NodeConfig, Role, tags};
 use kelson_manifest::{self as manifest, Group, Spanned, SshKey};
+use kelson_protocol::user_data::{Part, Reader, Seed, Source};
+use kelson_protocol::{NodeConfig, Role, tags};
 use md5::{Digest, Md5};
 
 use super::members::{Members, disk};
@@ -120,12 +120,12 @@ impl Builder<'_> {
     ) -> Option<UserData> {
         let parts: Vec<Part> = group.user_data.iter().map(|part| part.value.clone()).collect();
         let text = match config {
-            None => kelson_boot::UserData::without_agent(&parts)?,
+            None => kelson_protocol::UserData::without_agent(&parts)?,
             Some(config) => {
                 // Another architecture's agent must not make this group's machines stale.
                 let agent = self.inputs.agents.get_key_value(&group.machine.arch);
                 let agents = agent.map(|(arch, hash)| (*arch, *hash)).into_iter().collect();
-                let user_data = kelson_boot::UserData {
+                let user_data = kelson_protocol::UserData {
                     seed: self.seed(config, members),
                     agents,
                     proxy: group.host.proxy.clone(),
@@ -139,7 +139,7 @@ impl Builder<'_> {
                 user_data.render()
             }
         };
-        let compressed = group.compress_user_data || text.len() > kelson_boot::UserData::LIMIT;
+        let compressed = group.compress_user_data || text.len() > kelson_protocol::UserData::LIMIT;
         Some(UserData { text, compressed: compressed && !group.machine.ignition })
     }
 
@@ -153,7 +153,7 @@ impl Builder<'_> {
             keys: match config.role {
                 // It reads them anew for each delivery.
                 Role::Bootstrap => 0,
-                role if role.serves_api() => revision.members,
+                role if role.serves_api() => revision.control_plane,
                 _ => revision.workers,
             },
             bootstrap_ca: config.keys_on_volume().then(|| ca_certificate.clone()),

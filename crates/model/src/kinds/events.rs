@@ -1,6 +1,6 @@
 //! The queue through which AWS announces that a machine will go.
 
-use kelson_boot::policy::Policy;
+use kelson_iam::policy::Policy;
 use serde::{Deserialize, Serialize};
 
 use crate::field::{Encoding, Field, Value};

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use kelson_boot::Partition;
-use kelson_boot::policy::Policy;
+use kelson_iam::Partition;
+use kelson_iam::policy::Policy;
 use serde::{Deserialize, Serialize};
 
 use super::KindId;

@@ -138,7 +138,7 @@ pub struct SharedTag {
 
 impl SharedTag {
     /// The value which says that the subnet outlives the cluster.
-    pub const VALUE: &str = kelson_boot::tags::SHARED;
+    pub const VALUE: &str = kelson_protocol::tags::SHARED;
 }
 
 impl Kind for SharedTag {

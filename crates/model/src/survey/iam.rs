@@ -1,6 +1,6 @@
 //! Principals, buckets and keys, with the policies on them.
 
-use kelson_boot::policy::Policy;
+use kelson_iam::policy::Policy;
 
 use super::{Seen, Tags};
 

@@ -35,7 +35,7 @@ pub struct Survey {
     /// The roles that service accounts name, by ARN.
     pub roles: Lookups<Identity>,
     /// The managed policies that the manifest names, by ARN.
-    pub policies: Lookups<kelson_boot::policy::Policy>,
+    pub policies: Lookups<kelson_iam::policy::Policy>,
     /// The audiences of the OIDC provider that the manifest names, by ARN.
     pub providers: Lookups<Vec<String>>,
     /// The state, discovery and log buckets, by name.

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use ipnet::Ipv4Net;
 
 use super::{Lookups, Seen, Tags};
-use kelson_boot::policy::Policy;
+use kelson_iam::policy::Policy;
 
 /// A VPC with its contents.
 #[derive(Clone, Debug, Default)]

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kelson_boot::policy::{Policy, PrincipalKind};
+use kelson_iam::policy::{Policy, PrincipalKind};
 
 use super::hcl::{Body, identifier, in_template, quoted};
 use super::template;

@@ -5,9 +5,9 @@ mod plans;
 mod resources;
 mod terraform;
 
-use kelson_boot::{Arch, Sha256};
 use kelson_manifest::testing::edited;
 use kelson_model::{Inputs, Model, build};
+use kelson_protocol::{Arch, Sha256};
 
 const IRSA: &str = "spec.serviceAccountIssuerDiscovery={discoveryStore: 's3://issuer/oidc', enableAWSOIDCProvider: true}";
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, anyhow};
-use kelson_boot::addon::{Document, Release, State, Status};
+use kelson_protocol::addon::{Document, Release, State, Status};
 
 use super::helm::Helm;
 use super::objects::{self, Objects};

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Context as _, Result, anyhow, ensure};
 use backon::{ConstantBuilder, Retryable as _};
 use k8s_openapi::api::core::v1::Namespace;
-use kelson_boot::addon::ObjectId;
+use kelson_protocol::addon::ObjectId;
 use kube::ResourceExt as _;
 use kube::api::{Api, ApiResource, DeleteParams, DynamicObject, Patch, PatchParams};
 use kube::core::{GroupVersion, GroupVersionKind};

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context as _, Result};
 use k8s_openapi::api::core::v1::ConfigMap;
-use kelson_boot::addon::{STATUS_KEY, STATUS_LABEL, STATUS_NAMESPACE, Status};
+use kelson_protocol::addon::{STATUS_KEY, STATUS_LABEL, STATUS_NAMESPACE, Status};
 use kube::api::{Api, DeleteParams, ListParams, Patch, PatchParams};
 use serde_json::json;
 

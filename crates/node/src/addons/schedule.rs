@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use kelson_boot::addon::{State, Status};
+use kelson_protocol::addon::{State, Status};
 use tokio::time::Instant;
 
 use super::Published;
@@ -103,7 +103,7 @@ impl Schedule {
 
 #[cfg(test)]
 mod tests {
-    use kelson_boot::addon::Document;
+    use kelson_protocol::addon::Document;
 
     use super::*;
 

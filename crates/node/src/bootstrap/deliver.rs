@@ -6,12 +6,12 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use futures::future::join_all;
 use jiff::Timestamp;
-use kelson_boot::bootstrap::{self, Answer, Authorisation, Delivery};
-use kelson_boot::join::Request;
-use kelson_boot::pki::{Keys, Subject};
-use kelson_boot::roster::Member;
-use kelson_boot::steps::StepId;
-use kelson_boot::{Role, Roster, ports};
+use kelson_protocol::bootstrap::{self, Answer, Authorisation, Delivery};
+use kelson_protocol::join::Request;
+use kelson_protocol::pki::{Keys, Subject};
+use kelson_protocol::roster::ControlPlaneNode;
+use kelson_protocol::steps::StepId;
+use kelson_protocol::{Role, Roster, ports};
 use kelson_store::Store;
 use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
@@ -42,14 +42,15 @@ pub(crate) async fn deliver(origin: &Origin, store: &Store, reporter: &Reporter)
 async fn serve_all(origin: &Origin, store: &Store) -> Result<()> {
     let (authorisation, roster, keys) =
         tokio::join!(store.authorisation(), read_roster(store), store.keys());
-    let Authorisation { round, members } = authorisation?;
+    let Authorisation { round, groups } = authorisation?;
     let Origin { aws, seed, identity, .. } = origin;
     let gate = Gate::new(aws.clone(), Role::ControlPlane, &seed.cluster, &identity.account)?;
     let round = Round { number: round, store, gate, roster: roster?, keys: keys? };
 
-    let authorised = round.roster.members.iter().filter(|member| members.contains(&member.group));
+    let authorised =
+        round.roster.control_plane.iter().filter(|member| groups.contains(&member.group));
     let served = authorised.map(async |member| {
-        let Member { group, address, .. } = member;
+        let ControlPlaneNode { group, address, .. } = member;
         round.serve(member).await.with_context(|| format!("cannot serve {group} at {address}"))
     });
     join_all(served).await.into_iter().collect()
@@ -65,7 +66,7 @@ struct Round<'a> {
 }
 
 impl Round<'_> {
-    async fn serve(&self, member: &Member) -> Result<()> {
+    async fn serve(&self, member: &ControlPlaneNode) -> Result<()> {
         let holding = self.store.holding(&member.group).await?;
         if holding.is_some_and(|holding| holding.covers(member, &self.keys)) {
             return Ok(());

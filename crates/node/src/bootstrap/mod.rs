@@ -1,4 +1,4 @@
-//! Both ends of [`kelson_boot::bootstrap`]: the machine that delivers the keys, and the member
+//! Both ends of [`kelson_protocol::bootstrap`]: the machine that delivers the keys, and the member
 //! that receives them.
 
 mod deliver;

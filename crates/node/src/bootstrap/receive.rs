@@ -5,10 +5,10 @@ use std::net::Ipv4Addr;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use kelson_boot::bootstrap::{self, Answer, Holding};
-use kelson_boot::pki::Keys;
-use kelson_boot::steps::StepId;
-use kelson_boot::{NodeConfig, ports};
+use kelson_protocol::bootstrap::{self, Answer, Holding};
+use kelson_protocol::pki::Keys;
+use kelson_protocol::steps::StepId;
+use kelson_protocol::{NodeConfig, ports};
 use kelson_store::Store;
 use rustls::pki_types::ServerName;
 use tokio::net::{TcpListener, TcpStream};
@@ -75,7 +75,8 @@ impl Member<'_> {
             Err(error) => return Err(error).with_context(|| format!("cannot read {path}")),
         };
         self.declare(volume, held.as_ref()).await?;
-        if let Some(keys) = held.filter(|keys| keys.revision.members >= self.origin.seed.keys) {
+        if let Some(keys) = held.filter(|keys| keys.revision.control_plane >= self.origin.seed.keys)
+        {
             return Ok(keys);
         }
 
@@ -98,7 +99,7 @@ impl Member<'_> {
     }
 
     async fn declare(&self, volume: &str, keys: Option<&Keys>) -> Result<()> {
-        let revision = keys.map(|keys| keys.revision.members);
+        let revision = keys.map(|keys| keys.revision.control_plane);
         let holding = Holding { volume: volume.to_owned(), revision };
         Ok(self.store.put_holding(&self.config.group, &holding).await?)
     }
@@ -106,7 +107,7 @@ impl Member<'_> {
     async fn wait_for_delivery(&self, volume: &str) -> Result<Keys> {
         let authorisation = self.store.authorisation().await?;
         ensure!(
-            authorisation.members.contains(&self.config.group),
+            authorisation.groups.contains(&self.config.group),
             Permanent(format!(
                 "{volume} lacks the keys; apply the manifest again, to bring the bootstrap machine"
             ))

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
-use kelson_boot::assets::PAUSE_IMAGE;
-use kelson_boot::{ComponentSettings, NodeConfig, Proxy};
+use kelson_protocol::assets::PAUSE_IMAGE;
+use kelson_protocol::{ComponentSettings, NodeConfig, Proxy};
 use serde_json::{Value, json};
 
 use crate::paths;

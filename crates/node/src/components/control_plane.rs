@@ -2,9 +2,9 @@
 
 use std::net::IpAddr;
 
-use kelson_boot::addon::authenticator;
-use kelson_boot::config::ControlPlane;
-use kelson_boot::{ComponentSettings, NodeConfig, ports};
+use kelson_protocol::addon::authenticator;
+use kelson_protocol::config::ControlPlane;
+use kelson_protocol::{ComponentSettings, NodeConfig, ports};
 use serde_json::json;
 
 use super::{client_config, configured, flags, kubeconfig, service};

@@ -1,7 +1,7 @@
 //! How the API server encrypts what it stores.
 
 use anyhow::{Context, Result};
-use kelson_boot::pki::Secret;
+use kelson_protocol::pki::Secret;
 use serde_json::{Value, json};
 
 use crate::paths;

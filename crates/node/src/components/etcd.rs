@@ -2,8 +2,8 @@
 
 use std::net::IpAddr;
 
-use kelson_boot::config::EtcdCluster;
-use kelson_boot::ports;
+use kelson_protocol::config::EtcdCluster;
+use kelson_protocol::ports;
 
 use super::control_plane::VITAL;
 use crate::paths::{self, Pem};

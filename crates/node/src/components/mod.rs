@@ -9,7 +9,7 @@ pub(crate) mod encryption;
 pub(crate) mod etcd;
 pub(crate) mod node;
 
-use kelson_boot::{ComponentSettings, NodeConfig, Proxy};
+use kelson_protocol::{ComponentSettings, NodeConfig, Proxy};
 use serde_json::{Value, json};
 
 use crate::paths::{self, Pem};

@@ -1,7 +1,8 @@
 //! The kubelet and kube-proxy.
 
-use kelson_boot::join::Instance;
-use kelson_boot::{ComponentSettings, NodeConfig, Partition, ports};
+use kelson_iam::Partition;
+use kelson_protocol::join::Instance;
+use kelson_protocol::{ComponentSettings, NodeConfig, ports};
 use serde_json::json;
 
 use super::{configured, flags, json_file, kubeconfig, service};

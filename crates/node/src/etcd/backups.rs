@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
-use kelson_boot::Sha256;
-use kelson_boot::etcd::{Backup, Generation, Ring, Shelf};
+use kelson_protocol::Sha256;
+use kelson_protocol::etcd::{Backup, BackupIndex, Generation, Ring};
 use kelson_store::Store;
 use serde::Deserialize;
 
@@ -28,7 +28,7 @@ impl Etcd<'_> {
     pub(super) async fn back_up_as_ordered(
         &self,
         machine: &Machine<'_>,
-        held: &mut Shelf,
+        held: &mut BackupIndex,
         ordered: Timestamp,
     ) -> Result<()> {
         let store = &machine.keyholder()?.0.store;
@@ -45,7 +45,7 @@ impl Etcd<'_> {
     pub(super) async fn back_up_as_due(
         &self,
         machine: &Machine<'_>,
-        held: &mut Shelf,
+        held: &mut BackupIndex,
     ) -> Result<()> {
         let (member, _) = machine.keyholder()?;
         let policy = self.policy(&member.roster());
@@ -61,7 +61,7 @@ impl Etcd<'_> {
     async fn back_up(
         &self,
         machine: &Machine<'_>,
-        held: &mut Shelf,
+        held: &mut BackupIndex,
         ring: Ring,
         ordered: Option<Timestamp>,
     ) -> Result<()> {

@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use kelson_boot::etcd::Generation;
+use kelson_protocol::etcd::Generation;
 
 use crate::components::etcd::DATA_FOLDER;
 use crate::permanent::Permanent;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use futures::future::try_join_all;
 use jiff::Timestamp;
-use kelson_boot::etcd::Orders;
+use kelson_protocol::etcd::Orders;
 use tokio::time::Instant;
 
 use super::Etcd;

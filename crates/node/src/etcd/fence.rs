@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use jiff::Timestamp;
-use kelson_boot::etcd::{Standing, View};
+use kelson_protocol::etcd::{Standing, View};
 
 use crate::paths::Pem;
 use crate::system::{command, systemd};

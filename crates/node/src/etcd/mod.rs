@@ -18,10 +18,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use kelson_boot::config::EtcdCluster;
-use kelson_boot::etcd::BackupPolicy;
-use kelson_boot::roster::Seat;
-use kelson_boot::{Roster, ports};
+use kelson_protocol::config::EtcdCluster;
+use kelson_protocol::etcd::BackupPolicy;
+use kelson_protocol::roster::EtcdMember;
+use kelson_protocol::{Roster, ports};
 use tokio::time::{sleep, timeout};
 
 use self::data::Data;
@@ -45,7 +45,7 @@ pub(crate) struct Etcd<'a> {
 /// Where the roster has one member of an etcd cluster.
 #[derive(Clone)]
 struct Place {
-    seat: Seat,
+    seat: EtcdMember,
     address: IpAddr,
     peer_url: String,
 }
@@ -67,11 +67,11 @@ impl<'a> Etcd<'a> {
         let name = &cluster.name;
         let ports = ports::etcd(name).with_context(|| format!("etcd {name} has no ports"))?;
         anyhow::ensure!(
-            roster.members.iter().any(|member| member.group == group),
+            roster.control_plane.iter().any(|member| member.group == group),
             "the roster has no member {group}"
         );
         let (mut own, mut places) = (None, Vec::new());
-        for member in &roster.members {
+        for member in &roster.control_plane {
             let Some(seat) = member.etcd.get(name).cloned() else { continue };
             let address = member.address.parse()?;
             let place = Place { seat, address, peer_url: component::url(address, ports.peer) };

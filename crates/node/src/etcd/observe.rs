@@ -1,7 +1,7 @@
 //! How this member's etcd server stands.
 
 use anyhow::Result;
-use kelson_boot::etcd::{Peer, Standing, View};
+use kelson_protocol::etcd::{Peer, Standing, View};
 
 use super::Etcd;
 

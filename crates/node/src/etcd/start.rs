@@ -9,7 +9,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use futures::future::select_ok;
 use jiff::Timestamp;
-use kelson_boot::etcd::{FirstStart, Founders, Generation, Orders, Start, decide};
+use kelson_protocol::etcd::{FirstStart, Founders, Generation, Orders, Start, decide};
 use kelson_store::Store;
 
 use super::gateway::{Gateway, Member};

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 use futures::future::join_all;
 use jiff::Timestamp;
-use kelson_boot::etcd::{Generation, Orders, Standing, Status, View};
+use kelson_protocol::etcd::{Generation, Orders, Standing, Status, View};
 use kelson_store::Store;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};

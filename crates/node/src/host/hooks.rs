@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use anyhow::Result;
-use kelson_boot::host::{Hook, HookAction};
+use kelson_protocol::host::{Hook, HookAction};
 
 use crate::paths;
 use crate::system::systemd::{command_line, is_active, systemctl, unit_file};

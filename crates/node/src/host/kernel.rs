@@ -5,7 +5,7 @@ use std::fs::OpenOptions;
 use std::io::{self, ErrorKind, Write};
 
 use anyhow::Result;
-use kelson_boot::config::Network;
+use kelson_protocol::config::Network;
 
 use crate::permanent::Permanent;
 use crate::system::command;

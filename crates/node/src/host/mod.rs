@@ -9,7 +9,7 @@ mod mounts;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use kelson_boot::NodeConfig;
+use kelson_protocol::NodeConfig;
 
 use crate::metadata::Metadata;
 use crate::system::command;

@@ -7,8 +7,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use kelson_boot::Sha256;
-use kelson_boot::host::Mount;
+use kelson_protocol::Sha256;
+use kelson_protocol::host::Mount;
 
 use crate::permanent::Permanent;
 use crate::system::disk;

@@ -9,9 +9,9 @@ use aws_sigv4::http_request::{
     SignableBody, SignableRequest, SignatureLocation, SigningSettings, sign,
 };
 use aws_sigv4::sign::v4;
-use kelson_boot::join::{self, Refusal, Request, route};
-use kelson_boot::pki::{PrivateKey, Secret};
-use kelson_boot::{Arch, Report, Sha256, ports};
+use kelson_protocol::join::{self, Refusal, Request, route};
+use kelson_protocol::pki::{PrivateKey, Secret};
+use kelson_protocol::{Arch, Report, Sha256, ports};
 use reqwest::{Certificate, Client, ClientBuilder, Response, StatusCode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -32,7 +32,10 @@ pub(crate) struct Members {
 impl Members {
     /// The members' current addresses.
     pub(crate) async fn addresses(&self) -> Result<Vec<IpAddr>> {
-        Ok(send(&self.ca, &self.candidates(), route::MEMBERS, None::<&()>).await?.json().await?)
+        Ok(send(&self.ca, &self.candidates(), route::CONTROL_PLANE, None::<&()>)
+            .await?
+            .json()
+            .await?)
     }
 
     /// Hands in this machine's report.

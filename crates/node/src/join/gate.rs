@@ -1,14 +1,15 @@
-//! Finds out who is asking. The rules are in [`kelson_boot::join`]; this gathers their evidence.
+//! Finds out who is asking. The rules are in [`kelson_protocol::join`]; this gathers their evidence.
 
 use std::net::IpAddr;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use jiff::Timestamp;
-use kelson_boot::join::{self, Caller, Instance, Refusal, Request};
-use kelson_boot::pki::{PublicKey, SigningRequest};
-use kelson_boot::roster::Group;
-use kelson_boot::{Partition, Role, Roster};
+use kelson_iam::Partition;
+use kelson_protocol::join::{self, Caller, Instance, Refusal, Request};
+use kelson_protocol::pki::{PublicKey, SigningRequest};
+use kelson_protocol::roster::Group;
+use kelson_protocol::{Role, Roster};
 use reqwest::{Client, redirect};
 use tokio::sync::Mutex;
 use tokio::time::sleep;

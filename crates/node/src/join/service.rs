@@ -15,9 +15,9 @@ use axum::routing::{get, post};
 use axum::{Extension, Json, Router};
 use futures::future::try_join_all;
 use jiff::Timestamp;
-use kelson_boot::join::{self, Admission, Configuration, Link, Links, Refusal, Request, route};
-use kelson_boot::pki::Subject;
-use kelson_boot::{NodeConfig, Report, Role, Sha256};
+use kelson_protocol::join::{self, Admission, Configuration, Link, Links, Refusal, Request, route};
+use kelson_protocol::pki::Subject;
+use kelson_protocol::{NodeConfig, Report, Role, Sha256};
 use tokio::net::TcpListener;
 
 use super::gate::{Gate, Proven};
@@ -53,7 +53,7 @@ pub(crate) fn spawn(
     let gate = Gate::new(aws, Role::Node, &member.store.location().cluster, account)?;
     let routes = Router::new()
         .route(&format!("{}/{{hash}}", route::AGENTS), get(agent))
-        .route(route::MEMBERS, get(members))
+        .route(route::CONTROL_PLANE, get(members))
         .route(route::CONFIG, post(config))
         .route(route::ASSETS, post(assets))
         .route(route::JOIN, post(admit))

@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use futures::future::try_join_all;
-use kelson_boot::join::Instance;
-use kelson_boot::{KubernetesVersion, NodeConfig, tags};
+use kelson_protocol::join::Instance;
+use kelson_protocol::{KubernetesVersion, NodeConfig, tags};
 use kelson_store::Store;
 use tokio::sync::Mutex;
 

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use jiff::Timestamp;
-use kelson_boot::addon::authenticator;
-use kelson_boot::join::{self, Admission, Instance};
-use kelson_boot::pki::{self, Authority, Credential, Keys, PublicKey, Subject};
-use kelson_boot::{NodeConfig, Role, Roster, ports};
+use kelson_protocol::addon::authenticator;
+use kelson_protocol::join::{self, Admission, Instance};
+use kelson_protocol::pki::{self, Authority, Credential, Keys, PublicKey, Subject};
+use kelson_protocol::{NodeConfig, Role, Roster, ports};
 
 use crate::components::control_plane::FRONT_PROXY_USER;
 use crate::components::kubeconfig;

@@ -8,8 +8,8 @@ use futures::FutureExt;
 use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
-use kelson_boot::assets::Program;
-use kelson_boot::{Arch, NodeConfig};
+use kelson_protocol::assets::Program;
+use kelson_protocol::{Arch, NodeConfig};
 use kube::api::{Api, ObjectMeta, PostParams};
 use tokio::time::{Instant, sleep, timeout_at};
 

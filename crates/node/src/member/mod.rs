@@ -15,11 +15,11 @@ use anyhow::{Context, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
 use k8s_openapi::api::rbac::v1::ClusterRoleBinding;
-use kelson_boot::assets::Asset;
-use kelson_boot::join::{Admission, Instance};
-use kelson_boot::pki::{Keys, PublicKey};
-use kelson_boot::roster::Group;
-use kelson_boot::{Roster, Sha256, ports, state};
+use kelson_protocol::assets::Asset;
+use kelson_protocol::join::{Admission, Instance};
+use kelson_protocol::pki::{Keys, PublicKey};
+use kelson_protocol::roster::Group;
+use kelson_protocol::{Roster, Sha256, ports, state};
 use kelson_store::Store;
 use kube::api::{Api, Patch, PatchParams};
 use serde_json::json;
@@ -101,7 +101,7 @@ impl Keyholder {
         let parse = |address: &str| {
             address.parse().with_context(|| format!("`{address}` is no member's address"))
         };
-        self.roster().members.iter().map(|member| parse(&member.address)).collect()
+        self.roster().control_plane.iter().map(|member| parse(&member.address)).collect()
     }
 
     /// Sees that the state holds `asset`. Those who ask at once share one copy from upstream.

@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use kelson_boot::pki::PrivateKey;
+use kelson_protocol::pki::PrivateKey;
 use tempfile::NamedTempFile;
 
 /// A file as it should be. It has no `Debug`, since it may hold a key.

@@ -7,7 +7,7 @@ use std::fmt::Write;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
-use kelson_boot::ComponentSettings;
+use kelson_protocol::ComponentSettings;
 use tokio::time::{Instant, sleep};
 
 use super::command;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use kelson_boot::pki::Credential;
+use kelson_protocol::pki::Credential;
 use reqwest::{Certificate, Client, Identity};
 use rustls::crypto::aws_lc_rs::default_provider;
 use rustls::pki_types::pem::PemObject;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures::future::try_join_all;
 use itertools::Itertools;
 use jiff::Timestamp;
-use kelson_boot::etcd::{Backup, Orders, Ring};
+use kelson_protocol::etcd::{Backup, Orders, Ring};
 use kelson_store::Store;
 use serde::Serialize;
 use tokio::time::Instant;

@@ -3,7 +3,7 @@
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::time::Duration;
 
-use kelson_boot::etcd::Orders;
+use kelson_protocol::etcd::Orders;
 use kelson_store::Store;
 use tokio::time::{Instant, sleep};
 

@@ -1,6 +1,6 @@
 //! etcd's health, backups, restores and departing members.
 //!
-//! All of it goes through the state, as [`kelson_boot::etcd`] describes, so it works while the API
+//! All of it goes through the state, as [`kelson_protocol::etcd`] describes, so it works while the API
 //! is down and whoever made the resources.
 
 mod backups;

@@ -8,9 +8,9 @@ use std::time::Duration;
 
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::Pod;
-use kelson_boot::etcd::{Backup, Generation};
-use kelson_boot::{Role, Sha256};
 use kelson_model::{Action, Change, Key, Model};
+use kelson_protocol::etcd::{Backup, Generation};
+use kelson_protocol::{Role, Sha256};
 use kelson_store::Store;
 use kube::ResourceExt;
 use kube::api::ListParams;

@@ -7,8 +7,8 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use itertools::Itertools;
-use kelson_boot::etcd::Orders;
 use kelson_model::{KindId, Plan};
+use kelson_protocol::etcd::Orders;
 
 use super::inquiry::{ANSWER_TIME, inquire, unless};
 use super::survey::Evidence;
@@ -173,7 +173,7 @@ impl Departures {
 
 #[cfg(test)]
 mod tests {
-    use kelson_boot::etcd::Standing::{Follower, Isolated, Leader, Learner};
+    use kelson_protocol::etcd::Standing::{Follower, Isolated, Leader, Learner};
 
     use super::super::tests::survey_of;
     use super::*;

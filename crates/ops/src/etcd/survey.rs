@@ -8,8 +8,8 @@ use futures::future::try_join_all;
 use itertools::Itertools;
 use jiff::{SignedDuration, Timestamp};
 use kelson_aws::Fleet;
-use kelson_boot::Roster;
-use kelson_boot::etcd::{BackupPolicy, Orders, Peer, Standing, Status, View};
+use kelson_protocol::Roster;
+use kelson_protocol::etcd::{BackupPolicy, Orders, Peer, Standing, Status, View};
 use kelson_store::Store;
 use serde::{Serialize, Serializer};
 
@@ -101,7 +101,8 @@ impl Survey {
     /// All but the backups. A cluster that has no roster yet has no members.
     pub(crate) async fn of_members(store: &Store, evidence: Evidence<'_>) -> Result<Self> {
         let Some(roster) = store.roster().await? else { return Ok(Self::default()) };
-        let statuses = try_join_all(roster.members.iter().map(|it| store.etcd_status(&it.group)));
+        let statuses =
+            try_join_all(roster.control_plane.iter().map(|it| store.etcd_status(&it.group)));
         let (generation, orders, statuses) =
             tokio::try_join!(store.generation(), store.orders(), statuses)?;
         Ok(Self::judge(&roster, generation.number, &orders, statuses, evidence))
@@ -115,7 +116,7 @@ impl Survey {
         evidence: Evidence<'_>,
     ) -> Self {
         let (mut members, mut certificates) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::new());
-        for (member, status) in roster.members.iter().zip(statuses) {
+        for (member, status) in roster.control_plane.iter().zip(statuses) {
             let status = evidence.weigh(&member.group, status);
             for (etcd, seat) in &member.etcd {
                 let said = status.as_ref().map_err(|state| *state);

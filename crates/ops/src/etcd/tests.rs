@@ -1,8 +1,8 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use kelson_boot::etcd::Standing::{self, Empty, Follower, Isolated, Leader, Learner};
-use kelson_boot::etcd::{Orders, Peer, Status, View};
+use kelson_protocol::etcd::Standing::{self, Empty, Follower, Isolated, Leader, Learner};
+use kelson_protocol::etcd::{Orders, Peer, Status, View};
 use serde_json::json;
 
 use super::Survey;

@@ -16,7 +16,7 @@ use itertools::Itertools;
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment};
 use k8s_openapi::api::core::v1::{Event as KubeEvent, Node, Pod};
 use kelson_aws::{Fleet, Machine};
-use kelson_boot::{Report, Role};
+use kelson_protocol::{Report, Role};
 use kube::api::{ListParams, LogParams};
 use kube::{Api, Resource, ResourceExt};
 use serde::Serialize;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use futures::future::join_all;
 use futures::{StreamExt, stream};
 use kelson_aws::Fleet;
-use kelson_boot::Role;
+use kelson_protocol::Role;
 use tokio::time::{Instant, sleep};
 
 use super::{Candidate, Cohort, Error, Options, Place, Survey};

@@ -12,7 +12,7 @@ mod wave;
 
 use std::collections::BTreeSet;
 
-use kelson_boot::Role;
+use kelson_protocol::Role;
 
 use self::crew::Crew;
 pub use self::options::{Options, Selection};

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use kelson_boot::Role;
 use kelson_manifest::Cluster;
+use kelson_protocol::Role;
 
 use super::Error;
 

@@ -2,9 +2,9 @@
 
 use std::sync::LazyLock;
 
-use kelson_boot::{Sha256, tags};
 use kelson_model::kinds::LaunchTemplate;
 use kelson_model::{Difference, Kind};
+use kelson_protocol::{Sha256, tags};
 use regex::Regex;
 use serde_json::Value;
 

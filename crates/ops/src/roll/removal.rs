@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use futures::future::{join_all, try_join_all};
 use kelson_aws::Machine;
-use kelson_boot::{Role, tags};
 use kelson_model::{Action, Found, KindId, Plan};
+use kelson_protocol::{Role, tags};
 
 use super::crew::{drain, settle};
 use super::{Error, Options};

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use itertools::Itertools;
-use kelson_boot::Role;
 use kelson_manifest::Amount;
+use kelson_protocol::Role;
 
 use super::{Candidate, Cohort, Place};
 

@@ -7,10 +7,10 @@ mod path;
 
 use std::fmt;
 
-use kelson_boot::KubernetesVersion;
-use kelson_boot::assets::Versions;
 use kelson_manifest::Finding;
 use kelson_model::KindId;
+use kelson_protocol::KubernetesVersion;
+use kelson_protocol::assets::Versions;
 use kelson_store::Versioned;
 
 pub use self::path::EtcdVersion;

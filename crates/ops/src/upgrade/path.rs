@@ -3,8 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
-use kelson_boot::KubernetesVersion;
-use kelson_boot::assets::Versions;
+use kelson_protocol::KubernetesVersion;
+use kelson_protocol::assets::Versions;
 
 use super::{Error, Step};
 

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use kelson_boot::ports;
+use kelson_protocol::ports;
 use tokio::net::TcpStream;
 
 use super::View;

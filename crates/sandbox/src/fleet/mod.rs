@@ -58,7 +58,7 @@ impl View {
         let status = |instance: &world::Instance| MachineStatus {
             instance: instance.id.clone(),
             cluster: instance.cluster().map(str::to_owned),
-            group: instance.tags.get(kelson_boot::tags::INSTANCE_GROUP).cloned(),
+            group: instance.tags.get(kelson_protocol::tags::INSTANCE_GROUP).cloned(),
             address: instance.address,
             pid: running.get(&instance.id).map(|machine| machine.pid),
         };

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use futures::TryStreamExt;
 use jiff::Timestamp;
-use kelson_boot::pki::Keys;
-use kelson_boot::state::Location;
+use kelson_protocol::pki::Keys;
+use kelson_protocol::state::Location;
 use reqwest::{Certificate, Client, Identity};
 use serde_json::{Value, json};
 use tokio::io::AsyncBufReadExt;

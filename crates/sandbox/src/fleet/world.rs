@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::Ipv4Addr;
 
 use ipnet::Ipv4Net;
-use kelson_boot::{Role, tags};
+use kelson_protocol::{Role, tags};
 use serde::Deserialize;
 
 #[derive(Debug, Default, Deserialize)]

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use kelson_boot::partition::Partition;
-use kelson_boot::policy::Policy;
 use kelson_check::iam::{self, Caller, Named, Policies};
+use kelson_iam::partition::Partition;
+use kelson_iam::policy::Policy;
 use serde::Deserialize;
 use serde_json::json;
 

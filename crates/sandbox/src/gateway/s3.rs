@@ -1,7 +1,7 @@
 //! What a path-style request to S3 is, in IAM's terms.
 
 use http::Method;
-use kelson_boot::partition::Partition;
+use kelson_iam::partition::Partition;
 use percent_encoding::percent_decode_str;
 
 use super::permission::Need;

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
-use kelson_boot::Sha256;
+use kelson_protocol::Sha256;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use url::form_urlencoded;
 

@@ -7,7 +7,7 @@ use backon::Retryable;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use bytes::Bytes;
-use kelson_boot::Sha256;
+use kelson_protocol::Sha256;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::{Bucket, conflict_backoff, is_conflict};

@@ -1,8 +1,8 @@
 //! Assets, from a mirror on loopback.
 
 use axum::http::Uri;
-use kelson_boot::assets::{Asset, Program, Versions};
-use kelson_boot::{Arch, KubernetesVersion, Sha256};
+use kelson_protocol::assets::{Asset, Program, Versions};
+use kelson_protocol::{Arch, KubernetesVersion, Sha256};
 use kelson_store::Error;
 
 use crate::emulated;

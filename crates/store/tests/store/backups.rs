@@ -1,9 +1,9 @@
 //! Backups, and the orders that ask for them.
 
 use jiff::Timestamp;
-use kelson_boot::Sha256;
-use kelson_boot::etcd::{Backup, Ring, Slot};
-use kelson_boot::pki::Keys;
+use kelson_protocol::Sha256;
+use kelson_protocol::etcd::{Backup, Ring, Slot};
+use kelson_protocol::pki::Keys;
 use kelson_store::{Backups, Error, Store};
 
 use crate::emulated;

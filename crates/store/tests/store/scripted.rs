@@ -12,7 +12,7 @@ use aws_smithy_runtime_api::client::http::{
 use aws_smithy_runtime_api::client::orchestrator::{HttpRequest, HttpResponse};
 use aws_smithy_runtime_api::client::result::ConnectorError;
 use aws_smithy_types::body::SdkBody;
-use kelson_boot::Sha256;
+use kelson_protocol::Sha256;
 use kelson_store::{Bucket, Store};
 
 /// What becomes of a write.

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use kelson_boot::pki::Keys;
-use kelson_boot::{Arch, Sha256};
 use kelson_moto::{Emulator, STATE_BUCKET};
+use kelson_protocol::pki::Keys;
+use kelson_protocol::{Arch, Sha256};
 use kelson_store::{Backups, Bucket, Error, Store};
 
 use crate::emulated;

@@ -107,7 +107,7 @@ impl Account {
         self.knows_all(&wanted.resource, lag)?;
         // A kind without tags is known by its settings, whatever it is called.
         let serial = self.past.len();
-        let name = wanted.tags.get(kelson_boot::tags::RESOURCE).cloned();
+        let name = wanted.tags.get(kelson_protocol::tags::RESOURCE).cloned();
         let key = Key { kind, name: name.unwrap_or_else(|| serial.to_string()) };
         let mut alike = self.now.iter().filter(|entry| entry.found.resource.kind() == kind);
         if alike.any(|entry| entry.found.is(&key, &wanted.resource)) {

@@ -9,9 +9,9 @@ mod damage;
 
 use std::collections::BTreeMap;
 
-use kelson_boot::report::{Outcome, Progress};
-use kelson_boot::steps::StepId;
-use kelson_boot::steps::StepId::{
+use kelson_protocol::report::{Outcome, Progress};
+use kelson_protocol::steps::StepId;
+use kelson_protocol::steps::StepId::{
     AttachVolumes, FetchAgent, InstallAssets, ReadConfig, StartEtcd, StartKubelet,
 };
 use serde_json::Value;

@@ -144,7 +144,7 @@ impl<'a> Config<'a> {
     }
 
     fn versions(&self, cluster: &mut Draft) {
-        let newest = kelson_boot::KubernetesVersion::NEWEST.to_string();
+        let newest = kelson_protocol::KubernetesVersion::NEWEST.to_string();
         let given = self.supplement.kubernetes_version.as_deref();
         let chosen = given.or(self.stored["kubernetesVersion"].as_str());
         let version = chosen.unwrap_or(&newest);

@@ -2,7 +2,8 @@
 //! each zone.
 
 use itertools::Itertools;
-use kelson_boot::{Arch, Partition};
+use kelson_iam::Partition;
+use kelson_protocol::Arch;
 use serde_json::json;
 
 use super::Config;

@@ -10,11 +10,11 @@ use std::{env, fs};
 use anyhow::Result;
 use futures::future::try_join_all;
 use jiff::Timestamp;
-use kelson_boot::assets::Versions;
-use kelson_boot::config::Network;
-use kelson_boot::join::{Admission, Configuration, Links, route};
-use kelson_boot::pki::PrivateKey;
-use kelson_boot::{
+use kelson_protocol::assets::Versions;
+use kelson_protocol::config::Network;
+use kelson_protocol::join::{Admission, Configuration, Links, route};
+use kelson_protocol::pki::PrivateKey;
+use kelson_protocol::{
     Arch, ComponentSettings, HostSettings, KubernetesVersion, NodeConfig, Report, Role, Sha256,
 };
 use reqwest::{Client, Response};
@@ -152,7 +152,7 @@ impl Worker {
         self.ask(route::CONFIG, Some(&request)).await?.json::<Configuration>().await?;
         self.ask(route::ASSETS, Some(&request)).await?.json::<Links>().await?;
         self.ask(route::JOIN, Some(&request)).await?.json::<Admission>().await?;
-        self.ask(route::MEMBERS, None::<&()>).await?;
+        self.ask(route::CONTROL_PLANE, None::<&()>).await?;
         self.ask(route::REPORTS, Some(&report)).await?;
         Ok(self.retries)
     }

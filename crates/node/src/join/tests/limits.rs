@@ -1,6 +1,6 @@
 //! Clients that send too much, too slowly or too often.
 
-use kelson_boot::join::{SERVICE_NAME, route};
+use kelson_protocol::join::{SERVICE_NAME, route};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
@@ -33,7 +33,7 @@ async fn a_request_that_is_too_large_is_refused_unread() {
     let answer = answer_to(&cluster, &post(request.len(), &request)).await.unwrap();
     assert!(answer.starts_with("HTTP/1.1 413"), "{answer}");
 
-    let head = format!("GET {} HTTP/1.1\r\nx: {}", route::MEMBERS, "x".repeat(LARGEST_HEAD));
+    let head = format!("GET {} HTTP/1.1\r\nx: {}", route::CONTROL_PLANE, "x".repeat(LARGEST_HEAD));
     let answer = answer_to(&cluster, &head).await.unwrap();
     assert!(answer.starts_with("HTTP/1.1 431"), "{answer}");
     assert_eq!(cluster.world.lock().unwrap().sts.calls, 0);
@@ -57,7 +57,7 @@ async fn a_client_that_stalls_at_any_stage_is_dropped() {
 #[tokio::test]
 async fn an_address_that_holds_too_many_connections_gets_no_more_and_others_do() {
     let cluster = Cluster::with(WORKER).await;
-    let ask = format!("GET {} HTTP/1.1\r\n\r\n", route::MEMBERS);
+    let ask = format!("GET {} HTTP/1.1\r\n\r\n", route::CONTROL_PLANE);
     let mut held = Vec::new();
     for _ in 0..MOST_CONNECTIONS_OF_A_PEER {
         held.push(TcpStream::connect(cluster.member).await.unwrap());
@@ -65,6 +65,6 @@ async fn an_address_that_holds_too_many_connections_gets_no_more_and_others_do()
     answer_to(&cluster, &ask).await.unwrap_err();
 
     let other = super::crowd::client(&KEYS.cluster.certificate, cluster.member, 0);
-    let answer = other.get(format!("https://{SERVICE_NAME}{}", route::MEMBERS)).send().await;
+    let answer = other.get(format!("https://{SERVICE_NAME}{}", route::CONTROL_PLANE)).send().await;
     assert_eq!(answer.unwrap().text().await.unwrap(), "[]");
 }

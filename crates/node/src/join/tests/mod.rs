@@ -11,10 +11,10 @@ use std::time::{Duration, SystemTime};
 
 use aws_credential_types::Credentials;
 use jiff::Timestamp;
-use kelson_boot::Sha256;
-use kelson_boot::join::{Admission, Refusal, Request, node_user, route};
-use kelson_boot::pki::{Keys, PrivateKey};
-use kelson_boot::state::Location;
+use kelson_protocol::Sha256;
+use kelson_protocol::join::{Admission, Refusal, Request, node_user, route};
+use kelson_protocol::pki::{Keys, PrivateKey};
+use kelson_protocol::state::Location;
 use serde_json::json;
 use url::Url;
 

@@ -10,14 +10,10 @@ pub mod config;
 pub mod etcd;
 pub mod host;
 pub mod join;
-pub mod json;
-pub mod partition;
 pub mod pki;
-pub mod policy;
 pub mod ports;
 pub mod report;
 pub mod roster;
-pub mod spelling;
 pub mod state;
 pub mod steps;
 pub mod tags;
@@ -34,15 +30,11 @@ pub use component::ComponentSettings;
 pub use config::NodeConfig;
 pub use digest::{Hasher, InvalidDigest, Sha256};
 pub use host::{HostSettings, Proxy};
-pub use partition::Partition;
 pub use report::Report;
 pub use role::Role;
 pub use roster::Roster;
 pub use user_data::UserData;
 pub use version::{InvalidVersion, KubernetesVersion};
-
-/// The noncharacters that stand before and after a value that AWS has yet to choose.
-pub const LATE_MARKS: [char; 2] = ['\u{FDD0}', '\u{FDD1}'];
 
 /// Where EC2 serves an instance's metadata, unless `AWS_EC2_METADATA_SERVICE_ENDPOINT` says
 /// otherwise.

@@ -26,7 +26,7 @@ pub mod route {
     /// `GET <path>/<hash>` gives a link to that agent, as text.
     pub const AGENTS: &str = "/v1/agents";
     /// `GET` gives the members' addresses.
-    pub const MEMBERS: &str = "/v1/members";
+    pub const CONTROL_PLANE: &str = "/v1/members";
     /// `POST` a [`super::Request`] for a [`super::Configuration`].
     pub const CONFIG: &str = "/v1/config";
     /// `POST` a [`super::Request`] for [`super::Links`].
@@ -210,7 +210,7 @@ impl Caller {
     /// Reads the ARN of a session in this partition and account.
     pub fn from_arn(
         arn: &str,
-        partition: crate::Partition,
+        partition: kelson_iam::Partition,
         account: &str,
     ) -> Result<Self, Refusal> {
         let session = arn.strip_prefix(&partition.arn("sts", "", account, "assumed-role/"));
@@ -302,7 +302,7 @@ pub fn vet_caller(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Partition;
+    use kelson_iam::Partition;
 
     const STS: &str = "https://sts.us-east-2.amazonaws.com/";
     const QUERY: &str = "?Action=GetCallerIdentity&Version=2011-06-15&X-Amz-Date=19700101T000100Z\

@@ -18,7 +18,8 @@ pub struct Roster {
     /// The groups whose machines may become Nodes, by name.
     pub groups: BTreeMap<String, Group>,
     /// The control plane.
-    pub members: Vec<Member>,
+    #[serde(rename = "members")]
+    pub control_plane: Vec<ControlPlaneNode>,
     /// The host names and addresses under which clients reach the API, for its certificate.
     pub api_names: Vec<String>,
     /// How each etcd cluster is backed up, by its name.
@@ -86,18 +87,18 @@ pub struct Taint {
 
 /// A member of the control plane.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Member {
+pub struct ControlPlaneNode {
     /// Its instance group.
     pub group: String,
     /// The private address of its network interface.
     pub address: String,
     /// Its seat in each etcd cluster, by that cluster's name.
-    pub etcd: BTreeMap<String, Seat>,
+    pub etcd: BTreeMap<String, EtcdMember>,
 }
 
 /// A member's place in one etcd cluster.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Seat {
+pub struct EtcdMember {
     /// The name in `etcdMembers`.
     pub name: String,
     /// The ID of the EBS volume that holds its data.

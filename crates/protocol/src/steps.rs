@@ -8,9 +8,9 @@ mod needs;
 use std::collections::BTreeSet;
 use std::fmt;
 
+use kelson_iam::policy::{Grant, Operator, Statement};
 use serde::{Deserialize, Serialize};
 
-use crate::policy::{Grant, Operator, Statement};
 use crate::state::Location;
 use crate::{NodeConfig, Role};
 

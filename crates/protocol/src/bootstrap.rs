@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Sha256;
 use crate::pki::Keys;
-use crate::roster::Member;
+use crate::roster::ControlPlaneNode;
 
 /// The name in the bootstrap machine's certificate. It is never resolved.
 pub const SERVICE_NAME: &str = "bootstrap.kelson.internal";
@@ -27,7 +27,8 @@ pub struct Authorisation {
     /// Counts the authorisations. A member is served once in each.
     pub round: u32,
     /// The members' instance groups.
-    pub members: BTreeSet<String>,
+    #[serde(rename = "members")]
+    pub groups: BTreeSet<String>,
 }
 
 /// Whom the keys went to in one round. It is written once, before they are sent.
@@ -44,14 +45,14 @@ pub struct Delivery {
 pub struct Holding {
     /// The volume.
     pub volume: String,
-    /// The [revision](crate::pki::Revision::members) of the keys there, if there are any.
+    /// The [revision](crate::pki::Revision::control_plane) of the keys there, if there are any.
     pub revision: Option<u32>,
 }
 
 impl Holding {
     /// Whether the volume that `member` has now holds `keys`.
-    pub fn covers(&self, member: &Member, keys: &Keys) -> bool {
+    pub fn covers(&self, member: &ControlPlaneNode, keys: &Keys) -> bool {
         member.etcd.get(VOLUME).is_some_and(|seat| seat.volume == self.volume)
-            && self.revision >= Some(keys.revision.members)
+            && self.revision >= Some(keys.revision.control_plane)
     }
 }

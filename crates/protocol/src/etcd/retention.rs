@@ -105,9 +105,9 @@ impl fmt::Display for Slot {
 
 /// The slots of one etcd cluster that hold a backup, and since when.
 #[derive(Clone, Debug, Default)]
-pub struct Shelf(pub BTreeMap<Slot, Timestamp>);
+pub struct BackupIndex(pub BTreeMap<Slot, Timestamp>);
 
-impl Shelf {
+impl BackupIndex {
     /// When the last backup was stored.
     pub fn last(&self) -> Option<Timestamp> {
         self.0.values().copied().max()
@@ -163,7 +163,12 @@ mod tests {
     const DAY: Duration = Duration::from_hours(24);
 
     /// Follows the schedule for a while, and says when that ended.
-    fn run(shelf: &mut Shelf, policy: BackupPolicy, from: Timestamp, span: Duration) -> Timestamp {
+    fn run(
+        shelf: &mut BackupIndex,
+        policy: BackupPolicy,
+        from: Timestamp,
+        span: Duration,
+    ) -> Timestamp {
         let mut now = from;
         while now < from + span {
             if let Some(ring) = shelf.due(policy, now) {
@@ -177,7 +182,7 @@ mod tests {
     #[test]
     fn backups_thin_out_with_age_in_a_fixed_number_of_slots() {
         let policy = BackupPolicy { retention_days: 10, ..BackupPolicy::default() };
-        let mut shelf = Shelf::default();
+        let mut shelf = BackupIndex::default();
         let now = run(&mut shelf, policy, Timestamp::UNIX_EPOCH, DAY * 15);
         assert_eq!(shelf.0.len(), 10 + 168 + 12);
 
@@ -198,7 +203,7 @@ mod tests {
     #[test]
     fn a_long_silence_costs_only_the_oldest_backup() {
         let policy = BackupPolicy { interval: DAY, retention_days: 3 };
-        let mut shelf = Shelf::default();
+        let mut shelf = BackupIndex::default();
         let end = run(&mut shelf, policy, Timestamp::UNIX_EPOCH, DAY * 5);
         run(&mut shelf, policy, end + DAY * 400, DAY);
         let kept =
@@ -209,7 +214,7 @@ mod tests {
     #[test]
     fn a_shorter_retention_gives_up_the_oldest() {
         let policy = |retention_days| BackupPolicy { interval: DAY, retention_days };
-        let mut shelf = Shelf::default();
+        let mut shelf = BackupIndex::default();
         run(&mut shelf, policy(4), Timestamp::UNIX_EPOCH, DAY * 6);
         assert_eq!(shelf.surplus(policy(4)).count(), 0);
         let surplus: Vec<_> = shelf.surplus(policy(2)).map(|slot| shelf.0[&slot]).collect();

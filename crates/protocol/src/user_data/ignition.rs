@@ -1,10 +1,10 @@
 //! User data for images that boot with Ignition, such as Flatcar and Fedora CoreOS.
 
+use kelson_text::LATE_MARKS;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
 use super::{FOLDERS, Setup, UNIT, UNIT_NAME};
-use crate::LATE_MARKS;
 
 /// The oldest that has all that is used, so that every image reads it.
 const VERSION: &str = "3.0.0";

@@ -2,10 +2,11 @@
 
 use std::fmt;
 
+use kelson_iam::Partition;
 use serde::{Deserialize, Serialize};
 
+use crate::Sha256;
 use crate::assets::Asset;
-use crate::{Partition, Sha256};
 
 /// The secret that holds the kubelets' registry credentials.
 pub const DOCKER_CONFIG: &str = "dockerconfig";

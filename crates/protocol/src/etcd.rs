@@ -16,7 +16,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 pub use self::backup::Backup;
-pub use self::retention::{BackupPolicy, Ring, Shelf, Slot};
+pub use self::retention::{BackupIndex, BackupPolicy, Ring, Slot};
 pub use self::status::{Orders, Peer, Standing, Status, View};
 
 /// One life of the cluster's data. Each restore begins another.

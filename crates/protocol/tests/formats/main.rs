@@ -5,9 +5,9 @@
 //! is ever edited.
 #![cfg(test)]
 
-use kelson_boot::join::Request;
-use kelson_boot::pki::Keys;
-use kelson_boot::{NodeConfig, Report, Roster, addon, bootstrap, etcd};
+use kelson_protocol::join::Request;
+use kelson_protocol::pki::Keys;
+use kelson_protocol::{NodeConfig, Report, Roster, addon, bootstrap, etcd};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -31,9 +31,9 @@ fn configurations_are_read_and_keep_their_hashes() {
 #[test]
 fn the_roster_and_what_workers_send_are_read() {
     let roster: Roster = serde_json::from_str(include_str!("0.1/roster.json")).unwrap();
-    assert_eq!(roster.members[0].etcd["main"].name, "a");
+    assert_eq!(roster.control_plane[0].etcd["main"].name, "a");
     let request: Request = serde_json::from_str(include_str!("0.1/request.json")).unwrap();
-    assert_eq!(request.config, kelson_boot::Sha256::of(include_str!("0.1/worker.json")));
+    assert_eq!(request.config, kelson_protocol::Sha256::of(include_str!("0.1/worker.json")));
     let report: Report = serde_json::from_str(include_str!("0.1/report.json")).unwrap();
     assert_eq!(report.failure().unwrap().step.name(), "join");
 }

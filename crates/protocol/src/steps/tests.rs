@@ -1,9 +1,9 @@
+use kelson_iam::policy::Policy;
 use serde_json::json;
 
 use super::needs::members;
 use super::*;
 use crate::assets::Versions;
-use crate::policy::Policy;
 use crate::{KubernetesVersion, Proxy, ports};
 
 fn config(role: Role) -> NodeConfig {

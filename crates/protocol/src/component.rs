@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use kelson_text::json::merge;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-
-use crate::json::merge;
 
 /// Settings of the API server, the controller manager, the scheduler, the kubelet, kube-proxy or
 /// etcd. The agent lays them over its own.

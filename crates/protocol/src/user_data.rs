@@ -9,12 +9,13 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use kelson_text::LATE_MARKS;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 
 use crate::report::CONSOLE_MARK;
 use crate::state::Location;
-use crate::{Arch, LATE_MARKS, METADATA_ADDRESS, Proxy, Sha256, join, ports};
+use crate::{Arch, METADATA_ADDRESS, Proxy, Sha256, join, ports};
 
 /// What the agent knows before it has talked to anyone.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

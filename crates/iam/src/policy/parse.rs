@@ -6,7 +6,7 @@ use std::fmt;
 use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 
 use super::{Effect, Operator, Policy, Principal, PrincipalKind, Selection, Statement};
-use crate::spelling::nearest;
+use kelson_text::spelling::nearest;
 
 pub(super) const VERSION: &str = "2012-10-17";
 /// The default version, in which `${…}` is plain text.

@@ -1,8 +1,10 @@
 //! What each step depends on.
 
+use kelson_iam::Partition;
+use kelson_iam::policy::Operator;
+
 use super::{Condition, Context, Need, Permission, StepId, Target};
-use crate::policy::Operator;
-use crate::{Partition, Role, ports, tags};
+use crate::{Role, ports, tags};
 
 fn allowed(action: &'static str, resource: String, reason: &'static str) -> Need {
     Need::Allowed(Permission { action, resource, condition: None, reason })

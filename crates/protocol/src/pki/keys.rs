@@ -40,7 +40,8 @@ pub struct Keys {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Revision {
     /// Every change.
-    pub members: u32,
+    #[serde(rename = "members")]
+    pub control_plane: u32,
     /// Those that workers, or the pods on them, have to start anew for.
     pub workers: u32,
 }
@@ -162,14 +163,14 @@ impl Keys {
             Some(_) => return Ok(Self { rotation: None, ..self.clone() }),
         };
         let mut keys = Self { rotation: Some(rotation), ..self.clone() };
-        keys.revision.members += 1;
+        keys.revision.control_plane += 1;
         keys.revision.workers += u32::from(rotation.replaces_workers());
         match rotation.of {
             Rotated::Ca => {
                 let authorities = [&mut keys.cluster, &mut keys.etcd, &mut keys.front_proxy];
                 for (name, authority) in NAMES.into_iter().zip(authorities) {
                     // Some clients choose among authorities by their names alone.
-                    let name = format!("{name}-{}", keys.revision.members);
+                    let name = format!("{name}-{}", keys.revision.control_plane);
                     let successor = || Authority::generate(&name, now);
                     rotation.stage.enter(authority, |it| &mut it.standby, successor)?;
                 }
@@ -260,7 +261,7 @@ mod tests {
             let pairs = sides(&first).into_iter().zip(sides(&keys));
             let forgotten: Vec<_> = pairs.map(|(old, new)| !new.1.contains(&old.0)).collect();
             assert_eq!(forgotten, replaced);
-            assert_eq!(keys.revision, Revision { members: 3, workers });
+            assert_eq!(keys.revision, Revision { control_plane: 3, workers });
             assert_eq!(keys.encryption, first.encryption);
         }
     }
