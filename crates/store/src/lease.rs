@@ -31,9 +31,8 @@ pub struct Holder {
     pub who: String,
     /// The process on that host.
     pub pid: u32,
-    /// What it is doing, such as `apply`.
+    /// The command that it runs, such as `apply`.
     pub operation: String,
-    /// When it began.
     pub since: Timestamp,
 }
 
@@ -68,7 +67,7 @@ struct Record {
 pub struct Lease {
     lost: CancellationToken,
     stop: DropGuard,
-    keeper: JoinHandle<Result<()>>,
+    renewer: JoinHandle<Result<()>>,
 }
 
 impl Lease {
@@ -97,9 +96,9 @@ impl Lease {
             Swap::Refused(None) => return Err(Error::Changed(bucket.url(&key))),
         };
         let (lost, stop) = (CancellationToken::new(), CancellationToken::new());
-        let keeper = Keeper { bucket, key, record, etag, renewed };
-        let keeper = tokio::spawn(keeper.run(stop.clone(), lost.clone()));
-        Ok(Some(Self { lost, stop: stop.drop_guard(), keeper }))
+        let renewer = Renewer { bucket, key, record, etag, renewed };
+        let renewer = tokio::spawn(renewer.run(stop.clone(), lost.clone()));
+        Ok(Some(Self { lost, stop: stop.drop_guard(), renewer }))
     }
 
     /// Fires when the holder must stop writing.
@@ -111,7 +110,7 @@ impl Lease {
     pub async fn release(self) -> Result<()> {
         drop(self.stop);
         // By then it has lapsed, so there is no point in waiting on an S3 that does not answer.
-        let freed = timeout(ABANDONED_AFTER, self.keeper).await;
+        let freed = timeout(ABANDONED_AFTER, self.renewer).await;
         freed.ok().and_then(Result::ok).unwrap_or(Err(Error::LeaseLost))
     }
 }
@@ -151,7 +150,7 @@ impl Moment {
 }
 
 /// The task that renews a lease, and frees it at the end.
-struct Keeper {
+struct Renewer {
     bucket: Bucket,
     key: String,
     record: Record,
@@ -159,7 +158,7 @@ struct Keeper {
     renewed: Moment,
 }
 
-impl Keeper {
+impl Renewer {
     async fn run(mut self, stop: CancellationToken, lost: CancellationToken) -> Result<()> {
         let fence = lost.drop_guard();
         loop {

@@ -43,13 +43,11 @@ pub struct State {
 /// What becomes of etcd's backups when the state is cleared.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Backups {
-    /// They stay.
     Keep,
-    /// They go too.
     Delete,
 }
 
-/// One cluster's state.
+/// A client for one cluster's state.
 #[derive(Clone, Debug)]
 pub struct Store {
     bucket: Bucket,
@@ -82,12 +80,11 @@ impl Store {
         Ok((store, state))
     }
 
-    /// The keys of the layout.
+    /// The layout, which gives the key of each object.
     pub fn location(&self) -> &Location {
         &self.location
     }
 
-    /// The bucket, for those keys.
     pub fn bucket(&self) -> &Bucket {
         &self.bucket
     }
@@ -258,7 +255,7 @@ impl Store {
     /// The one key that is needed to read those stays with them.
     pub async fn clear(&self, backups: Backups) -> Result<usize> {
         let Self { bucket, location } = self;
-        let (kept, mut doomed): (Vec<_>, Vec<_>) =
+        let (kept, mut deleted): (Vec<_>, Vec<_>) =
             (bucket.list(&location.root()).await?.into_iter())
                 .partition(|key| backups == Backups::Keep && key.starts_with(&location.backups()));
         if kept.iter().any(|key| key.starts_with(&location.etcd_backups()))
@@ -267,8 +264,8 @@ impl Store {
             bucket.put(&location.kept_key(), keys.encryption.expose().to_owned()).await?;
         }
         // The manifest goes last, so that an interrupted run can be repeated by name.
-        doomed.retain(|key| *key != location.lease() && *key != location.manifest());
-        bucket.delete_all(&doomed).await?;
+        deleted.retain(|key| *key != location.lease() && *key != location.manifest());
+        bucket.delete_all(&deleted).await?;
         bucket.delete(&location.manifest()).await?;
         Ok(kept.len())
     }
