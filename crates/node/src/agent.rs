@@ -6,21 +6,20 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use futures::future::join_all;
-use kelson_protocol::join::{Configuration, route};
+use kelson_protocol::pki::Keys;
 use kelson_protocol::report::Outcome;
-use kelson_protocol::steps::StepId;
-use kelson_protocol::user_data::{self, Seed};
-use kelson_protocol::{NodeConfig, Report, Role, Sha256};
+use kelson_protocol::steps::{AgentStep, StepId};
+use kelson_protocol::{NodeConfig, Role};
 use kelson_store::Store;
-use tokio::sync::watch;
+use tokio::sync::{SetOnce, watch};
 use tokio::time::sleep;
 
-use crate::join::client::Members;
+use crate::config_source::ConfigSource;
+use crate::control_plane::pod_limits::PodLimits;
+use crate::control_plane::{Issuer, certificates, leader};
 use crate::machine::{Machine, Source};
-use crate::member::pod_limits::PodLimits;
-use crate::member::{Keyholder, certificates, leader};
 use crate::origin::Origin;
 use crate::report::Reporter;
 use crate::{bootstrap, etcd, metrics, reconnect};
@@ -28,43 +27,140 @@ use crate::{bootstrap, etcd, metrics, reconnect};
 /// Runs until the process is stopped.
 pub(crate) async fn run() -> Result<()> {
     let reporter = Reporter::default();
+    // The script has run this step, but can report only to the console.
     reporter.record(StepId::FetchAgent, Outcome::Done);
-    let origin = reporter.persist(StepId::ReadConfig, Origin::read).await;
-    let contact = Contact::new(&origin)?;
+    // A machine that cannot learn who it is reports that as a failure of the agent's first step.
+    let origin = reporter.persist(AgentStep::ReadConfig, Origin::read).await;
+    let source = ConfigSource::new(&origin)?;
 
     let reports =
         reporter.publish(&origin.identity.instance.id, &origin.seed.group, async |report| {
-            contact.report(report).await
+            source.report(report).await
         });
-    let life = async {
-        let config = reporter.persist(StepId::ReadConfig, async || contact.config(&origin).await);
-        let config = config.await;
-        if let (Contact::State(store), Role::Bootstrap) = (&contact, config.role) {
-            reporter.record(StepId::ReadConfig, Outcome::Done);
-            return bootstrap::deliver(&origin, store, &reporter).await;
-        }
-        let source = Box::pin(contact.source(&origin, &config, &reporter)).await;
-        let machine = Machine { origin: &origin, config, source };
-        tokio::join!(machine.follow_members(), beside_boot(&machine), async {
-            boot(&machine, &reporter).await;
-            tokio::join!(renew(&machine), reconnect::stay_registered(&machine));
-        });
+    let agent = Agent {
+        origin: &origin,
+        source: &source,
+        reporter: &reporter,
+        config: SetOnce::new(),
+        machine: SetOnce::new(),
     };
-    tokio::join!(reports, Box::pin(life));
+    tokio::join!(reports, Box::pin(agent.beside_boot()), async {
+        Box::pin(agent.boot()).await;
+        Box::pin(agent.after_boot()).await;
+    });
     Ok(())
 }
 
-async fn boot(machine: &Machine<'_>, reporter: &Reporter) {
-    let steps: Vec<_> =
-        StepId::of(&machine.config).filter(|step| *step >= StepId::ServeJoins).collect();
-    // Volumes take seconds to attach, and need nothing that is downloaded meanwhile.
-    for stage in steps.chunk_by(|_, next| *next == StepId::AttachVolumes) {
-        join_all(
-            stage
-                .iter()
-                .map(|&step| reporter.step(step, async move || Box::pin(machine.run(step)).await)),
-        )
-        .await;
+/// A boot, with what its earlier steps have yielded for the later ones.
+struct Agent<'a> {
+    origin: &'a Origin,
+    source: &'a ConfigSource,
+    reporter: &'a Reporter,
+    /// Set by `read-config`.
+    config: SetOnce<NodeConfig>,
+    /// Set by `read-config`, or by `receive-keys` on a machine that has that step. The bootstrap
+    /// machine becomes no Node, and never sets it.
+    machine: SetOnce<Machine<'a>>,
+}
+
+impl<'a> Agent<'a> {
+    async fn boot(&self) {
+        // The first step reads the configuration, which chooses among the others.
+        let applies = |step: &&AgentStep| self.config.get().is_none_or(|it| step.applies_to(it));
+        // Volumes take seconds to attach, and need nothing that is downloaded meanwhile.
+        for stage in AgentStep::ALL.chunk_by(|_, next| *next == AgentStep::AttachVolumes) {
+            join_all(stage.iter().filter(applies).map(|&step| self.run(step))).await;
+        }
+    }
+
+    /// Runs a step until it succeeds.
+    async fn run(&self, step: AgentStep) {
+        match step {
+            AgentStep::ReadConfig => self.read_config(step).await,
+            AgentStep::ReceiveKeys => self.receive_keys(step).await,
+            AgentStep::DeliverKeys => self.deliver_keys(step).await,
+            AgentStep::ServeJoins => self.retry(step, Machine::serve_joins).await,
+            AgentStep::PrepareHost => self.retry(step, Machine::prepare_host).await,
+            AgentStep::InstallAssets => self.retry(step, Machine::install_assets).await,
+            AgentStep::AttachVolumes => self.retry(step, Machine::attach_volumes).await,
+            AgentStep::StartEtcd => self.retry(step, Machine::start_etcd).await,
+            AgentStep::StartControlPlane => self.retry(step, Machine::start_control_plane).await,
+            AgentStep::EnterService => self.retry(step, Machine::enter_service).await,
+            AgentStep::Join => self.retry(step, Machine::join).await,
+            AgentStep::StartKubelet => self.retry(step, Machine::start_kubelet).await,
+        }
+        self.reporter.record(StepId::Agent(step), Outcome::Done);
+    }
+
+    async fn retry(&self, step: AgentStep, attempt: impl AsyncFn(&Machine<'a>) -> Result<()>) {
+        let machine = self.machine.wait().await;
+        self.reporter.persist(step, async || Box::pin(attempt(machine)).await).await;
+    }
+
+    /// Reads the configuration, and the keys too on a machine that takes them from the state.
+    async fn read_config(&self, step: AgentStep) {
+        let read = async || Box::pin(self.source.config(self.origin)).await;
+        let config = self.reporter.persist(step, read).await;
+        let has_a_step_for_keys = AgentStep::ReceiveKeys.applies_to(&config)
+            || AgentStep::DeliverKeys.applies_to(&config);
+        let _ = self.config.set(config);
+        match self.source {
+            ConfigSource::State(_) if has_a_step_for_keys => {}
+            ConfigSource::State(store) => self.load_keys(step, store, None).await,
+            ConfigSource::ControlPlane(client) => {
+                self.set_machine(Source::ControlPlane(client)).await
+            }
+        }
+    }
+
+    async fn receive_keys(&self, step: AgentStep) {
+        let store = self.reporter.persist(step, async || self.source.store()).await;
+        let config = self.config.wait().await;
+        let keys = Box::pin(bootstrap::receive(self.origin, config, store, self.reporter)).await;
+        self.load_keys(step, store, Some(keys)).await;
+    }
+
+    /// Never returns, since the CLI may authorise further deliveries.
+    async fn deliver_keys(&self, step: AgentStep) {
+        let store = self.reporter.persist(step, async || self.source.store()).await;
+        bootstrap::deliver(self.origin, store, self.reporter).await;
+    }
+
+    /// Reads the roster, and the keys unless the machine has `received` them.
+    async fn load_keys(&self, step: AgentStep, store: &Store, received: Option<Keys>) {
+        let Origin { aws, seed, .. } = self.origin;
+        let load = async || Issuer::load(store, received.clone(), &seed.region).await;
+        let issuer = Box::pin(self.reporter.persist(step, load)).await;
+        let pods = self.config.wait().await.network.pods;
+        let pod_limits = pods.is_none().then(|| PodLimits::new(aws.clone()));
+        self.set_machine(Source::State(Arc::new(issuer.limiting_pods(pod_limits)))).await;
+    }
+
+    async fn set_machine(&self, source: Source<'a>) {
+        let config = self.config.wait().await.clone();
+        let _ = self.machine.set(Machine { origin: self.origin, config, source });
+    }
+
+    /// Does what a Node does during its boot, and for as long as it runs.
+    async fn beside_boot(&self) {
+        let machine = self.machine.wait().await;
+        tokio::join!(machine.follow_roster(), serve_role(machine));
+    }
+
+    async fn after_boot(&self) {
+        let machine = self.machine.wait().await;
+        tokio::join!(renew(machine), reconnect::stay_registered(machine));
+    }
+}
+
+async fn serve_role(machine: &Machine<'_>) {
+    if let (Source::State(issuer), Role::ControlPlane) = (&machine.source, machine.config.role) {
+        let Origin { aws, identity, .. } = machine.origin;
+        let campaign = leader::campaign(issuer, aws, &machine.config, &identity.instance.id);
+        tokio::join!(campaign, etcd::supervise(machine));
+    } else {
+        let no_etcd = watch::Sender::default();
+        tokio::join!(reconnect::follow_beacons(machine), metrics::serve(no_etcd.subscribe()));
     }
 }
 
@@ -75,91 +171,5 @@ async fn renew(machine: &Machine<'_>) {
             tracing::warn!("cannot renew the certificates: {error:#}");
             sleep(certificates::renewal_due_in().min(Duration::from_mins(5))).await;
         }
-    }
-}
-
-/// What a machine does beside its boot, and for as long as it runs.
-async fn beside_boot(machine: &Machine<'_>) {
-    if let (Source::State(member), Role::ControlPlane) = (&machine.source, machine.config.role) {
-        let Origin { aws, identity, .. } = machine.origin;
-        let campaign = leader::campaign(member, aws, &machine.config, &identity.instance.id);
-        tokio::join!(campaign, etcd::tend(machine));
-    } else {
-        let no_etcd = watch::Sender::default();
-        tokio::join!(reconnect::heed(machine), metrics::serve(no_etcd.subscribe()));
-    }
-}
-
-/// Whom the machine can talk to with nothing but its user data.
-enum Contact {
-    State(Box<Store>),
-    Members(Members),
-}
-
-impl Contact {
-    fn new(origin: &Origin) -> Result<Self> {
-        Ok(match &origin.seed.source {
-            user_data::Source::State(location) => {
-                Self::State(Box::new(Store::new(&origin.aws.config, location.clone())))
-            }
-            user_data::Source::Members { addresses, ca } => {
-                let seeds =
-                    addresses.iter().map(|address| address.parse()).collect::<Result<_, _>>();
-                Self::Members(Members {
-                    ca: ca.clone(),
-                    seeds: seeds.context("a member has no valid address")?,
-                })
-            }
-        })
-    }
-
-    async fn report(&self, report: &Report) -> Result<()> {
-        match self {
-            Self::State(store) => Ok(store.put_report(report).await?),
-            Self::Members(members) => members.report(report).await,
-        }
-    }
-
-    async fn config(&self, origin: &Origin) -> Result<NodeConfig> {
-        let Seed { group, config: hash, .. } = &origin.seed;
-        let text = match self {
-            Self::State(store) => store.node_config(group, *hash).await?.to_vec(),
-            Self::Members(members) => {
-                let Configuration { json } =
-                    members.ask(route::CONFIG, &origin.request().await?).await?;
-                ensure!(
-                    Sha256::of(&json) == *hash,
-                    "the member sent another configuration than {hash}"
-                );
-                json.into_bytes()
-            }
-        };
-        serde_json::from_slice(&text).context("this agent cannot read the configuration")
-    }
-
-    /// Ends `read-config`, and gets the keys for a machine that is to have them.
-    async fn source(
-        &self,
-        origin: &Origin,
-        config: &NodeConfig,
-        reporter: &Reporter,
-    ) -> Source<'_> {
-        let store = match self {
-            Self::State(store) => store,
-            Self::Members(members) => {
-                reporter.record(StepId::ReadConfig, Outcome::Done);
-                return Source::Members(members);
-            }
-        };
-        let (step, received) = if config.keys_on_volume() {
-            reporter.record(StepId::ReadConfig, Outcome::Done);
-            (StepId::ReceiveKeys, Some(bootstrap::receive(origin, config, store, reporter).await))
-        } else {
-            (StepId::ReadConfig, None)
-        };
-        let load = async || Keyholder::load(store, received.clone(), &origin.seed.region).await;
-        let member = Box::pin(reporter.step(step, load)).await;
-        let pod_limits = config.network.pods.is_none().then(|| PodLimits::new(origin.aws.clone()));
-        Source::State(Arc::new(member.limiting_pods(pod_limits)))
     }
 }

@@ -28,15 +28,15 @@ pub(crate) fn service() -> Service {
 }
 
 /// The addresses that the balancer has been given.
-pub(crate) fn members() -> Result<Vec<IpAddr>> {
-    let text =
-        std::fs::read(paths::MEMBERS).with_context(|| format!("cannot read {}", paths::MEMBERS))?;
+pub(crate) fn servers() -> Result<Vec<IpAddr>> {
+    let text = std::fs::read(paths::API_SERVERS)
+        .with_context(|| format!("cannot read {}", paths::API_SERVERS))?;
     Ok(serde_json::from_slice(&text)?)
 }
 
 /// Gives the balancer the members' addresses. It uses them from the next connection on.
-pub(crate) fn set_members(addresses: &[IpAddr]) -> Result<()> {
-    File::public(paths::MEMBERS, serde_json::to_vec(addresses)?).write().map(drop)
+pub(crate) fn set_servers(addresses: &[IpAddr]) -> Result<()> {
+    File::public(paths::API_SERVERS, serde_json::to_vec(addresses)?).write().map(drop)
 }
 
 /// Serves until the process ends.
@@ -57,11 +57,11 @@ pub(crate) async fn run() -> Result<()> {
 /// Connects to the API server of any member.
 pub(crate) async fn reach_api() -> Result<TcpStream> {
     let mut servers: Vec<_> =
-        members()?.into_iter().map(|address| SocketAddr::new(address, ports::API)).collect();
+        servers()?.into_iter().map(|address| SocketAddr::new(address, ports::API)).collect();
     fastrand::shuffle(&mut servers);
     connect(&servers)
         .await
-        .with_context(|| format!("cannot reach any member on port {}", ports::API))
+        .with_context(|| format!("cannot reach any API server on port {}", ports::API))
 }
 
 async fn forward(mut client: TcpStream) -> Result<()> {
@@ -75,7 +75,7 @@ async fn forward(mut client: TcpStream) -> Result<()> {
 
 /// The first of `servers` to accept. A terminated member refuses nothing: it is just silent.
 async fn connect(servers: &[SocketAddr]) -> Result<TcpStream> {
-    anyhow::ensure!(!servers.is_empty(), "there are no members");
+    anyhow::ensure!(!servers.is_empty(), "there are no control-plane nodes");
     let attempts = (0..).zip(servers).map(|(place, &server)| {
         Box::pin(async move {
             sleep(HEAD_START * place).await;
@@ -90,7 +90,7 @@ mod tests {
     use super::*;
 
     #[tokio::test]
-    async fn a_member_that_is_down_is_passed_over() {
+    async fn a_server_that_is_down_is_passed_over() {
         let down = tokio::net::TcpSocket::new_v4().unwrap();
         down.bind("127.0.0.1:0".parse().unwrap()).unwrap();
         let up = TcpListener::bind("127.0.0.1:0").await.unwrap();

@@ -9,20 +9,21 @@ mod agent;
 mod aws;
 mod balancer;
 mod bootstrap;
+mod cache;
 mod components;
+mod config_source;
+mod control_plane;
 mod credential_provider;
 mod etcd;
 mod host;
 mod install;
 mod join;
 mod machine;
-mod member;
 mod metadata;
 mod metrics;
 mod origin;
 mod paths;
 mod permanent;
-mod recent;
 mod reconnect;
 mod report;
 mod system;
@@ -33,7 +34,7 @@ use std::process::ExitCode;
 use clap::Parser;
 use tracing_subscriber::EnvFilter;
 
-pub use crate::join::alone::join_member;
+pub use crate::join::standalone::join_service;
 
 /// The agent on a kelson cluster's machines. User data installs it, and systemd runs it.
 #[derive(Clone, Copy, Parser)]
@@ -41,7 +42,7 @@ pub use crate::join::alone::join_member;
 enum Command {
     /// Make this machine a Node, and keep it one
     Run,
-    /// Lead from the loopback to the members' API servers
+    /// Lead from the loopback to the control plane's API servers
     Balance,
     /// Answer one request of the kubelet for ECR credentials
     #[command(name = credential_provider::COMMAND)]

@@ -9,26 +9,28 @@ use anyhow::{Context, Result};
 use futures::future::join_all;
 use kelson_protocol::config::ControlPlane;
 use kelson_protocol::join::{Admission, Instance, Links, route};
-use kelson_protocol::steps::StepId;
 use kelson_protocol::{Arch, NodeConfig, Role, Roster, ports, state};
 use tokio::net::TcpListener;
 use tokio::time::sleep;
 
 use crate::components::{containerd, control_plane, encryption, node};
+use crate::control_plane::{Issuer, certificates};
 use crate::etcd::Etcd;
 use crate::host::{self, hooks, kernel};
-use crate::join::client::Members;
-use crate::member::{Keyholder, certificates};
+use crate::join::client::JoinClient;
 use crate::origin::Origin;
 use crate::paths::{self, Pem};
 use crate::system::files::{self, File};
 use crate::system::systemd::{self, Service};
 use crate::{balancer, install, join, warm_pool};
 
+pub(crate) const WRONG_ROLE: &str =
+    "the user data and the configuration disagree on the machine's role";
+
 /// Where a machine's assets and certificates come from.
 pub(crate) enum Source<'a> {
-    State(Arc<Keyholder>),
-    Members(&'a Members),
+    State(Arc<Issuer>),
+    ControlPlane(&'a JoinClient),
 }
 
 /// A machine with its configuration.
@@ -39,35 +41,6 @@ pub(crate) struct Machine<'a> {
 }
 
 impl Machine<'_> {
-    /// Makes one attempt at a step.
-    pub(crate) async fn run(&self, step: StepId) -> Result<()> {
-        match step {
-            // These come before there is a `Machine`.
-            StepId::FetchAgent | StepId::ReadConfig | StepId::ReceiveKeys | StepId::DeliverKeys => {
-                Ok(())
-            }
-            StepId::ServeJoins => self.serve_joins().await,
-            StepId::PrepareHost => {
-                let etcd = self.etcd().unwrap_or_default();
-                let devices: Vec<_> = etcd.iter().filter_map(|etcd| etcd.device().ok()).collect();
-                host::prepare(&self.config, &self.origin.metadata, &devices).await
-            }
-            StepId::InstallAssets => {
-                self.download().await?;
-                self.start_runtime().await
-            }
-            StepId::AttachVolumes => self.attach_volumes().await,
-            StepId::StartEtcd => self.start_etcd().await,
-            StepId::StartControlPlane => self.start_control_plane().await,
-            StepId::EnterService => {
-                let pool = self.config.warm_pool.as_ref().context("the group has no warm pool")?;
-                warm_pool::enter_service(self.origin, pool).await
-            }
-            StepId::Join => self.join().await,
-            StepId::StartKubelet => self.start_kubelet().await,
-        }
-    }
-
     /// Renews every certificate on the machine.
     pub(crate) async fn renew(&self) -> Result<()> {
         if self.config.role.serves_api() {
@@ -81,22 +54,22 @@ impl Machine<'_> {
     }
 
     /// Keeps the balancer and the API server in step with the roster.
-    pub(crate) async fn follow_members(&self) {
+    pub(crate) async fn follow_roster(&self) {
         let period = Duration::from_secs(if self.config.role.serves_api() { 10 } else { 60 });
-        let mut followed = self.keyholder().ok().map(|(member, _)| member.roster());
+        let mut followed = self.issuer().ok().map(|(issuer, _)| issuer.roster());
         loop {
             sleep(period).await;
             if let Err(error) = self.catch_up(&mut followed).await {
-                tracing::warn!("cannot learn who the members are: {error:#}");
+                tracing::warn!("cannot learn the control plane's addresses: {error:#}");
             }
         }
     }
 
     /// `followed` is the roster that the machine last agreed with.
     async fn catch_up(&self, followed: &mut Option<Arc<Roster>>) -> Result<()> {
-        if let Source::State(member) = &self.source {
-            member.refresh_roster().await?;
-            let roster = member.roster();
+        if let Source::State(issuer) = &self.source {
+            issuer.refresh_roster().await?;
+            let roster = issuer.roster();
             if let Some(before) = followed {
                 if roster.api_names != before.api_names {
                     self.certify_control_plane()?;
@@ -114,22 +87,33 @@ impl Machine<'_> {
     }
 
     async fn tell_balancer(&self) -> Result<()> {
-        balancer::set_members(&match &self.source {
-            Source::State(member) => member.addresses()?,
-            Source::Members(members) => members.addresses().await?,
+        balancer::set_servers(&match &self.source {
+            Source::State(issuer) => issuer.addresses()?,
+            Source::ControlPlane(client) => client.addresses().await?,
         })
     }
 
-    async fn serve_joins(&self) -> Result<()> {
+    pub(crate) async fn serve_joins(&self) -> Result<()> {
         let listener = TcpListener::bind((Ipv4Addr::UNSPECIFIED, ports::JOIN)).await;
         let listener =
             listener.with_context(|| format!("cannot listen on port {}", ports::JOIN))?;
         join::service::spawn(
             listener,
-            self.keyholder()?.0.clone(),
+            self.issuer()?.0.clone(),
             self.origin.aws.clone(),
             &self.origin.identity.account,
         )
+    }
+
+    pub(crate) async fn prepare_host(&self) -> Result<()> {
+        let etcd = self.etcd().unwrap_or_default();
+        let devices: Vec<_> = etcd.iter().filter_map(|etcd| etcd.device().ok()).collect();
+        host::prepare(&self.config, &self.origin.metadata, &devices).await
+    }
+
+    pub(crate) async fn install_assets(&self) -> Result<()> {
+        self.download().await?;
+        self.start_runtime().await
     }
 
     /// Downloads all at once. One failure does not stop the others, which a retry then skips.
@@ -139,12 +123,11 @@ impl Machine<'_> {
         let missing: Vec<_> = assets.filter(|asset| !install::is_installed(asset)).collect();
         let results = match &self.source {
             _ if missing.is_empty() => return Ok(()),
-            Source::State(member) => {
-                join_all(missing.iter().map(|asset| member.install(asset))).await
+            Source::State(issuer) => {
+                join_all(missing.iter().map(|asset| issuer.install(asset))).await
             }
-            Source::Members(members) => {
-                let links: Links =
-                    members.ask(route::ASSETS, &self.origin.request().await?).await?;
+            Source::ControlPlane(client) => {
+                let links: Links = client.ask(route::ASSETS, &self.origin.request().await?).await?;
                 let http = install::http()?;
                 join_all(missing.iter().map(|asset| install::from_link(asset, &links, &http))).await
             }
@@ -172,26 +155,26 @@ impl Machine<'_> {
         containerd.launch(stale).await
     }
 
-    async fn attach_volumes(&self) -> Result<()> {
+    pub(crate) async fn attach_volumes(&self) -> Result<()> {
         let clusters = self.etcd()?;
         let attached =
             clusters.iter().map(|etcd| etcd.attach(&self.origin.aws, &self.instance().id));
         join_all(attached).await.into_iter().collect()
     }
 
-    async fn start_etcd(&self) -> Result<()> {
+    pub(crate) async fn start_etcd(&self) -> Result<()> {
         self.certify_control_plane()?;
-        let (clusters, (member, _)) = (self.etcd()?, self.keyholder()?);
-        let started = clusters.iter().map(|etcd| etcd.start(&member.store));
+        let (clusters, (issuer, _)) = (self.etcd()?, self.issuer()?);
+        let started = clusters.iter().map(|etcd| etcd.start(&issuer.store));
         join_all(started).await.into_iter().collect()
     }
 
-    async fn start_control_plane(&self) -> Result<()> {
-        let (member, plane) = self.keyholder()?;
-        let is_member = self.config.role == Role::ControlPlane;
+    pub(crate) async fn start_control_plane(&self) -> Result<()> {
+        let (issuer, plane) = self.issuer()?;
+        let is_control_plane = self.config.role == Role::ControlPlane;
         self.certify_control_plane()?;
         let users = if plane.custom_encryption {
-            let secret = member.store.secret(state::ENCRYPTION_CONFIG).await?;
+            let secret = issuer.store.secret(state::ENCRYPTION_CONFIG).await?;
             Some(
                 secret
                     .context(
@@ -202,12 +185,12 @@ impl Machine<'_> {
         } else {
             None
         };
-        let encryption = encryption::config(&member.keys.encryption, users.as_deref())?;
-        let has_every_seat = is_member && self.etcd()?.len() == plane.etcd.len();
-        let etcd = if has_every_seat {
+        let encryption = encryption::config(&issuer.keys.encryption, users.as_deref())?;
+        let has_every_member = is_control_plane && self.etcd()?.len() == plane.etcd.len();
+        let etcd = if has_every_member {
             vec![IpAddr::from(Ipv4Addr::LOCALHOST)]
         } else {
-            member.addresses()?
+            issuer.addresses()?
         };
         let api_server = control_plane::api_server(
             &self.config,
@@ -217,33 +200,38 @@ impl Machine<'_> {
             encryption,
         );
         systemd::start(&[api_server]).await?;
-        systemd::wait_until("kube-apiserver", || member.api_is_ready()).await?;
-        if is_member {
+        systemd::wait_until("kube-apiserver", || issuer.api_is_ready()).await?;
+        if is_control_plane {
             let controllers = [
                 control_plane::controller_manager(&self.config, plane),
                 control_plane::scheduler(&self.config, plane),
             ];
             systemd::start(&controllers).await?;
-            member.grant_kubelet_access().await?;
+            issuer.grant_kubelet_access().await?;
         }
         Ok(())
     }
 
-    async fn join(&self) -> Result<()> {
+    pub(crate) async fn enter_service(&self) -> Result<()> {
+        let pool = self.config.warm_pool.as_ref().context("the group has no warm pool")?;
+        warm_pool::enter_service(self.origin, pool).await
+    }
+
+    pub(crate) async fn join(&self) -> Result<()> {
         let (ca, admission): (_, Admission) = match &self.source {
-            Source::State(member) => {
-                let (roster, name) = (member.roster(), &self.config.group);
+            Source::State(issuer) => {
+                let (roster, name) = (issuer.roster(), &self.config.group);
                 let group = roster
                     .groups
                     .get(name)
                     .with_context(|| format!("the roster has no group {name}"))?;
                 (
-                    member.keys.cluster.bundle(),
-                    member.admit(self.instance(), group, &self.origin.key.public()?).await?,
+                    issuer.keys.cluster.bundle(),
+                    issuer.admit(self.instance(), group, &self.origin.key.public()?).await?,
                 )
             }
-            Source::Members(members) => {
-                (members.ca.clone(), members.ask(route::JOIN, &self.origin.request().await?).await?)
+            Source::ControlPlane(client) => {
+                (client.ca.clone(), client.ask(route::JOIN, &self.origin.request().await?).await?)
             }
         };
         files::write_all(&[
@@ -262,7 +250,7 @@ impl Machine<'_> {
         Ok(())
     }
 
-    async fn start_kubelet(&self) -> Result<()> {
+    pub(crate) async fn start_kubelet(&self) -> Result<()> {
         self.tell_balancer().await?;
         balancer::reach_api().await?;
         kernel::masquerade(&self.config.network).await?;
@@ -293,33 +281,31 @@ impl Machine<'_> {
     }
 
     fn certify_control_plane(&self) -> Result<()> {
-        let (member, _) = self.keyholder()?;
+        let (issuer, _) = self.issuer()?;
         certificates::write_control_plane(
-            &member.keys,
+            &issuer.keys,
             &self.config,
             self.instance().address,
-            &member.roster(),
+            &issuer.roster(),
         )
     }
 
     /// The etcd clusters in which this member has a seat.
     pub(crate) fn etcd(&self) -> Result<Vec<Etcd<'_>>> {
-        let (member, plane) = self.keyholder()?;
+        let (issuer, plane) = self.issuer()?;
         plane
             .etcd
             .iter()
             .filter_map(|cluster| {
-                Etcd::new(cluster, &member.roster(), &self.config.group).transpose()
+                Etcd::new(cluster, &issuer.roster(), &self.config.group).transpose()
             })
             .collect()
     }
 
-    pub(crate) fn keyholder(&self) -> Result<(&Arc<Keyholder>, &ControlPlane)> {
+    pub(crate) fn issuer(&self) -> Result<(&Arc<Issuer>, &ControlPlane)> {
         match (&self.source, &self.config.control_plane) {
-            (Source::State(member), Some(plane)) => Ok((member, plane)),
-            _ => {
-                anyhow::bail!("the user data and the configuration disagree on the machine's role")
-            }
+            (Source::State(issuer), Some(plane)) => Ok((issuer, plane)),
+            _ => anyhow::bail!(WRONG_ROLE),
         }
     }
 

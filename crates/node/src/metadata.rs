@@ -15,7 +15,7 @@ use serde::Deserialize;
 pub(crate) struct Metadata(imds::Client);
 
 /// Who this machine is.
-pub(crate) struct Identity {
+pub(crate) struct InstanceIdentity {
     pub(crate) account: String,
     pub(crate) instance: Instance,
 }
@@ -47,7 +47,7 @@ impl Metadata {
     }
 
     /// Describes this instance without any permission.
-    pub(crate) async fn identity(&self, seed: &Seed) -> Result<Identity> {
+    pub(crate) async fn identity(&self, seed: &Seed) -> Result<InstanceIdentity> {
         let document = self.get("dynamic/instance-identity/document").await?.unwrap_or_default();
         let document: Document =
             serde_json::from_str(&document).context("cannot read the identity document")?;
@@ -70,7 +70,7 @@ impl Metadata {
                 .is_some_and(|kind| kind == "spot"),
             tags: [(tags::INSTANCE_GROUP.to_owned(), seed.group.clone())].into(),
         };
-        Ok(Identity { account: document.account_id, instance })
+        Ok(InstanceIdentity { account: document.account_id, instance })
     }
 
     /// The hardware address of the first network interface.

@@ -10,7 +10,7 @@ use axum::Router;
 use axum::http::header::CONTENT_TYPE;
 use axum::routing::get;
 use jiff::Timestamp;
-use kelson_protocol::etcd::{Standing, View};
+use kelson_protocol::etcd::{MemberState, MemberStatus};
 use kelson_protocol::{pki, ports};
 use tokio::net::TcpListener;
 use tokio::sync::watch;
@@ -20,7 +20,7 @@ use crate::paths::Pem;
 /// What a member last saw of each etcd cluster. Other machines have none of it.
 #[derive(Default)]
 pub(crate) struct Readings {
-    pub(crate) etcd: BTreeMap<String, View>,
+    pub(crate) etcd: BTreeMap<String, MemberStatus>,
     /// When the last backup was stored.
     pub(crate) backups: BTreeMap<String, Timestamp>,
 }
@@ -51,14 +51,14 @@ pub(crate) fn certificates() -> BTreeMap<String, Timestamp> {
     expiries.collect()
 }
 
-type Reading = fn(&View) -> u64;
+type Reading = fn(&MemberStatus) -> u64;
 
 /// The gauges of each etcd server: name, help, value.
 const OF_ETCD: [(&str, &str, Reading); 8] = [
     ("healthy", "Whether this member is a working part of a quorum.", |view| {
-        view.standing.votes().into()
+        view.state.votes().into()
     }),
-    ("leader", "Whether this member leads.", |view| (view.standing == Standing::Leader).into()),
+    ("leader", "Whether this member leads.", |view| (view.state == MemberState::Leader).into()),
     ("voters", "The members that count towards the quorum; 0 without one.", |view| {
         view.peers.iter().filter(|peer| peer.votes).count() as u64
     }),

@@ -8,8 +8,8 @@ use kelson_protocol::pki::PrivateKey;
 use kelson_protocol::user_data::Seed;
 
 use crate::aws::Aws;
-use crate::join::client::Applicant;
-use crate::metadata::{Identity, Metadata};
+use crate::join::client::Requester;
+use crate::metadata::{InstanceIdentity, Metadata};
 use crate::paths::Pem;
 use crate::system::files;
 
@@ -17,7 +17,7 @@ use crate::system::files;
 pub(crate) struct Origin {
     pub(crate) seed: Seed,
     pub(crate) metadata: Metadata,
-    pub(crate) identity: Identity,
+    pub(crate) identity: InstanceIdentity,
     pub(crate) aws: Aws,
     /// Its key as a Node.
     pub(crate) key: PrivateKey,
@@ -39,7 +39,7 @@ impl Origin {
     /// A request to the join service, with a fresh proof.
     pub(crate) async fn request(&self) -> Result<Request> {
         let Self { seed, identity, aws, key, .. } = self;
-        let applicant = Applicant {
+        let requester = Requester {
             aws,
             cluster: &seed.cluster,
             instance: &identity.instance.id,
@@ -47,6 +47,6 @@ impl Origin {
             config: seed.config,
             keys: seed.keys,
         };
-        applicant.request(SystemTime::now()).await
+        requester.request(SystemTime::now()).await
     }
 }

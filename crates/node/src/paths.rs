@@ -9,7 +9,7 @@ pub(crate) const CNI_BIN: &str = "/opt/cni/bin";
 /// Downloads in progress, and a mark for each asset that is installed.
 pub(crate) const DOWNLOADS: &str = "/opt/kelson/downloads";
 /// The members' addresses, which the agent keeps current for the balancer.
-pub(crate) const MEMBERS: &str = "/etc/kelson/members.json";
+pub(crate) const API_SERVERS: &str = "/etc/kelson/members.json";
 /// A mark for each unit that has changed since it was last started.
 pub(crate) const STALE_UNITS: &str = "/run/kelson/stale";
 /// The socket of containerd.

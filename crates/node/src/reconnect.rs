@@ -9,20 +9,19 @@ use k8s_openapi::List;
 use k8s_openapi::api::core::v1::Node;
 use kelson_protocol::etcd::Generation;
 use kelson_protocol::ports;
-use kelson_protocol::steps::StepId;
 use tokio::net::UdpSocket;
 use tokio::time::sleep;
 
 use crate::aws::Aws;
 use crate::balancer;
-use crate::join::client::Members;
+use crate::join::client::JoinClient;
 use crate::machine::{Machine, Source};
 use crate::paths::Pem;
 use crate::system::tls::mutual_tls;
 use crate::system::{command, files, systemd};
 
-const LOOK_EVERY: Duration = Duration::from_secs(15);
-const BECKON_EVERY: Duration = Duration::from_mins(1);
+const CHECK_EVERY: Duration = Duration::from_secs(15);
+const BEACON_EVERY: Duration = Duration::from_mins(1);
 /// What containerd makes of the bridge's template, once.
 const BRIDGE_CONFIG: &str = "/etc/cni/net.d/10-containerd-net.conflist";
 
@@ -30,8 +29,8 @@ const BRIDGE_CONFIG: &str = "/etc/cni/net.d/10-containerd-net.conflist";
 pub(crate) async fn stay_registered(machine: &Machine<'_>) {
     let mut generation = None;
     loop {
-        sleep(LOOK_EVERY).await;
-        match look(machine, generation).await {
+        sleep(CHECK_EVERY).await;
+        match check_node(machine, generation).await {
             Ok(seen) => generation = Some(seen),
             Err(error) => tracing::warn!("cannot see to this machine's Node: {error:#}"),
         }
@@ -42,13 +41,13 @@ pub(crate) async fn stay_registered(machine: &Machine<'_>) {
 ///
 /// A Node that went within one generation was deleted on purpose. It comes back only when the agent
 /// restarts or renews its certificates, since both join again.
-async fn look(machine: &Machine<'_>, before: Option<u64>) -> Result<u64> {
+async fn check_node(machine: &Machine<'_>, before: Option<u64>) -> Result<u64> {
     let url = format!(
         "https://127.0.0.1:{}/api/v1/nodes?resourceVersion=0&fieldSelector=metadata.name%3D{}",
         ports::LOCAL_API,
         machine.instance().id
     );
-    let answer = mutual_tls(Pem::CA, Pem::NODE)?.get(url).timeout(LOOK_EVERY).send().await?;
+    let answer = mutual_tls(Pem::CA, Pem::NODE)?.get(url).timeout(CHECK_EVERY).send().await?;
     let List::<Node> { items, metadata } = answer.error_for_status()?.json().await?;
     let revision = metadata.resource_version.context("the list has no revision")?;
     let generation = Generation::of_revision(revision.parse()?);
@@ -57,7 +56,7 @@ async fn look(machine: &Machine<'_>, before: Option<u64>) -> Result<u64> {
         tracing::info!("joining again, since a restore has lost this machine's Node");
         // First, or the new Node's first pods would get addresses from the old one's range.
         reset_network(machine).await?;
-        machine.run(StepId::Join).await?;
+        machine.join().await?;
     } else if let Some(range) = items.into_iter().find_map(|node| node.spec?.pod_cidr)
         && machine.config.network.bridge
         && fs::read_to_string(BRIDGE_CONFIG).is_ok_and(|it| !it.contains(&format!("\"{range}\"")))
@@ -82,7 +81,7 @@ async fn reset_network(machine: &Machine<'_>) -> Result<()> {
 ///
 /// A worker has no right to ask AWS, and learns the members' addresses only from a member. So when
 /// all that it knows are gone, a member has to find the worker.
-pub(crate) async fn beckon(aws: &Aws, cluster: &str) {
+pub(crate) async fn send_beacons(aws: &Aws, cluster: &str) {
     let round = async || {
         let socket = UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 0)).await?;
         for address in aws.addresses_in(cluster).await? {
@@ -93,17 +92,17 @@ pub(crate) async fn beckon(aws: &Aws, cluster: &str) {
     };
     loop {
         if let Err(error) = round().await {
-            tracing::warn!("cannot tell the workers where a member is: {error:#}");
+            tracing::warn!("cannot tell the workers where the control plane is: {error:#}");
         }
-        sleep(BECKON_EVERY).await;
+        sleep(BEACON_EVERY).await;
     }
 }
 
-/// On a worker, follows whoever [`beckon`]s from an address that it does not know.
-pub(crate) async fn heed(machine: &Machine<'_>) {
-    let Source::Members(members) = &machine.source else { return };
-    if let Err(error) = listen(&members.ca).await {
-        tracing::warn!("cannot listen for members on UDP port {}: {error}", ports::JOIN);
+/// On a worker, follows whoever [`send_beacons`]s from an address that it does not know.
+pub(crate) async fn follow_beacons(machine: &Machine<'_>) {
+    let Source::ControlPlane(client) = &machine.source else { return };
+    if let Err(error) = listen(&client.ca).await {
+        tracing::warn!("cannot listen for the control plane on UDP port {}: {error}", ports::JOIN);
     }
 }
 
@@ -111,9 +110,9 @@ async fn listen(ca: &str) -> std::io::Result<()> {
     let socket = UdpSocket::bind((Ipv4Addr::UNSPECIFIED, ports::JOIN)).await?;
     loop {
         let from = socket.recv_from(&mut [0]).await?.1.ip();
-        if !balancer::members().unwrap_or_default().contains(&from) {
+        if !balancer::servers().unwrap_or_default().contains(&from) {
             if let Err(error) = follow(ca, from).await {
-                tracing::debug!("{from} is no member: {error:#}");
+                tracing::debug!("{from} is not a control-plane node: {error:#}");
             }
             sleep(Duration::from_secs(1)).await;
         }
@@ -122,5 +121,7 @@ async fn listen(ca: &str) -> std::io::Result<()> {
 
 /// The datagram proves nothing. The join service's certificate does.
 async fn follow(ca: &str, address: IpAddr) -> Result<()> {
-    balancer::set_members(&Members { ca: ca.to_owned(), seeds: vec![address] }.addresses().await?)
+    balancer::set_servers(
+        &JoinClient { ca: ca.to_owned(), seeds: vec![address] }.addresses().await?,
+    )
 }

@@ -6,7 +6,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 use kelson_protocol::Report;
 use kelson_protocol::report::{Outcome, Progress};
-use kelson_protocol::steps::StepId;
+use kelson_protocol::steps::{AgentStep, StepId};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
@@ -29,15 +29,19 @@ pub(crate) struct Reporter {
 
 impl Reporter {
     /// Runs a whole step.
-    pub(crate) async fn step<T>(&self, step: StepId, attempt: impl AsyncFn() -> Result<T>) -> T {
+    pub(crate) async fn step<T>(&self, step: AgentStep, attempt: impl AsyncFn() -> Result<T>) -> T {
         let value = self.persist(step, attempt).await;
-        self.record(step, Outcome::Done);
+        self.record(StepId::Agent(step), Outcome::Done);
         value
     }
 
     /// Runs a part of a step, again and again until it succeeds.
-    pub(crate) async fn persist<T>(&self, step: StepId, attempt: impl AsyncFn() -> Result<T>) -> T {
-        self.record(step, Outcome::Running);
+    pub(crate) async fn persist<T>(
+        &self,
+        step: AgentStep,
+        attempt: impl AsyncFn() -> Result<T>,
+    ) -> T {
+        self.record(StepId::Agent(step), Outcome::Running);
         let (mut pause, mut doubted_since) = (Duration::from_millis(200), None);
         let began = Instant::now();
         loop {
@@ -48,7 +52,10 @@ impl Reporter {
             doubted_since =
                 needs_repair(&error).then(|| doubted_since.unwrap_or_else(Instant::now));
             let permanent = doubted_since.is_some_and(|since| since.elapsed() >= BENEFIT_OF_DOUBT);
-            self.record(step, Outcome::Failing { cause: one_line(&error), permanent });
+            self.record(
+                StepId::Agent(step),
+                Outcome::Failing { cause: one_line(&error), permanent },
+            );
             sleep(pause).await;
             let longest = match began.elapsed() {
                 _ if permanent => 10,
@@ -128,7 +135,7 @@ mod tests {
             );
             Ok(())
         };
-        reporter.step(StepId::Join, attempt).await;
+        reporter.step(AgentStep::Join, attempt).await;
 
         let mut seen = seen.into_inner();
         seen.dedup();

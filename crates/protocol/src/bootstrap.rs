@@ -3,7 +3,7 @@
 //! The CLI writes an [`Authorisation`] for the members that lack the keys. The bootstrap machine
 //! dials each of them, and on that connection is the TLS server. The member sends a
 //! [`crate::join::Request`], as a worker would, and gets an [`Answer`]; each is one line of JSON.
-//! It keeps the keys on its volume, and says so in its [`Holding`].
+//! It keeps the keys on its volume, and says so in its [`HeldKeys`].
 
 use std::collections::BTreeSet;
 
@@ -42,17 +42,17 @@ pub struct Delivery {
 
 /// What a member found on its volume when it last looked.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Holding {
+pub struct HeldKeys {
     /// The volume.
     pub volume: String,
     /// The [revision](crate::pki::Revision::control_plane) of the keys there, if there are any.
     pub revision: Option<u32>,
 }
 
-impl Holding {
+impl HeldKeys {
     /// Whether the volume that `member` has now holds `keys`.
-    pub fn covers(&self, member: &ControlPlaneNode, keys: &Keys) -> bool {
-        member.etcd.get(VOLUME).is_some_and(|seat| seat.volume == self.volume)
+    pub fn covers(&self, node: &ControlPlaneNode, keys: &Keys) -> bool {
+        node.etcd.get(VOLUME).is_some_and(|member| member.volume == self.volume)
             && self.revision >= Some(keys.revision.control_plane)
     }
 }

@@ -119,7 +119,6 @@ const SIGNATURE_QUERY: [&str; 7] = [
 /// Why a machine may not join. The machine is told, and reports it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[serde(rename_all = "kebab-case")]
-#[expect(missing_docs, reason = "each variant's message documents it")]
 pub enum Refusal {
     #[error("the request is malformed: {0}")]
     Malformed(String),
@@ -145,7 +144,9 @@ pub enum Refusal {
     WrongAddress { from: IpAddr, instance: String },
     #[error("{instance} asks for a certificate for `{name}`")]
     WrongName { name: String, instance: String },
-    #[error("the member that answered has older keys than this machine, and is yet to be replaced")]
+    #[error(
+        "the control-plane node that answered has older keys than this machine, and is yet to be replaced"
+    )]
     OlderKeys,
     #[error("{instance} has already joined with another key; replace the instance")]
     OtherKey { instance: String },

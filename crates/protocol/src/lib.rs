@@ -1,7 +1,15 @@
-//! What the CLI, the agent and the checker agree on: boot steps, node configuration, join messages
-//! and PKI.
+//! What the CLI and the agent exchange, and the names and rules that both must agree on.
 //!
-//! Nothing here reads a clock, a file or the network.
+//! - The CLI gives a machine its [`user_data`] and its [`config`], with the [`host`]'s settings and
+//!   the [`assets`] to run.
+//! - The CLI and the control plane talk through the [`state`]: the [`roster`], each [`addon`],
+//!   [`etcd`]'s records, the keys ([`pki`]) and their [`bootstrap`].
+//! - A worker talks to the control plane to [`join`].
+//! - Every machine runs the boot [`steps`] and sends a [`report`] of them. It is found by its
+//!   [`tags`] and reached on its [`ports`].
+//!
+//! A later release has to read what an earlier one wrote. Nothing here reads a clock, a file or the
+//! network.
 
 pub mod addon;
 pub mod assets;

@@ -124,6 +124,7 @@ impl fmt::Display for Progress {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::steps::AgentStep;
 
     #[test]
     fn the_console_gives_each_steps_last_state() {
@@ -131,7 +132,10 @@ mod tests {
         let said = [
             Progress { step: StepId::FetchAgent, outcome: Outcome::Running },
             Progress { step: StepId::FetchAgent, outcome: Outcome::Done },
-            Progress { step: StepId::Join, outcome: Outcome::Failing { cause, permanent: true } },
+            Progress {
+                step: StepId::Agent(AgentStep::Join),
+                outcome: Outcome::Failing { cause, permanent: true },
+            },
         ];
         let console =
             said.each_ref().map(|line| format!("[ 4.2] agent[7]: {line}\r\nnoise\n")).concat();

@@ -28,12 +28,13 @@ pub struct Roster {
     /// How long the machines' certificates last, if the manifest says.
     pub certificate_lifetime: Option<std::time::Duration>,
     /// What was last applied of that which running pods depend on.
-    pub foundations: Option<Foundations>,
+    #[serde(rename = "foundations")]
+    pub pod_dependencies: Option<PodDependencies>,
 }
 
 /// What running pods depend on, against which a change is checked.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Foundations {
+pub struct PodDependencies {
     /// The pod network's key under `networking`.
     pub cni: String,
     /// The pods' range, unless they take addresses of the VPC.
@@ -58,7 +59,7 @@ pub struct Group {
     /// What its machines do.
     pub role: Role,
     /// Who they are to AWS.
-    pub identity: Identity,
+    pub identity: IamIdentity,
     /// The user's labels for its Nodes. The agent adds the role's, the group's and EC2's.
     pub labels: BTreeMap<String, String>,
     /// The user's taints for its Nodes. Without any, the control plane gets its role's.
@@ -67,7 +68,7 @@ pub struct Group {
 
 /// The instance profile that a group's machines run with.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Identity {
+pub struct IamIdentity {
     /// The profile's name, without its path.
     pub profile: String,
     /// The name of the role in it, if kelson made both. Otherwise IAM is asked when a node joins.

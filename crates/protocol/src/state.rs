@@ -100,7 +100,7 @@ impl Location {
         self.key("bootstrap/holdings/")
     }
 
-    /// A member's [`crate::bootstrap::Holding`].
+    /// A member's [`crate::bootstrap::HeldKeys`].
     pub fn bootstrap_holding(&self, group: &str) -> String {
         format!("{}{group}.json", self.bootstrap_holdings())
     }

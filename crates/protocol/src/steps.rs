@@ -14,29 +14,38 @@ use serde::{Deserialize, Serialize};
 use crate::state::Location;
 use crate::{NodeConfig, Role};
 
-/// A step's stable name.
+/// A step of a machine's boot, by who runs it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum StepId {
-    /// User data downloads the agent.
+    /// The script in the user data downloads the agent.
     FetchAgent,
-    /// The agent gets its group's configuration.
+    /// The agent runs all the others.
+    #[serde(untagged)]
+    Agent(AgentStep),
+}
+
+/// A step that the agent runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum AgentStep {
+    /// The machine gets its group's configuration, which decides the steps that follow.
     ReadConfig,
-    /// A member finds the keys on its volume, or gets them from the bootstrap machine.
+    /// A control-plane node finds the keys on its volume, or gets them from the bootstrap machine.
     ReceiveKeys,
-    /// The bootstrap machine hands the keys to the members that may have them.
+    /// The bootstrap machine hands the keys to the control-plane nodes that may have them.
     DeliverKeys,
-    /// A member starts the join service.
+    /// A control-plane node starts the join service.
     ServeJoins,
-    /// Kernel settings, packages, mounts and the user's files.
+    /// The machine gets its kernel settings, packages and mounts, and the user's files.
     PrepareHost,
     /// The programs are downloaded and verified; the container runtime and the user's hooks start.
     InstallAssets,
-    /// A member attaches its etcd volumes.
+    /// A control-plane node attaches its etcd volumes.
     AttachVolumes,
-    /// A member starts etcd.
+    /// A control-plane node starts its member of each etcd cluster.
     StartEtcd,
-    /// The API server starts, and on a member the controller manager and the scheduler.
+    /// The API server starts, and on a control-plane node the controller manager and the scheduler.
     StartControlPlane,
     /// An instance of a warm pool waits until it is wanted.
     EnterService,
@@ -46,10 +55,9 @@ pub enum StepId {
     StartKubelet,
 }
 
-impl StepId {
-    /// Every step, in an order in which they can run.
-    pub const ALL: [Self; 13] = [
-        Self::FetchAgent,
+impl AgentStep {
+    /// Every step, in the order in which the agent begins them.
+    pub const ALL: [Self; 12] = [
         Self::ReadConfig,
         Self::ReceiveKeys,
         Self::DeliverKeys,
@@ -64,24 +72,56 @@ impl StepId {
         Self::StartKubelet,
     ];
 
-    /// The steps of a machine with this configuration, in order.
-    pub fn of(config: &NodeConfig) -> impl Iterator<Item = Self> + use<> {
-        let (role, warm) = (config.role, config.warm_pool.is_some());
-        let keys_on_volume = config.keys_on_volume();
-        Self::ALL.into_iter().filter(move |step| match step {
-            Self::FetchAgent | Self::ReadConfig => role != Role::Bastion,
-            Self::ReceiveKeys => keys_on_volume,
+    /// Whether a machine with this configuration has the step.
+    pub fn applies_to(self, config: &NodeConfig) -> bool {
+        let role = config.role;
+        match self {
+            Self::ReadConfig => role != Role::Bastion,
+            Self::ReceiveKeys => config.keys_on_volume(),
             Self::DeliverKeys => role == Role::Bootstrap,
             Self::ServeJoins | Self::AttachVolumes | Self::StartEtcd => role == Role::ControlPlane,
             Self::StartControlPlane => role.serves_api(),
-            Self::EnterService => warm,
-            _ => role.is_node(),
+            Self::EnterService => config.warm_pool.is_some(),
+            Self::PrepareHost | Self::InstallAssets | Self::Join | Self::StartKubelet => {
+                role.is_node()
+            }
+        }
+    }
+
+    fn words(self) -> (&'static str, &'static str) {
+        match self {
+            Self::ReadConfig => ("read-config", "read its configuration"),
+            Self::ReceiveKeys => ("receive-keys", "receive the cluster's keys"),
+            Self::DeliverKeys => ("deliver-keys", "hand the keys to the control plane"),
+            Self::ServeJoins => ("serve-joins", "let workers join"),
+            Self::PrepareHost => ("prepare-host", "prepare the operating system"),
+            Self::InstallAssets => ("install-assets", "install Kubernetes"),
+            Self::AttachVolumes => ("attach-volumes", "attach its etcd volumes"),
+            Self::StartEtcd => ("start-etcd", "start etcd"),
+            Self::StartControlPlane => ("start-control-plane", "start the control plane"),
+            Self::EnterService => ("enter-service", "leave the warm pool"),
+            Self::Join => ("join", "join the cluster"),
+            Self::StartKubelet => ("start-kubelet", "start the kubelet"),
+        }
+    }
+}
+
+impl StepId {
+    fn all() -> impl Iterator<Item = Self> {
+        [Self::FetchAgent].into_iter().chain(AgentStep::ALL.map(Self::Agent))
+    }
+
+    /// The steps of a machine with this configuration, in order.
+    fn of(config: &NodeConfig) -> impl Iterator<Item = Self> {
+        Self::all().filter(move |step| match step {
+            Self::FetchAgent => config.role != Role::Bastion,
+            Self::Agent(step) => step.applies_to(config),
         })
     }
 
     /// The step of this [name](Self::name).
     pub fn named(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|step| step.name() == name)
+        Self::all().find(|step| step.name() == name)
     }
 
     /// The name in reports and findings.
@@ -97,18 +137,7 @@ impl StepId {
     fn words(self) -> (&'static str, &'static str) {
         match self {
             Self::FetchAgent => ("fetch-agent", "download the agent"),
-            Self::ReadConfig => ("read-config", "read its configuration"),
-            Self::ReceiveKeys => ("receive-keys", "receive the cluster's keys"),
-            Self::DeliverKeys => ("deliver-keys", "hand the keys to the members"),
-            Self::ServeJoins => ("serve-joins", "let workers join"),
-            Self::PrepareHost => ("prepare-host", "prepare the operating system"),
-            Self::InstallAssets => ("install-assets", "install Kubernetes"),
-            Self::AttachVolumes => ("attach-volumes", "attach its etcd volumes"),
-            Self::StartEtcd => ("start-etcd", "start etcd"),
-            Self::StartControlPlane => ("start-control-plane", "start the control plane"),
-            Self::EnterService => ("enter-service", "leave the warm pool"),
-            Self::Join => ("join", "join the cluster"),
-            Self::StartKubelet => ("start-kubelet", "start the kubelet"),
+            Self::Agent(step) => step.words(),
         }
     }
 }
@@ -148,7 +177,7 @@ pub enum Need {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Target {
     /// Every member's private address.
-    Members,
+    ControlPlane,
     /// An AWS service, which a VPC endpoint in its region can stand in for.
     Service {
         /// Its name in endpoints: `s3`, `ec2`, `sts`, `iam` or `autoscaling`.

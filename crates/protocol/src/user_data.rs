@@ -50,7 +50,8 @@ pub enum Source {
     /// From the state, with its role. For the roles that [may](crate::Role::reads_state).
     State(Location),
     /// From a member.
-    Members {
+    #[serde(rename = "members")]
+    ControlPlane {
         /// Their private addresses, which may be late values.
         addresses: Vec<String>,
         /// The cluster's CA certificate, in PEM.
@@ -122,7 +123,7 @@ const UNIT: &str = include_str!("user_data/kelson-agent.service");
 const FETCH: &str = include_str!("user_data/fetch.sh");
 const TRUST: &str = include_str!("user_data/trust.sh");
 const FROM_STATE: &str = include_str!("user_data/from_state.sh");
-const FROM_MEMBERS: &str = include_str!("user_data/from_members.sh");
+const FROM_CONTROL_PLANE: &str = include_str!("user_data/from_control_plane.sh");
 
 impl UserData {
     /// The most that EC2 takes, in bytes.
@@ -152,7 +153,7 @@ impl UserData {
             ("/etc/kelson/environment", self.environment()),
             ("/etc/kelson/fetch-agent", self.fetch_script()),
         ];
-        if let Source::Members { ca, .. } = &self.seed.source {
+        if let Source::ControlPlane { ca, .. } = &self.seed.source {
             files.push(("/etc/kelson/ca.crt", ca.clone()));
         }
         files.extend(self.trust_bundle.clone().map(|pem| ("/etc/kelson/trust-bundle.crt", pem)));
@@ -182,13 +183,13 @@ impl UserData {
                 variables.extend(self.state_variables(state));
                 FROM_STATE
             }
-            Source::Members { addresses, .. } => {
+            Source::ControlPlane { addresses, .. } => {
                 variables.extend([
                     ("members", addresses.join(" ")),
                     ("service", format!("{}:{}", join::SERVICE_NAME, ports::JOIN)),
                     ("route", join::route::AGENTS.to_owned()),
                 ]);
-                FROM_MEMBERS
+                FROM_CONTROL_PLANE
             }
         };
         let mut script = String::new();
@@ -316,8 +317,8 @@ mod tests {
 
     #[test]
     fn ignition_writes_what_the_script_writes() {
-        let address = "\u{fdd0}Member a/ip\u{fdd1}";
-        let source = Source::Members { addresses: vec![address.into()], ca: "A+B\n".into() };
+        let address = "\u{fdd0}Interface a/ip\u{fdd1}";
+        let source = Source::ControlPlane { addresses: vec![address.into()], ca: "A+B\n".into() };
         let shell = UserData { trust_bundle: Some("50% #?\n".into()), ..user_data(source, vec![]) };
         let config = UserData { reader: Reader::Ignition, ..shell.clone() }.render();
         assert_eq!(config.matches(address).count(), 2, "{config}");
@@ -351,8 +352,8 @@ mod tests {
 
     #[test]
     fn late_values_and_the_users_parts_pass_through_unchanged() {
-        let address = "\u{fdd0}member-a\u{fdd1}";
-        let source = Source::Members { addresses: vec![address.into()], ca: "CA".into() };
+        let address = "\u{fdd0}node-a\u{fdd1}";
+        let source = Source::ControlPlane { addresses: vec![address.into()], ca: "CA".into() };
         let content = "#!/bin/sh\n--KELSON_PART\necho \"$HOME\"\n";
         let part = Part {
             name: "a\"\n.sh".into(),

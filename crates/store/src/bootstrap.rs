@@ -1,6 +1,6 @@
 //! The records through which the CLI, the bootstrap machine and the members hand over the keys.
 
-use kelson_protocol::bootstrap::{Authorisation, Holding};
+use kelson_protocol::bootstrap::{Authorisation, HeldKeys};
 
 use crate::{Result, Store, to_json};
 
@@ -17,12 +17,12 @@ impl Store {
     }
 
     /// What the member that is the instance group `group` last found on its volume.
-    pub async fn holding(&self, group: &str) -> Result<Option<Holding>> {
+    pub async fn holding(&self, group: &str) -> Result<Option<HeldKeys>> {
         self.bucket().get_json(&self.location().bootstrap_holding(group)).await
     }
 
     /// Replaces a member's holding.
-    pub async fn put_holding(&self, group: &str, holding: &Holding) -> Result<()> {
+    pub async fn put_holding(&self, group: &str, holding: &HeldKeys) -> Result<()> {
         self.bucket().put(&self.location().bootstrap_holding(group), to_json(holding)).await
     }
 }

@@ -15,7 +15,6 @@ pub(crate) type Cause = Box<dyn std::error::Error + Send + Sync>;
 
 /// A failed operation on the state.
 #[derive(Debug, thiserror::Error)]
-#[expect(missing_docs, reason = "each message says what its variant and fields mean")]
 pub enum Error {
     #[error("`{0}` is not a state store: it must look like s3://BUCKET or s3://BUCKET/PREFIX")]
     BadUrl(String),

@@ -25,10 +25,10 @@ pub(crate) fn fuzz(seconds: &str) -> Result {
     run("fuzz", tests("--test fuzz -- --nocapture").env("KELSON_FUZZ_SECONDS", seconds))
 }
 
-/// Lets a thousand workers join the `join-member` that is beside `kelson`, and prints the figures.
+/// Lets a thousand workers join the `join-service` that is beside `kelson`, and prints the figures.
 pub(crate) fn join(kelson: &Path) -> Result {
     let mut test = tests("--lib -- --nocapture --ignored a_thousand_workers");
-    run("join", test.env("KELSON_JOIN_MEMBER", kelson.with_file_name("join-member")))
+    run("join", test.env("KELSON_JOIN_SERVICE", kelson.with_file_name("join-service")))
 }
 
 /// Makes a cluster in a real account with the release binaries. The test asks first.

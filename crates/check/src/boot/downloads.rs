@@ -5,7 +5,7 @@ use kelson_manifest::Cluster;
 use kelson_protocol::Role;
 use kelson_protocol::addon::Chart;
 use kelson_protocol::assets::PAUSE_IMAGE;
-use kelson_protocol::steps::StepId;
+use kelson_protocol::steps::{AgentStep, StepId};
 
 use super::{HTTPS, Site};
 use crate::ledger::{Ledger, Subject};
@@ -53,7 +53,7 @@ impl Site<'_> {
             Some("install its packages")
         };
         if let Some(purpose) = purpose {
-            let subject = self.subject(StepId::PrepareHost.name(), purpose);
+            let subject = self.subject(StepId::Agent(AgentStep::PrepareHost).name(), purpose);
             let subject = Subject { essential: false, ..subject };
             self.fetch(subject, "", ("the package mirror", HTTP), true, out);
         }

@@ -10,7 +10,7 @@ use kelson_iam::Partition;
 use kelson_manifest::Group;
 use kelson_model::GroupModel;
 use kelson_model::survey::Traffic;
-use kelson_protocol::steps::{Need, Permission, StepId, Target};
+use kelson_protocol::steps::{AgentStep, Need, Permission, StepId, Target};
 use kelson_protocol::{NodeConfig, Role, ports};
 
 use crate::access::Machine;
@@ -136,8 +136,11 @@ impl Site<'_> {
     fn boot(&self, members: &[End<'_>], out: &mut Ledger) {
         let machine = self.machine;
         // A worker gets its agent without saying who it is.
-        let first_signed =
-            if self.group.role.reads_state() { StepId::FetchAgent } else { StepId::ReadConfig };
+        let first_signed = if self.group.role.reads_state() {
+            StepId::FetchAgent
+        } else {
+            StepId::Agent(AgentStep::ReadConfig)
+        };
         let mut origins = BTreeMap::new();
         for step in &self.placed.steps {
             let subject = self.subject(step.id.name(), step.id.purpose());
@@ -174,7 +177,7 @@ impl Site<'_> {
         let state = &self.world.model.state;
         let folder = match step {
             StepId::FetchAgent => state.agents(),
-            StepId::InstallAssets => state.assets(),
+            StepId::Agent(AgentStep::InstallAssets) => state.assets(),
             _ => return,
         };
         let resource = state.arn(&format!("{folder}*"));
@@ -185,7 +188,7 @@ impl Site<'_> {
 
     fn reach(&self, to: &Target, port: u16, members: &[End<'_>]) -> (String, Outcome) {
         match to {
-            Target::Members => {
+            Target::ControlPlane => {
                 ("the control plane".to_owned(), self.reach_all(members, &Traffic::tcp(port)))
             }
             Target::Service { service, region } => {

@@ -2,7 +2,7 @@
 
 use kelson_manifest::Cluster;
 use kelson_protocol::KubernetesVersion;
-use kelson_protocol::roster::Foundations;
+use kelson_protocol::roster::PodDependencies;
 
 use crate::codes::{DISRUPTIVE_CHANGE, VERSION_SKEW};
 use crate::ledger::Ledger;
@@ -11,8 +11,8 @@ use crate::world::World;
 pub(super) fn check(world: &World<'_>, out: &mut Ledger) {
     let Some(applied) = world.applied_roster() else { return };
     skew(world.cluster, applied.kubernetes, out);
-    let wanted = world.wanted_roster().and_then(|roster| roster.foundations);
-    if let Some((from, to)) = applied.foundations.zip(wanted) {
+    let wanted = world.wanted_roster().and_then(|roster| roster.pod_dependencies);
+    if let Some((from, to)) = applied.pod_dependencies.zip(wanted) {
         network(world.cluster, &from, &to, out);
         issuer(world.cluster, &from.issuers, &to.issuers, out);
     }
@@ -39,7 +39,7 @@ fn skew(cluster: &Cluster, from: KubernetesVersion, out: &mut Ledger) {
     );
 }
 
-fn network(cluster: &Cluster, from: &Foundations, to: &Foundations, out: &mut Ledger) {
+fn network(cluster: &Cluster, from: &PodDependencies, to: &PodDependencies, out: &mut Ledger) {
     let ranges = &cluster.network;
     if from.services != to.services {
         let message = format!(
@@ -50,7 +50,7 @@ fn network(cluster: &Cluster, from: &Foundations, to: &Foundations, out: &mut Le
             format!("set serviceClusterIPRange to {}; a ServiceCIDR adds a range", from.services);
         out.error(DISRUPTIVE_CHANGE, ranges.service_cidr.span, message, hint);
     }
-    let named = |it: &Foundations| {
+    let named = |it: &PodDependencies| {
         format!(
             "{} with {} addresses",
             it.cni,

@@ -3,7 +3,7 @@
 use kelson_manifest::{Cluster, Cni, Group};
 use kelson_protocol::assets::Versions;
 use kelson_protocol::config::{self, ControlPlane, EtcdCluster, WarmPool};
-use kelson_protocol::roster::{self, Foundations, Identity};
+use kelson_protocol::roster::{self, IamIdentity, PodDependencies};
 use kelson_protocol::{ComponentSettings, NodeConfig, Role, Roster};
 
 use super::{Builder, Surroundings};
@@ -70,12 +70,12 @@ impl Builder<'_> {
         }
     }
 
-    fn foundations(&self) -> Foundations {
+    fn pod_dependencies(&self) -> PodDependencies {
         let Cluster { cni, network, .. } = self.cluster;
         let member = self.cluster.groups_of(Role::ControlPlane).next();
         let written =
             member.and_then(|it| it.components.api_server.flags.get("service-account-issuer"));
-        Foundations {
+        PodDependencies {
             cni: cni.name().to_owned(),
             pods: (!cni.uses_vpc_addresses()).then_some(*network.pod_cidr),
             services: *network.service_cidr,
@@ -99,7 +99,7 @@ impl Builder<'_> {
             api_names: names.api.clone(),
             backups: self.cluster.etcd.iter().map(|it| (it.name.to_string(), it.backups)).collect(),
             certificate_lifetime: self.cluster.certificate_lifetime,
-            foundations: Some(self.foundations()),
+            pod_dependencies: Some(self.pod_dependencies()),
         };
         self.publish("roster", self.inputs.state.roster(), roster.to_json())
     }
@@ -109,8 +109,8 @@ impl Builder<'_> {
         roster::Group {
             role: group.role,
             identity: match &group.profile {
-                Some(profile) => Identity { profile: profile.name.clone(), role: None },
-                None => Identity { profile: own.clone(), role: Some(own) },
+                Some(profile) => IamIdentity { profile: profile.name.clone(), role: None },
+                None => IamIdentity { profile: own.clone(), role: Some(own) },
             },
             labels: group.labels.clone(),
             taints: group.taints.iter().map(|taint| taint.value.clone()).collect(),

@@ -162,7 +162,7 @@ impl Builder<'_> {
                 Source::State(self.inputs.state.clone())
             } else {
                 let addresses = members.values().map(|member| member.private_ip.clone()).collect();
-                Source::Members { addresses, ca: ca_certificate.clone() }
+                Source::ControlPlane { addresses, ca: ca_certificate.clone() }
             },
         }
     }

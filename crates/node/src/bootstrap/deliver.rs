@@ -10,15 +10,15 @@ use kelson_protocol::bootstrap::{self, Answer, Authorisation, Delivery};
 use kelson_protocol::join::Request;
 use kelson_protocol::pki::{Keys, Subject};
 use kelson_protocol::roster::ControlPlaneNode;
-use kelson_protocol::steps::StepId;
+use kelson_protocol::steps::AgentStep;
 use kelson_protocol::{Role, Roster, ports};
 use kelson_store::Store;
 use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
 
 use super::{EXCHANGE, read_line, write_line};
-use crate::join::gate::{Gate, Proven};
-use crate::member::read_roster;
+use crate::control_plane::read_roster;
+use crate::join::verifier::{VerifiedInstance, Verifier};
 use crate::origin::Origin;
 use crate::permanent::Permanent;
 use crate::report::Reporter;
@@ -31,7 +31,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 pub(crate) async fn deliver(origin: &Origin, store: &Store, reporter: &Reporter) {
     let attempt = async || Box::pin(serve_all(origin, store)).await;
     loop {
-        reporter.step(StepId::DeliverKeys, &attempt).await;
+        reporter.step(AgentStep::DeliverKeys, &attempt).await;
         while attempt().await.is_ok() {
             sleep(Duration::from_secs(5)).await;
         }
@@ -44,14 +44,14 @@ async fn serve_all(origin: &Origin, store: &Store) -> Result<()> {
         tokio::join!(store.authorisation(), read_roster(store), store.keys());
     let Authorisation { round, groups } = authorisation?;
     let Origin { aws, seed, identity, .. } = origin;
-    let gate = Gate::new(aws.clone(), Role::ControlPlane, &seed.cluster, &identity.account)?;
-    let round = Round { number: round, store, gate, roster: roster?, keys: keys? };
+    let verifier =
+        Verifier::new(aws.clone(), Role::ControlPlane, &seed.cluster, &identity.account)?;
+    let round = Round { number: round, store, verifier, roster: roster?, keys: keys? };
 
-    let authorised =
-        round.roster.control_plane.iter().filter(|member| groups.contains(&member.group));
-    let served = authorised.map(async |member| {
-        let ControlPlaneNode { group, address, .. } = member;
-        round.serve(member).await.with_context(|| format!("cannot serve {group} at {address}"))
+    let authorised = round.roster.control_plane.iter().filter(|node| groups.contains(&node.group));
+    let served = authorised.map(async |node| {
+        let ControlPlaneNode { group, address, .. } = node;
+        round.serve(node).await.with_context(|| format!("cannot serve {group} at {address}"))
     });
     join_all(served).await.into_iter().collect()
 }
@@ -60,21 +60,21 @@ async fn serve_all(origin: &Origin, store: &Store) -> Result<()> {
 struct Round<'a> {
     number: u32,
     store: &'a Store,
-    gate: Gate,
+    verifier: Verifier,
     roster: Roster,
     keys: Keys,
 }
 
 impl Round<'_> {
-    async fn serve(&self, member: &ControlPlaneNode) -> Result<()> {
-        let holding = self.store.holding(&member.group).await?;
-        if holding.is_some_and(|holding| holding.covers(member, &self.keys)) {
+    async fn serve(&self, node: &ControlPlaneNode) -> Result<()> {
+        let holding = self.store.holding(&node.group).await?;
+        if holding.is_some_and(|holding| holding.covers(node, &self.keys)) {
             return Ok(());
         }
-        let address: IpAddr = member.address.parse()?;
+        let address: IpAddr = node.address.parse()?;
         let stream = timeout(CONNECT_TIMEOUT, TcpStream::connect((address, ports::KEYS))).await;
         let stream = stream.with_context(|| format!("port {} does not answer", ports::KEYS))??;
-        timeout(EXCHANGE, self.exchange(stream, &member.group, address)).await?
+        timeout(EXCHANGE, self.exchange(stream, &node.group, address)).await?
     }
 
     async fn exchange(&self, stream: TcpStream, group: &str, address: IpAddr) -> Result<()> {
@@ -95,13 +95,14 @@ impl Round<'_> {
 
     /// Sees that the member of `group` itself asks, and is the first to do so in this round.
     async fn vet(&self, request: &Request, group: &str, address: IpAddr) -> Result<()> {
-        let Proven { instance, key, .. } = self.gate.verify(request, address, &self.roster).await?;
+        let VerifiedInstance { instance, key, .. } =
+            self.verifier.verify(request, address, &self.roster).await?;
         ensure!(instance.group() == group, "{} is not of the group {group}", instance.id);
         let delivery = Delivery { instance: instance.id, key: key.fingerprint() };
         let record = self.store.location().bootstrap_delivery(self.number, group);
         let first = self.store.create_json(&record, &delivery).await?;
         let spent = format!(
-            "the keys have gone to {} already; `kelson apply --yes` authorises the member anew",
+            "the keys have gone to {} already; `kelson apply --yes` authorises the node anew",
             first.instance
         );
         ensure!(first == delivery, Permanent(spent));

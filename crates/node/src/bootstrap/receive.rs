@@ -5,9 +5,9 @@ use std::net::Ipv4Addr;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use kelson_protocol::bootstrap::{self, Answer, Holding};
+use kelson_protocol::bootstrap::{self, Answer, HeldKeys};
 use kelson_protocol::pki::Keys;
-use kelson_protocol::steps::StepId;
+use kelson_protocol::steps::AgentStep;
 use kelson_protocol::{NodeConfig, ports};
 use kelson_store::Store;
 use rustls::pki_types::ServerName;
@@ -15,8 +15,8 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{sleep, timeout};
 
 use super::{EXCHANGE, read_line, write_line};
+use crate::control_plane::read_roster;
 use crate::etcd::Etcd;
-use crate::member::read_roster;
 use crate::origin::Origin;
 use crate::paths;
 use crate::permanent::Permanent;
@@ -38,12 +38,13 @@ pub(crate) async fn receive(
         let port = TcpListener::bind((Ipv4Addr::UNSPECIFIED, ports::KEYS)).await;
         port.with_context(|| format!("cannot listen on port {}", ports::KEYS))
     };
-    let port = reporter.persist(StepId::ReceiveKeys, listen).await;
-    let member = Member { origin, config, store, port };
-    let keys = reporter.persist(StepId::ReceiveKeys, async || Box::pin(member.keys()).await).await;
+    let port = reporter.persist(AgentStep::ReceiveKeys, listen).await;
+    let recipient = Recipient { origin, config, store, port };
+    let keys =
+        reporter.persist(AgentStep::ReceiveKeys, async || Box::pin(recipient.keys()).await).await;
 
     // The port stays taken, so that no pod on the host's network can pose as a blank member.
-    let Member { port, .. } = member;
+    let Recipient { port, .. } = recipient;
     tokio::spawn(async move {
         loop {
             drop(port.accept().await);
@@ -53,16 +54,16 @@ pub(crate) async fn receive(
     keys
 }
 
-struct Member<'a> {
+struct Recipient<'a> {
     origin: &'a Origin,
     config: &'a NodeConfig,
     store: &'a Store,
     port: TcpListener,
 }
 
-impl Member<'_> {
+impl Recipient<'_> {
     async fn keys(&self) -> Result<Keys> {
-        let etcd = self.seat().await?;
+        let etcd = self.etcd().await?;
         etcd.attach(&self.origin.aws, &self.origin.identity.instance.id).await?;
         etcd.mount_if_formatted().await?;
         let volume = etcd.volume();
@@ -90,17 +91,17 @@ impl Member<'_> {
     }
 
     /// The member's part in the etcd cluster whose volume holds the keys.
-    async fn seat(&self) -> Result<Etcd<'_>> {
+    async fn etcd(&self) -> Result<Etcd<'_>> {
         let (roster, group) = (read_roster(self.store).await?, &self.config.group);
-        let seatless = || format!("{group} has no seat in etcd {}", bootstrap::VOLUME);
+        let no_member = || format!("{group} has no member of etcd {}", bootstrap::VOLUME);
         let mut clusters = self.config.control_plane.iter().flat_map(|plane| &plane.etcd);
-        let cluster = clusters.find(|it| it.name == bootstrap::VOLUME).with_context(seatless)?;
-        Etcd::new(cluster, &roster, group)?.with_context(seatless)
+        let cluster = clusters.find(|it| it.name == bootstrap::VOLUME).with_context(no_member)?;
+        Etcd::new(cluster, &roster, group)?.with_context(no_member)
     }
 
     async fn declare(&self, volume: &str, keys: Option<&Keys>) -> Result<()> {
         let revision = keys.map(|keys| keys.revision.control_plane);
-        let holding = Holding { volume: volume.to_owned(), revision };
+        let holding = HeldKeys { volume: volume.to_owned(), revision };
         Ok(self.store.put_holding(&self.config.group, &holding).await?)
     }
 

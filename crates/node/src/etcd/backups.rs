@@ -31,7 +31,7 @@ impl Etcd<'_> {
         held: &mut BackupIndex,
         ordered: Timestamp,
     ) -> Result<()> {
-        let store = &machine.keyholder()?.0.store;
+        let store = &machine.issuer()?.0.store;
         if let Some(slot) = held.newest(Ring::Manual) {
             let last = store.backup_at(&store.slot(&self.cluster.name, slot)).await;
             if last.is_ok_and(|last| last.ordered == Some(ordered)) {
@@ -47,12 +47,12 @@ impl Etcd<'_> {
         machine: &Machine<'_>,
         held: &mut BackupIndex,
     ) -> Result<()> {
-        let (member, _) = machine.keyholder()?;
-        let policy = self.policy(&member.roster());
+        let (issuer, _) = machine.issuer()?;
+        let policy = self.policy(&issuer.roster());
         if let Some(ring) = held.due(policy, Timestamp::now()) {
             self.back_up(machine, held, ring, None).await?;
             for slot in held.surplus(policy) {
-                member.store.empty_slot(&self.cluster.name, slot).await?;
+                issuer.store.empty_slot(&self.cluster.name, slot).await?;
             }
         }
         Ok(())
@@ -65,7 +65,7 @@ impl Etcd<'_> {
         ring: Ring,
         ordered: Option<Timestamp>,
     ) -> Result<()> {
-        let ((member, _), name) = (machine.keyholder()?, &self.cluster.name);
+        let ((issuer, _), name) = (machine.issuer()?, &self.cluster.name);
         let (scratch, gateway) = (Scratch::new(name, "backup")?, self.gateway(&self.own)?);
         // A leader that has been cut off would pass an old state for a new one.
         gateway.members().await?;
@@ -83,11 +83,11 @@ impl Etcd<'_> {
             sha256,
             etcd_version: gateway.server().await?.version,
             kubernetes_version: machine.config.versions.kubernetes.to_string(),
-            secrets_key: Sha256::of(member.keys.encryption.expose()),
+            secrets_key: Sha256::of(issuer.keys.encryption.expose()),
             ordered,
         };
-        let slot = held.next(self.policy(&member.roster()), ring);
-        member.store.put_backup(slot, &backup, &snapshot).await?;
+        let slot = held.next(self.policy(&issuer.roster()), ring);
+        issuer.store.put_backup(slot, &backup, &snapshot).await?;
         held.0.insert(slot, Timestamp::now());
         tracing::info!("backed up etcd {name} at revision {revision} to {slot}");
         Ok(())
@@ -113,7 +113,7 @@ impl Etcd<'_> {
         token: &str,
     ) -> Result<()> {
         let (name, member, peer_url) =
-            (&self.cluster.name, &self.own.seat.name, &self.own.peer_url);
+            (&self.cluster.name, &self.own.member.name, &self.own.peer_url);
         tracing::info!("restoring etcd {name} from the backup {}", backup.name());
         let scratch = Scratch::new(name, "restore")?;
         let (key, snapshot) =

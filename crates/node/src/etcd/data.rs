@@ -19,11 +19,11 @@ const DRAFT: &str = "restoring";
 const GENERATION: &str = "generation";
 
 /// One etcd server's data.
-pub(super) struct Data {
+pub(super) struct DataFolder {
     volume: PathBuf,
 }
 
-impl Data {
+impl DataFolder {
     /// That of the volume which is, or will be, mounted at `volume`.
     pub(super) fn on(volume: impl Into<PathBuf>) -> Self {
         Self { volume: volume.into() }
@@ -105,7 +105,7 @@ mod tests {
     #[tokio::test]
     async fn a_restore_keeps_the_old_data_and_is_not_done_twice() {
         let volume = tempfile::tempdir().unwrap();
-        let (data, path) = (Data::on(volume.path()), |name| volume.path().join(name));
+        let (data, path) = (DataFolder::on(volume.path()), |name| volume.path().join(name));
         File::public(path("keys.json"), "kept").write().unwrap();
         File::public(path("data/member/wal/0"), "old").write().unwrap();
         assert!(data.is_superseded(2).unwrap() && data.begin(2).is_err());

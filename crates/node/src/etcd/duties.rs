@@ -43,7 +43,7 @@ impl Duties {
     ) -> Option<String> {
         let describe = |error: anyhow::Error| format!("{error:#}");
         let dismissal = etcd.dismiss(machine, orders).await.context("cannot remove a member");
-        let interval = etcd.policy(&machine.keyholder().ok()?.0.roster()).interval;
+        let interval = etcd.policy(&machine.issuer().ok()?.0.roster()).interval;
         let pause = if self.round_failure.is_some() { ROUND / 4 } else { ROUND.min(interval) };
         if self.last_round.is_none_or(|(at, knew)| at.elapsed() >= pause || knew != orders.backup) {
             let is_settled = self.began.elapsed() >= SETTLING.min(interval);
@@ -63,11 +63,11 @@ async fn back_up(
     orders: &Orders,
     is_settled: bool,
 ) -> Result<()> {
-    let mut shelf = machine.keyholder()?.0.store.shelf(&etcd.cluster.name).await?;
+    let mut index = machine.issuer()?.0.store.shelf(&etcd.cluster.name).await?;
     if let Some(ordered) = orders.backup {
-        etcd.back_up_as_ordered(machine, &mut shelf, ordered).await?;
+        etcd.back_up_as_ordered(machine, &mut index, ordered).await?;
     }
-    if is_settled { etcd.back_up_as_due(machine, &mut shelf).await } else { Ok(()) }
+    if is_settled { etcd.back_up_as_due(machine, &mut index).await } else { Ok(()) }
 }
 
 impl Etcd<'_> {
@@ -79,17 +79,17 @@ impl Etcd<'_> {
             return Ok(());
         }
         // A member reads these before it adds itself. Read after the list, they cannot miss one.
-        let (keyholder, _) = machine.keyholder()?;
-        keyholder.refresh_roster().await?;
-        let orders = keyholder.store.orders().await?;
-        let current = Self::new(self.cluster, &keyholder.roster(), &machine.config.group);
+        let (issuer, _) = machine.issuer()?;
+        issuer.refresh_roster().await?;
+        let orders = issuer.store.orders().await?;
+        let current = Self::new(self.cluster, &issuer.roster(), &machine.config.group);
         let current = current.ok().flatten();
         // A leader that the roster has dropped is about to be terminated. Its successor goes on.
         let Some(current) = current else { return Ok(()) };
 
         let (wanted, unwanted): (Vec<_>, Vec<_>) =
             members.iter().partition(|member| current.wants(member, &orders));
-        let Some(heir) = wanted.iter().find(|member| !member.is_learner) else {
+        let Some(successor) = wanted.iter().find(|member| !member.is_learner) else {
             anyhow::bail!("no voter would be left");
         };
         // etcd refuses to remove a living member whose vote stands in for a dead one's.
@@ -102,14 +102,15 @@ impl Etcd<'_> {
             }
         }
         if unwanted.iter().any(|member| self.own.is_of(member)) {
-            return gateway.hand_over(heir).await;
+            return gateway.hand_over(successor).await;
         }
         outcome
     }
 
     fn wants(&self, member: &Member, orders: &Orders) -> bool {
-        let mut staying = self.places.iter().filter(|it| !orders.retired.contains(&it.seat.volume));
-        staying.any(|place| place.is_of(member))
+        let mut staying =
+            self.entries.iter().filter(|it| !orders.retired.contains(&it.member.volume));
+        staying.any(|entry| entry.is_of(member))
     }
 
     /// Gives free space back. A cluster that had run out of it then takes writes again, or raises
@@ -133,16 +134,16 @@ impl Etcd<'_> {
 
     /// Defragments the servers that need it, one at a time and this one last.
     async fn defragment(&self, needs_it: fn(&Server) -> bool) -> Result<()> {
-        let others = self.places.iter().filter(|place| place.seat != self.own.seat);
-        let servers = others.chain([&self.own]).map(async |place| {
-            let gateway = self.gateway(place)?;
+        let others = self.entries.iter().filter(|entry| entry.member != self.own.member);
+        let servers = others.chain([&self.own]).map(async |entry| {
+            let gateway = self.gateway(entry)?;
             gateway.members().await?;
-            anyhow::Ok(needs_it(&gateway.server().await?).then_some((place, gateway)))
+            anyhow::Ok(needs_it(&gateway.server().await?).then_some((entry, gateway)))
         });
         // While any member is unwell, the quorum cannot spare another.
         let Ok(servers) = try_join_all(servers).await else { return Ok(()) };
-        for (place, gateway) in servers.iter().flatten() {
-            tracing::info!("defragmenting {} of etcd {}", place.seat.name, self.cluster.name);
+        for (entry, gateway) in servers.iter().flatten() {
+            tracing::info!("defragmenting {} of etcd {}", entry.member.name, self.cluster.name);
             gateway.defragment().await?;
             gateway.members().await?;
         }

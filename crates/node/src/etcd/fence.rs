@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use jiff::Timestamp;
-use kelson_protocol::etcd::{Standing, View};
+use kelson_protocol::etcd::{MemberState, MemberStatus};
 
 use crate::paths::Pem;
 use crate::system::{command, systemd};
@@ -24,13 +24,13 @@ pub(super) struct Fence {
 
 impl Fence {
     /// Acts on the latest view of etcd `main`.
-    pub(super) async fn follow(&mut self, view: &View) -> Result<()> {
+    pub(super) async fn follow(&mut self, view: &MemberStatus) -> Result<()> {
         let has_lasted = Timestamp::now().duration_since(view.since).unsigned_abs() >= PATIENCE;
-        if self.is_closed && view.standing.votes() {
+        if self.is_closed && view.state.votes() {
             tracing::info!("starting the API server, since etcd has its quorum back");
             systemd::systemctl(["start", "--no-block", UNIT]).await?;
             self.is_closed = false;
-        } else if view.standing == Standing::Isolated
+        } else if view.state == MemberState::Isolated
             && has_lasted
             && systemd::is_active(UNIT).await
         {

@@ -14,7 +14,7 @@ use crate::components::etcd::url;
 use crate::paths::Pem;
 use crate::system::tls::mutual_tls;
 
-const BRIEF: Duration = Duration::from_secs(5);
+const SHORT: Duration = Duration::from_secs(5);
 /// For a call that goes through the whole database.
 const LONG: Duration = Duration::from_mins(5);
 
@@ -106,18 +106,18 @@ impl Gateway {
     /// The members, as a quorum agrees on them. A learner does not answer this.
     pub(super) async fn members(&self) -> Result<Vec<Member>> {
         let body = json!({"linearizable": true});
-        Ok(self.call::<Members>("cluster/member/list", body, BRIEF).await?.members)
+        Ok(self.call::<Members>("cluster/member/list", body, SHORT).await?.members)
     }
 
     /// The members as this server last heard of them. It needs no quorum for that.
     pub(super) async fn members_it_knows(&self) -> Result<Vec<Member>> {
-        Ok(self.call::<Members>("cluster/member/list", json!({}), BRIEF).await?.members)
+        Ok(self.call::<Members>("cluster/member/list", json!({}), SHORT).await?.members)
     }
 
     /// Adds a member that does not vote yet, and returns all members.
     pub(super) async fn add_learner(&self, peer_url: &str) -> Result<Vec<Member>> {
         let body = json!({"peerURLs": [peer_url], "isLearner": true});
-        Ok(self.call::<Members>("cluster/member/add", body, BRIEF).await?.members)
+        Ok(self.call::<Members>("cluster/member/add", body, SHORT).await?.members)
     }
 
     /// Lets a learner vote. It fails until the learner has caught up.
@@ -142,7 +142,7 @@ impl Gateway {
 
     /// What this server says of itself, with or without a quorum.
     pub(super) async fn server(&self) -> Result<Server> {
-        self.call("maintenance/status", json!({}), BRIEF).await
+        self.call("maintenance/status", json!({}), SHORT).await
     }
 
     pub(super) async fn alarms(&self) -> Result<Vec<Alarm>> {
@@ -151,7 +151,7 @@ impl Gateway {
             #[serde(default)]
             alarms: Vec<Alarm>,
         }
-        Ok(self.call::<Alarms>("maintenance/alarm", json!({"action": "GET"}), BRIEF).await?.alarms)
+        Ok(self.call::<Alarms>("maintenance/alarm", json!({"action": "GET"}), SHORT).await?.alarms)
     }
 
     pub(super) async fn disarm(&self, Alarm { member, kind }: &Alarm) -> Result<()> {
@@ -174,7 +174,7 @@ impl Gateway {
     }
 
     async fn tell(&self, path: &str, body: Value) -> Result<()> {
-        self.call::<IgnoredAny>(path, body, BRIEF).await.map(drop)
+        self.call::<IgnoredAny>(path, body, SHORT).await.map(drop)
     }
 
     async fn call<T: DeserializeOwned>(

@@ -11,7 +11,7 @@ mod fence;
 mod gateway;
 mod observe;
 mod start;
-mod tend;
+mod supervise;
 
 use std::net::IpAddr;
 use std::path::PathBuf;
@@ -24,9 +24,9 @@ use kelson_protocol::roster::EtcdMember;
 use kelson_protocol::{Roster, ports};
 use tokio::time::{sleep, timeout};
 
-use self::data::Data;
+use self::data::DataFolder;
 use self::gateway::{Gateway, Member};
-pub(crate) use self::tend::tend;
+pub(crate) use self::supervise::supervise;
 use crate::aws::Aws;
 use crate::components::etcd as component;
 use crate::paths;
@@ -36,24 +36,24 @@ use crate::system::{command, disk};
 pub(crate) struct Etcd<'a> {
     cluster: &'a EtcdCluster,
     ports: ports::Etcd,
-    own: Place,
+    own: RosterEntry,
     /// Every member's, this one's included.
-    places: Vec<Place>,
-    data: Data,
+    entries: Vec<RosterEntry>,
+    data: DataFolder,
 }
 
 /// Where the roster has one member of an etcd cluster.
 #[derive(Clone)]
-struct Place {
-    seat: EtcdMember,
+struct RosterEntry {
+    member: EtcdMember,
     address: IpAddr,
     peer_url: String,
 }
 
-impl Place {
+impl RosterEntry {
     /// Whether this is the place of `member`, which has no name yet or may have had another address.
     fn is_of(&self, member: &Member) -> bool {
-        member.name == self.seat.name || member.peer_urls.contains(&self.peer_url)
+        member.name == self.member.name || member.peer_urls.contains(&self.peer_url)
     }
 }
 
@@ -67,26 +67,27 @@ impl<'a> Etcd<'a> {
         let name = &cluster.name;
         let ports = ports::etcd(name).with_context(|| format!("etcd {name} has no ports"))?;
         anyhow::ensure!(
-            roster.control_plane.iter().any(|member| member.group == group),
-            "the roster has no member {group}"
+            roster.control_plane.iter().any(|node| node.group == group),
+            "the roster has no control-plane node {group}"
         );
-        let (mut own, mut places) = (None, Vec::new());
-        for member in &roster.control_plane {
-            let Some(seat) = member.etcd.get(name).cloned() else { continue };
-            let address = member.address.parse()?;
-            let place = Place { seat, address, peer_url: component::url(address, ports.peer) };
-            if member.group == group {
-                own = Some(place.clone());
+        let (mut own, mut entries) = (None, Vec::new());
+        for node in &roster.control_plane {
+            let Some(member) = node.etcd.get(name).cloned() else { continue };
+            let address = node.address.parse()?;
+            let entry =
+                RosterEntry { member, address, peer_url: component::url(address, ports.peer) };
+            if node.group == group {
+                own = Some(entry.clone());
             }
-            places.push(place);
+            entries.push(entry);
         }
-        let data = Data::on(paths::etcd_volume(name));
-        Ok(own.map(|own| Self { cluster, ports, own, places, data }))
+        let data = DataFolder::on(paths::etcd_volume(name));
+        Ok(own.map(|own| Self { cluster, ports, own, entries, data }))
     }
 
     /// The volume's ID.
     pub(crate) fn volume(&self) -> &str {
-        &self.own.seat.volume
+        &self.own.member.volume
     }
 
     /// Attaches the volume, and waits for its device.
@@ -103,7 +104,7 @@ impl<'a> Etcd<'a> {
             }
         });
         appeared.await.with_context(|| {
-            format!("{volume} did not appear as a device; can the member use its key?")
+            format!("{volume} did not appear as a device; can the node use its key?")
         })
     }
 
@@ -122,8 +123,8 @@ impl<'a> Etcd<'a> {
         roster.backups.get(&self.cluster.name).copied().unwrap_or_default()
     }
 
-    fn gateway(&self, place: &Place) -> Result<Gateway> {
-        Gateway::new(place.address, self.ports.client)
+    fn gateway(&self, entry: &RosterEntry) -> Result<Gateway> {
+        Gateway::new(entry.address, self.ports.client)
     }
 
     async fn mount(&self) -> Result<()> {

@@ -1,26 +1,26 @@
 //! How this member's etcd server stands.
 
 use anyhow::Result;
-use kelson_protocol::etcd::{Peer, Standing, View};
+use kelson_protocol::etcd::{MemberState, MemberStatus, Peer};
 
 use super::Etcd;
 
 impl Etcd<'_> {
     /// Asks the server. It stands as far as the questions that it can answer.
-    pub(super) async fn observe(&self) -> View {
-        let mut view = View::default();
+    pub(super) async fn observe(&self) -> MemberStatus {
+        let mut view = MemberStatus::default();
         if let Err(error) = self.ask(&mut view).await {
-            tracing::debug!("etcd {} is {:?}: {error:#}", self.cluster.name, view.standing);
+            tracing::debug!("etcd {} is {:?}: {error:#}", self.cluster.name, view.state);
         }
         view
     }
 
-    async fn ask(&self, view: &mut View) -> Result<()> {
+    async fn ask(&self, view: &mut MemberStatus) -> Result<()> {
         view.generation = self.data.generation()?;
         if view.generation.is_none() {
             return Ok(());
         }
-        view.standing = Standing::Down;
+        view.state = MemberState::Down;
 
         let gateway = self.gateway(&self.own)?;
         let server = gateway.server().await?;
@@ -28,10 +28,10 @@ impl Etcd<'_> {
         view.revision = server.header.revision.0;
         (view.size, view.size_in_use) = (server.db_size.0, server.db_size_in_use.0);
         if server.is_learner {
-            view.standing = Standing::Learner;
+            view.state = MemberState::Learner;
             return Ok(());
         }
-        view.standing = Standing::Isolated;
+        view.state = MemberState::Isolated;
 
         let (members, alarms) = tokio::try_join!(gateway.members(), gateway.alarms())?;
         let peers =
@@ -39,7 +39,7 @@ impl Etcd<'_> {
         view.peers = peers.collect();
         view.alarms = alarms.into_iter().map(|alarm| alarm.kind).collect();
         let leads = server.leader == server.header.member_id;
-        view.standing = if leads { Standing::Leader } else { Standing::Follower };
+        view.state = if leads { MemberState::Leader } else { MemberState::Follower };
         Ok(())
     }
 }

@@ -13,7 +13,7 @@ use kelson_protocol::etcd::{FirstStart, Founders, Generation, Orders, Start, dec
 use kelson_store::Store;
 
 use super::gateway::{Gateway, Member};
-use super::{Etcd, Place};
+use super::{Etcd, RosterEntry};
 use crate::components::etcd as component;
 use crate::paths::Pem;
 use crate::permanent::Permanent;
@@ -22,24 +22,24 @@ use crate::system::systemd;
 
 /// What the CLI has decided for a member. When that changes, the member has to boot again.
 #[derive(Clone, Copy, PartialEq, Eq)]
-struct Footing {
+struct Membership {
     generation: u32,
     retired: bool,
 }
 
 /// What the boot of this process has acted on, by etcd cluster.
-fn footings() -> MutexGuard<'static, BTreeMap<String, Footing>> {
-    static FOOTINGS: Mutex<BTreeMap<String, Footing>> = Mutex::new(BTreeMap::new());
-    FOOTINGS.lock().unwrap_or_else(PoisonError::into_inner)
+fn memberships() -> MutexGuard<'static, BTreeMap<String, Membership>> {
+    static MEMBERSHIPS: Mutex<BTreeMap<String, Membership>> = Mutex::new(BTreeMap::new());
+    MEMBERSHIPS.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Etcd<'_> {
     /// Starts etcd, and returns once it votes in a cluster that has a quorum.
     pub(crate) async fn start(&self, store: &Store) -> Result<()> {
-        let (name, member) = (&self.cluster.name, &self.own.seat.name);
+        let (name, member) = (&self.cluster.name, &self.own.member.name);
         let (generation, orders) = tokio::try_join!(store.generation(), store.orders())?;
-        let (number, footing) = (generation.number, self.footing(&generation, &orders));
-        footings().insert(name.clone(), footing);
+        let (number, membership) = (generation.number, self.membership(&generation, &orders));
+        memberships().insert(name.clone(), membership);
 
         self.mount_if_formatted().await?;
         if self.data.is_superseded(number)? {
@@ -47,10 +47,10 @@ impl Etcd<'_> {
         }
         // Any other member may still run the generation before, and answer for a quorum of that.
         let started = store.started(number, name).await?;
-        let is_other = |place: &&Place| place.seat.name != *member;
-        let has_started = |place: &&Place| started.contains(&place.seat.name);
-        let others: Vec<_> = self.places.iter().filter(is_other).filter(has_started).collect();
-        if footing.retired {
+        let is_other = |entry: &&RosterEntry| entry.member.name != *member;
+        let has_started = |entry: &&RosterEntry| started.contains(&entry.member.name);
+        let others: Vec<_> = self.entries.iter().filter(is_other).filter(has_started).collect();
+        if membership.retired {
             return self.retire(&others).await;
         }
 
@@ -75,38 +75,42 @@ impl Etcd<'_> {
                 .await?;
         }
 
-        let seated = systemd::wait_until(&unit, || self.take_seat(&others)).await;
-        if seated.is_err() && self.is_removed(&others).await {
+        let voting = systemd::wait_until(&unit, || self.become_voter(&others)).await;
+        if voting.is_err() && self.is_removed(&others).await {
             self.give_up_data().await?;
             bail!("the others had removed the member {member}, so it joins them anew");
         }
-        seated
+        voting
     }
 
     /// Whether a restore or a retirement has been ordered, or taken back, since [`Self::start`].
     pub(super) fn must_start_again(&self, generation: &Generation, orders: &Orders) -> bool {
-        let now = self.footing(generation, orders);
-        footings().get(&self.cluster.name).is_some_and(|then| *then != now)
+        let now = self.membership(generation, orders);
+        memberships().get(&self.cluster.name).is_some_and(|then| *then != now)
     }
 
     /// Whether the others have removed this member though it is to stay: by hand, or for a
     /// retirement that was taken back before the member heard of it.
     pub(super) async fn is_left_out(&self) -> bool {
-        let is_to_stay = footings().get(&self.cluster.name).is_some_and(|then| !then.retired);
-        let others: Vec<_> = self.places.iter().filter(|it| it.seat != self.own.seat).collect();
+        let is_to_stay = memberships().get(&self.cluster.name).is_some_and(|then| !then.retired);
+        let others: Vec<_> =
+            self.entries.iter().filter(|it| it.member != self.own.member).collect();
         is_to_stay && self.data.exists() && self.is_removed(&others).await
     }
 
-    fn footing(&self, generation: &Generation, orders: &Orders) -> Footing {
-        Footing { generation: generation.number, retired: orders.retired.contains(self.volume()) }
+    fn membership(&self, generation: &Generation, orders: &Orders) -> Membership {
+        Membership {
+            generation: generation.number,
+            retired: orders.retired.contains(self.volume()),
+        }
     }
 
     /// A new cluster is founded by all. A restored one is founded by the first member to get here,
     /// so that it needs no other to be alive, and the rest copy from that one.
     async fn founders(&self, store: &Store, generation: &Generation) -> Result<Founders> {
         let is_new = generation.number == Generation::FIRST.number;
-        let places = if is_new { &self.places[..] } else { std::slice::from_ref(&self.own) };
-        let members = places.iter().map(|place| place.seat.name.clone()).collect();
+        let entries = if is_new { &self.entries[..] } else { std::slice::from_ref(&self.own) };
+        let members = entries.iter().map(|entry| entry.member.name.clone()).collect();
         let key = store.location().etcd_founders(generation.number, &self.cluster.name);
         Ok(store.create_json(&key, &Founders { members }).await?)
     }
@@ -116,17 +120,17 @@ impl Etcd<'_> {
         store: &Store,
         generation: &Generation,
         founders: &Founders,
-        others: &[&Place],
+        others: &[&RosterEntry],
     ) -> Result<()> {
         let (name, number) = (&self.cluster.name, generation.number);
-        let is_founder = |place: &&Place| founders.members.contains(&place.seat.name);
-        let places: Vec<_> = self.places.iter().filter(is_founder).collect();
+        let is_founder = |entry: &&RosterEntry| founders.members.contains(&entry.member.name);
+        let entries: Vec<_> = self.entries.iter().filter(is_founder).collect();
         // The others may have moved on while this founder had no machine.
         for other in others {
             let Ok(members) = self.gateway(other)?.members_it_knows().await else { continue };
             let listed: BTreeSet<_> = members.iter().flat_map(|it| &it.peer_urls).collect();
-            let is_as_founded = places.len() == founders.members.len()
-                && listed == places.iter().map(|place| &place.peer_url).collect();
+            let is_as_founded = entries.len() == founders.members.len()
+                && listed == entries.iter().map(|entry| &entry.peer_url).collect();
             if !is_as_founded {
                 return self.learn(number, others).await;
             }
@@ -137,12 +141,12 @@ impl Etcd<'_> {
         if let Some(backup) = generation.restored.get(name) {
             return self.restore(store, generation, backup, &token).await;
         }
-        let peers = places.iter().map(|place| format!("{}={}", place.seat.name, place.peer_url));
+        let peers = entries.iter().map(|entry| format!("{}={}", entry.member.name, entry.peer_url));
         self.allow_first_start("new", peers, &token)
     }
 
     /// Has the others forget what this member was, and add it anew.
-    async fn learn(&self, generation: u32, others: &[&Place]) -> Result<()> {
+    async fn learn(&self, generation: u32, others: &[&RosterEntry]) -> Result<()> {
         let (name, volume) = (&self.cluster.name, self.volume());
         let (quorum, members) = self.quorum(others).await.map_err(|error| {
             let text = format!(
@@ -150,7 +154,7 @@ impl Etcd<'_> {
                  answers ({error:#}); it will not start empty, and waits for them or for \
                  `kelson etcd restore`"
             );
-            if self.places.len() == 1 { Permanent(text).into() } else { anyhow!(text) }
+            if self.entries.len() == 1 { Permanent(text).into() } else { anyhow!(text) }
         })?;
         // An earlier attempt may have started it, as a member that is about to be removed.
         systemd::stop([&*component::unit(name)]).await?;
@@ -159,7 +163,7 @@ impl Etcd<'_> {
         }
         let members = quorum.add_learner(&self.own.peer_url).await?;
         let peers = members.iter().flat_map(|member| {
-            let name = if self.own.is_of(member) { &self.own.seat.name } else { &member.name };
+            let name = if self.own.is_of(member) { &self.own.member.name } else { &member.name };
             member.peer_urls.iter().map(move |url| format!("{name}={url}"))
         });
         self.begin(generation).await?;
@@ -185,12 +189,13 @@ impl Etcd<'_> {
     }
 
     async fn run(&self) -> Result<()> {
-        let Place { seat, address, .. } = &self.own;
-        systemd::start(&[component::service(self.cluster, &seat.name, *address, self.ports)]).await
+        let RosterEntry { member, address, .. } = &self.own;
+        systemd::start(&[component::service(self.cluster, &member.name, *address, self.ports)])
+            .await
     }
 
     /// Sees that the cluster knows this member at its address and as a voter.
-    async fn take_seat(&self, others: &[&Place]) -> Result<()> {
+    async fn become_voter(&self, others: &[&RosterEntry]) -> Result<()> {
         let (quorum, members) = self.quorum(&[others, &[&self.own]].concat()).await?;
         let own = members.iter().find(|member| self.own.is_of(member));
         let own = own.context("the others do not know it")?;
@@ -204,7 +209,7 @@ impl Etcd<'_> {
     }
 
     /// Serves no client, and votes only until the leader has taken it out: that may need its vote.
-    async fn retire(&self, others: &[&Place]) -> Result<()> {
+    async fn retire(&self, others: &[&RosterEntry]) -> Result<()> {
         stop_control_plane().await?;
         if self.is_removed(others).await {
             systemd::stop([&*component::unit(&self.cluster.name)]).await?;
@@ -215,7 +220,7 @@ impl Etcd<'_> {
         bail!(Permanent(format!("this member is retired, since {volume} is to be deleted")))
     }
 
-    async fn is_removed(&self, others: &[&Place]) -> bool {
+    async fn is_removed(&self, others: &[&RosterEntry]) -> bool {
         let answer = self.quorum(others).await;
         answer.is_ok_and(|(_, members)| !members.iter().any(|member| self.own.is_of(member)))
     }
@@ -229,14 +234,14 @@ impl Etcd<'_> {
     }
 
     /// The first of `places` that answers for a quorum.
-    async fn quorum(&self, places: &[&Place]) -> Result<(Gateway, Vec<Member>)> {
-        ensure!(!places.is_empty(), "there is none");
-        let ask = async |place| {
-            let gateway = self.gateway(place)?;
+    async fn quorum(&self, entries: &[&RosterEntry]) -> Result<(Gateway, Vec<Member>)> {
+        ensure!(!entries.is_empty(), "there is none");
+        let ask = async |entry| {
+            let gateway = self.gateway(entry)?;
             let members = gateway.members().await?;
             anyhow::Ok((gateway, members))
         };
-        Ok(select_ok(places.iter().map(|&place| Box::pin(ask(place)))).await?.0)
+        Ok(select_ok(entries.iter().map(|&entry| Box::pin(ask(entry)))).await?.0)
     }
 }
 

@@ -22,14 +22,14 @@ use crate::balancer;
 use crate::permanent::Permanent;
 
 /// The join service, on whichever member answers.
-pub(crate) struct Members {
+pub(crate) struct JoinClient {
     /// The cluster's CA certificate.
     pub(crate) ca: String,
     /// The addresses in the user data. Those learnt since are tried as well.
     pub(crate) seeds: Vec<IpAddr>,
 }
 
-impl Members {
+impl JoinClient {
     /// The members' current addresses.
     pub(crate) async fn addresses(&self) -> Result<Vec<IpAddr>> {
         Ok(send(&self.ca, &self.candidates(), route::CONTROL_PLANE, None::<&()>)
@@ -54,7 +54,7 @@ impl Members {
 
     /// In a new order each time, which spreads the load and gets past a member that is unwell.
     fn candidates(&self) -> Vec<SocketAddr> {
-        let mut addresses = balancer::members().unwrap_or_default();
+        let mut addresses = balancer::servers().unwrap_or_default();
         addresses.extend(&self.seeds);
         addresses.sort_unstable();
         addresses.dedup();
@@ -66,20 +66,20 @@ impl Members {
 /// Posts `body`, or gets without one, at the first of `members` that accepts a connection.
 pub(super) async fn send(
     ca: &str,
-    members: &[SocketAddr],
+    servers: &[SocketAddr],
     route: &str,
     body: Option<&impl Serialize>,
 ) -> Result<Response> {
-    let mut places: Vec<_> = members.iter().map(ToString::to_string).collect();
+    let mut places: Vec<_> = servers.iter().map(ToString::to_string).collect();
     places.sort();
-    exchange(&http(ca, members)?.build()?, &places.join(", "), route, body).await
+    exchange(&http(ca, servers)?.build()?, &places.join(", "), route, body).await
 }
 
-pub(super) fn http(ca: &str, members: &[SocketAddr]) -> Result<ClientBuilder> {
+pub(super) fn http(ca: &str, servers: &[SocketAddr]) -> Result<ClientBuilder> {
     Ok(Client::builder()
         .no_proxy()
         .tls_certs_only(Certificate::from_pem_bundle(ca.as_bytes())?)
-        .resolve_to_addrs(join::SERVICE_NAME, members)
+        .resolve_to_addrs(join::SERVICE_NAME, servers)
         .connect_timeout(Duration::from_secs(6))
         .timeout(limits::ANSWERING_TIME))
 }
@@ -111,7 +111,7 @@ pub(super) async fn exchange(
 }
 
 /// A machine that wants to join.
-pub(crate) struct Applicant<'a> {
+pub(crate) struct Requester<'a> {
     pub(crate) aws: &'a Aws,
     pub(crate) cluster: &'a str,
     pub(crate) instance: &'a str,
@@ -120,7 +120,7 @@ pub(crate) struct Applicant<'a> {
     pub(crate) keys: u32,
 }
 
-impl Applicant<'_> {
+impl Requester<'_> {
     /// A request with a proof that is dated `now`.
     pub(crate) async fn request(&self, now: SystemTime) -> Result<Request> {
         Ok(Request {

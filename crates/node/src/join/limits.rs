@@ -27,14 +27,14 @@ const BURST_OF_A_PEER: u32 = 30;
 const RATE_OF_A_PEER: u32 = 5;
 
 /// A token bucket, kept as the moment at which it will be full again.
-pub(super) struct Bucket {
+pub(super) struct TokenBucket {
     /// The time in which one token comes back, and that in which all do.
     one: Duration,
     all: Duration,
     full_at: Instant,
 }
 
-impl Bucket {
+impl TokenBucket {
     pub(super) fn new(burst: u32, per_second: u32) -> Self {
         let one = Duration::from_secs(1) / per_second;
         Self { one, all: one * burst, full_at: Instant::now() }
@@ -64,7 +64,7 @@ pub(super) struct Peers {
 }
 
 struct Peer {
-    rate: Bucket,
+    rate: TokenBucket,
     connections: Arc<Semaphore>,
     /// Whether the log has said that it is over its share.
     is_reported: bool,
@@ -78,7 +78,7 @@ impl Peers {
             self.known.retain(|_, peer| !peer.is_idle());
         }
         let peer = self.known.entry(address).or_insert_with(|| Peer {
-            rate: Bucket::new(BURST_OF_A_PEER, RATE_OF_A_PEER),
+            rate: TokenBucket::new(BURST_OF_A_PEER, RATE_OF_A_PEER),
             connections: Arc::new(Semaphore::new(MOST_CONNECTIONS_OF_A_PEER)),
             is_reported: false,
         });
@@ -133,7 +133,7 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn reservations_queue_behind_the_burst() {
-        let mut bucket = Bucket::new(2, 10);
+        let mut bucket = TokenBucket::new(2, 10);
         assert_eq!([(); 4].map(|()| bucket.reserve().as_millis()), [0, 0, 100, 200]);
     }
 }

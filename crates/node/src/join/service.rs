@@ -20,48 +20,48 @@ use kelson_protocol::pki::Subject;
 use kelson_protocol::{NodeConfig, Report, Role, Sha256};
 use tokio::net::TcpListener;
 
-use super::gate::{Gate, Proven};
 use super::skew::Skew;
 use super::tls;
+use super::verifier::{VerifiedInstance, Verifier};
 use crate::aws::Aws;
-use crate::member::{Keyholder, certificates, nodes};
+use crate::cache::Cache;
+use crate::control_plane::{Issuer, certificates, nodes};
 use crate::permanent::needs_repair;
-use crate::recent::Recent;
 
 const LINK_LIFETIME: Duration = Duration::from_mins(15);
 /// A configuration never changes. It is forgotten only to free its memory.
 const CONFIG_LIFETIME: Duration = Duration::from_mins(5);
 
 struct Service {
-    member: Arc<Keyholder>,
-    gate: Gate,
+    issuer: Arc<Issuer>,
+    verifier: Verifier,
     skew: Skew,
-    configs: Recent<(String, Sha256), String>,
+    configs: Cache<(String, Sha256), String>,
 }
 
 /// Starts serving on `listener`.
 pub(crate) fn spawn(
     listener: TcpListener,
-    member: Arc<Keyholder>,
+    issuer: Arc<Issuer>,
     aws: Aws,
     account: &str,
 ) -> Result<()> {
     let subject = Subject::server("kelson-join", [join::SERVICE_NAME]);
     let credential =
-        member.keys.cluster.credential(&subject, Timestamp::now(), certificates::IN_MEMORY)?;
+        issuer.keys.cluster.credential(&subject, Timestamp::now(), certificates::IN_MEMORY)?;
     let skew = Skew::new(aws.clone());
-    let gate = Gate::new(aws, Role::Node, &member.store.location().cluster, account)?;
+    let verifier = Verifier::new(aws, Role::Node, &issuer.store.location().cluster, account)?;
     let routes = Router::new()
         .route(&format!("{}/{{hash}}", route::AGENTS), get(agent))
-        .route(route::CONTROL_PLANE, get(members))
+        .route(route::CONTROL_PLANE, get(control_plane))
         .route(route::CONFIG, post(config))
         .route(route::ASSETS, post(assets))
         .route(route::JOIN, post(admit))
         .route(route::REPORTS, post(report))
         .with_state(Arc::new(Service {
-            configs: Recent::new(CONFIG_LIFETIME),
-            member,
-            gate,
+            configs: Cache::new(CONFIG_LIFETIME),
+            issuer,
+            verifier,
             skew,
         }));
     tls::spawn(listener, &credential, routes)
@@ -71,12 +71,12 @@ type Shared = State<Arc<Service>>;
 type Peer = Extension<IpAddr>;
 
 async fn agent(service: Shared, Path(hash): Path<Sha256>) -> Result<String, Failure> {
-    let store = &service.member.store;
+    let store = &service.issuer.store;
     Ok(store.bucket().presign(&store.location().agent(hash), LINK_LIFETIME).await?)
 }
 
-async fn members(service: Shared) -> Result<Json<Vec<IpAddr>>, Failure> {
-    Ok(Json(service.member.addresses()?))
+async fn control_plane(service: Shared) -> Result<Json<Vec<IpAddr>>, Failure> {
+    Ok(Json(service.issuer.addresses()?))
 }
 
 async fn config(
@@ -94,17 +94,17 @@ async fn assets(
 ) -> Result<Json<Links>, Failure> {
     let mut config: NodeConfig = serde_json::from_str(&service.config(&request, *from).await?)?;
     config.versions.kubernetes =
-        service.skew.limit(&service.member.store, config.versions.kubernetes).await?;
+        service.skew.limit(&service.issuer.store, config.versions.kubernetes).await?;
     let links = config.programs().map(|program| {
-        let (member, asset) =
-            (service.member.clone(), config.versions.asset(program, request.arch));
+        let (issuer, asset) =
+            (service.issuer.clone(), config.versions.asset(program, request.arch));
         // In a task of its own, so that a copy is finished even if this worker stops waiting.
         let link = tokio::spawn(async move {
-            let sha256 = member.stock(&asset).await?;
-            let url = member
+            let sha256 = issuer.stock(&asset).await?;
+            let url = issuer
                 .store
                 .bucket()
-                .presign(&member.store.location().asset(&asset), LINK_LIFETIME)
+                .presign(&issuer.store.location().asset(&asset), LINK_LIFETIME)
                 .await?;
             anyhow::Ok((program, Link { url: url.into(), sha256 }))
         });
@@ -118,14 +118,14 @@ async fn admit(
     from: Peer,
     request: Json<Request>,
 ) -> Result<Json<Admission>, Failure> {
-    let Proven { instance, group, key } = service.verify(&request, *from).await?;
+    let VerifiedInstance { instance, group, key } = service.verify(&request, *from).await?;
     // Its certificates would be from an authority that the next stage of a rotation drops.
-    if request.keys > service.member.keys.revision.workers {
+    if request.keys > service.issuer.keys.revision.workers {
         return Err(Refusal::OlderKeys.into());
     }
-    service.member.wait_for_api().await?;
-    nodes::bind(&service.member.api, &instance.id, key.fingerprint()).await?;
-    let admission = service.member.admit(&instance, &group, &key).await?;
+    service.issuer.wait_for_api().await?;
+    nodes::bind(&service.issuer.api, &instance.id, key.fingerprint()).await?;
+    let admission = service.issuer.admit(&instance, &group, &key).await?;
     tracing::info!("admitted {} of {}", instance.id, instance.group());
     Ok(Json(admission))
 }
@@ -134,17 +134,17 @@ async fn report(service: Shared, from: Peer, Json(report): Json<Report>) -> Resu
     if !join::is_instance_id(&report.instance) {
         return Err(Refusal::Malformed("the report names no instance".into()).into());
     }
-    let instance = service.gate.instance_at(&report.instance, *from).await?;
+    let instance = service.verifier.instance_at(&report.instance, *from).await?;
     Ok(service
-        .member
+        .issuer
         .store
         .put_report(&Report { group: instance.group().to_owned(), ..report })
         .await?)
 }
 
 impl Service {
-    async fn verify(&self, request: &Request, from: IpAddr) -> Result<Proven> {
-        let verified = self.gate.verify(request, from, &self.member.roster()).await;
+    async fn verify(&self, request: &Request, from: IpAddr) -> Result<VerifiedInstance> {
+        let verified = self.verifier.verify(request, from, &self.issuer.roster()).await;
         verified.inspect_err(|error| tracing::warn!("not admitting {from}: {error:#}"))
     }
 
@@ -153,7 +153,7 @@ impl Service {
         let worker = self.verify(request, from).await?;
         let group = worker.instance.group();
         let read = async {
-            let stored = self.member.store.node_config(group, request.config).await?;
+            let stored = self.issuer.store.node_config(group, request.config).await?;
             String::from_utf8(stored.into()).context("the configuration is not text")
         };
         self.configs.get((group.to_owned(), request.config), Box::pin(read)).await

@@ -14,21 +14,21 @@ use kelson_store::Store;
 use tokio::sync::Mutex;
 
 use crate::aws::Aws;
-use crate::recent::Recent;
+use crate::cache::Cache;
 
 /// Far less than a machine takes to boot, so a worker that follows the last old member is not held back.
 const LIFETIME: Duration = Duration::from_secs(3);
 
 pub(super) struct Skew {
     aws: Aws,
-    oldest: Recent<(), Option<KubernetesVersion>>,
+    oldest: Cache<(), Option<KubernetesVersion>>,
     /// Serves while EC2 does not answer. Releases only rise, so it is never too new.
     last_seen: Mutex<Option<KubernetesVersion>>,
 }
 
 impl Skew {
     pub(super) fn new(aws: Aws) -> Self {
-        Self { aws, oldest: Recent::new(LIFETIME), last_seen: Mutex::default() }
+        Self { aws, oldest: Cache::new(LIFETIME), last_seen: Mutex::default() }
     }
 
     /// `wanted`, or the release of the oldest API server if that is older.

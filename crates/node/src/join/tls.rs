@@ -29,9 +29,9 @@ use crate::system::tls::acceptor;
 pub(super) fn spawn(listener: TcpListener, credential: &Credential, routes: Router) -> Result<()> {
     let acceptor = acceptor(credential)?;
     let routes = routes.layer(middleware::from_fn(read_body));
-    let (seats, mut peers) = (Arc::new(Semaphore::new(limits::MOST_CONNECTIONS)), Peers::default());
+    let (slots, mut peers) = (Arc::new(Semaphore::new(limits::MOST_CONNECTIONS)), Peers::default());
     tokio::spawn(async move {
-        while let Ok(seat) = seats.clone().acquire_owned().await {
+        while let Ok(slot) = slots.clone().acquire_owned().await {
             let (stream, from) = tcp::accept(&listener).await;
             // Before the handshake, which is most of what a connection costs.
             let Some(share) = peers.admit(from.ip()) else { continue };
@@ -40,7 +40,7 @@ pub(super) fn spawn(listener: TcpListener, credential: &Credential, routes: Rout
                 if let Ok(Err(error)) = timeout(limits::ANSWERING_TIME, served).await {
                     tracing::debug!("lost the connection from {from}: {error:#}");
                 }
-                drop((seat, share));
+                drop((slot, share));
             });
         }
     });

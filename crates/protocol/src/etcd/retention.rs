@@ -164,15 +164,15 @@ mod tests {
 
     /// Follows the schedule for a while, and says when that ended.
     fn run(
-        shelf: &mut BackupIndex,
+        index: &mut BackupIndex,
         policy: BackupPolicy,
         from: Timestamp,
         span: Duration,
     ) -> Timestamp {
         let mut now = from;
         while now < from + span {
-            if let Some(ring) = shelf.due(policy, now) {
-                shelf.0.insert(shelf.next(policy, ring), now);
+            if let Some(ring) = index.due(policy, now) {
+                index.0.insert(index.next(policy, ring), now);
             }
             now += policy.interval;
         }
@@ -182,12 +182,12 @@ mod tests {
     #[test]
     fn backups_thin_out_with_age_in_a_fixed_number_of_slots() {
         let policy = BackupPolicy { retention_days: 10, ..BackupPolicy::default() };
-        let mut shelf = BackupIndex::default();
-        let now = run(&mut shelf, policy, Timestamp::UNIX_EPOCH, DAY * 15);
-        assert_eq!(shelf.0.len(), 10 + 168 + 12);
+        let mut index = BackupIndex::default();
+        let now = run(&mut index, policy, Timestamp::UNIX_EPOCH, DAY * 15);
+        assert_eq!(index.0.len(), 10 + 168 + 12);
 
         let mut ages: Vec<_> =
-            shelf.0.values().map(|stored| now.duration_since(*stored).unsigned_abs()).collect();
+            index.0.values().map(|stored| now.duration_since(*stored).unsigned_abs()).collect();
         ages.sort();
         assert_eq!((ages[0], ages[ages.len() - 1]), (policy.interval, DAY * 10));
         for pair in ages.windows(2) {
@@ -203,21 +203,21 @@ mod tests {
     #[test]
     fn a_long_silence_costs_only_the_oldest_backup() {
         let policy = BackupPolicy { interval: DAY, retention_days: 3 };
-        let mut shelf = BackupIndex::default();
-        let end = run(&mut shelf, policy, Timestamp::UNIX_EPOCH, DAY * 5);
-        run(&mut shelf, policy, end + DAY * 400, DAY);
+        let mut index = BackupIndex::default();
+        let end = run(&mut index, policy, Timestamp::UNIX_EPOCH, DAY * 5);
+        run(&mut index, policy, end + DAY * 400, DAY);
         let kept =
-            |days| shelf.0.values().any(|stored| *stored == Timestamp::UNIX_EPOCH + DAY * days);
+            |days| index.0.values().any(|stored| *stored == Timestamp::UNIX_EPOCH + DAY * days);
         assert_eq!([2, 3, 4, 405].map(kept), [false, true, true, true]);
     }
 
     #[test]
     fn a_shorter_retention_gives_up_the_oldest() {
         let policy = |retention_days| BackupPolicy { interval: DAY, retention_days };
-        let mut shelf = BackupIndex::default();
-        run(&mut shelf, policy(4), Timestamp::UNIX_EPOCH, DAY * 6);
-        assert_eq!(shelf.surplus(policy(4)).count(), 0);
-        let surplus: Vec<_> = shelf.surplus(policy(2)).map(|slot| shelf.0[&slot]).collect();
+        let mut index = BackupIndex::default();
+        run(&mut index, policy(4), Timestamp::UNIX_EPOCH, DAY * 6);
+        assert_eq!(index.surplus(policy(4)).count(), 0);
+        let surplus: Vec<_> = index.surplus(policy(2)).map(|slot| index.0[&slot]).collect();
         assert_eq!(surplus, [3, 2].map(|days| Timestamp::UNIX_EPOCH + DAY * days));
     }
 

@@ -27,7 +27,7 @@ pub struct Status {
     /// The [`Orders::issued`] that the member had read before it looked.
     pub answers: Timestamp,
     /// Each of its etcd servers, by cluster.
-    pub etcd: BTreeMap<String, View>,
+    pub etcd: BTreeMap<String, MemberStatus>,
     /// When each certificate on the machine expires, by name.
     pub certificates: BTreeMap<String, Timestamp>,
 }
@@ -39,9 +39,10 @@ impl Status {
 
 /// One etcd server, and the cluster as it sees that.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct View {
+pub struct MemberStatus {
     /// How it stands.
-    pub standing: Standing,
+    #[serde(rename = "standing")]
+    pub state: MemberState,
     /// Since when it has been voting, or not, as far as the agent has seen.
     pub since: Timestamp,
     /// The number of the [`super::Generation`] whose data it has.
@@ -65,7 +66,7 @@ pub struct View {
 /// How an etcd server stands.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Standing {
+pub enum MemberState {
     /// Its volume is not mounted, or holds no data.
     #[default]
     Empty,
@@ -81,7 +82,7 @@ pub enum Standing {
     Leader,
 }
 
-impl Standing {
+impl MemberState {
     /// Whether it is a working part of a quorum.
     pub fn votes(self) -> bool {
         matches!(self, Self::Follower | Self::Leader)

@@ -3,7 +3,7 @@
 use kelson_iam::Partition;
 use kelson_iam::policy::Operator;
 
-use super::{Condition, Context, Need, Permission, StepId, Target};
+use super::{AgentStep, Condition, Context, Need, Permission, StepId, Target};
 use crate::{Role, ports, tags};
 
 fn allowed(action: &'static str, resource: String, reason: &'static str) -> Need {
@@ -19,34 +19,37 @@ fn allowed_if(
     Need::Allowed(Permission { action, resource, condition: Some(condition.clone()), reason })
 }
 
-pub(super) fn members(port: u16) -> Need {
-    Need::Reach { to: Target::Members, port }
+pub(super) fn control_plane(port: u16) -> Need {
+    Need::Reach { to: Target::ControlPlane, port }
 }
 
 impl Context<'_> {
     pub(super) fn needs(&self, step: StepId) -> Vec<Need> {
         let trusted = self.config.role.reads_state();
-        let state = self.state;
-        match step {
+        let step = match step {
             StepId::FetchAgent if trusted => {
-                [self.s3(), self.read([state.agents() + "*"], "download the agent")].concat()
+                let agents = self.state.agents() + "*";
+                return [self.s3(), self.read([agents], "download the agent")].concat();
             }
-            StepId::FetchAgent => [vec![members(ports::JOIN)], self.s3()].concat(),
-            StepId::ReadConfig if trusted => self.read_config(),
-            StepId::ReadConfig => vec![members(ports::JOIN)],
-            StepId::ReceiveKeys => self.receive_keys(),
-            StepId::DeliverKeys => self.deliver_keys(),
-            StepId::ServeJoins => self.serve_joins(),
-            StepId::InstallAssets if trusted => self.stock_assets(),
-            StepId::InstallAssets => self.s3(),
-            StepId::AttachVolumes => self.attach_volumes(),
-            StepId::StartEtcd => self.start_etcd(),
-            StepId::StartControlPlane => self.start_control_plane(),
-            StepId::EnterService => self.enter_service(),
-            StepId::Join if !trusted => vec![members(ports::JOIN)],
-            StepId::Join if self.config.network.pods.is_none() => self.count_addresses(),
-            StepId::StartKubelet => vec![members(ports::API)],
-            StepId::PrepareHost | StepId::Join => vec![],
+            StepId::FetchAgent => return [vec![control_plane(ports::JOIN)], self.s3()].concat(),
+            StepId::Agent(step) => step,
+        };
+        match step {
+            AgentStep::ReadConfig if trusted => self.read_config(),
+            AgentStep::ReadConfig => vec![control_plane(ports::JOIN)],
+            AgentStep::ReceiveKeys => self.receive_keys(),
+            AgentStep::DeliverKeys => self.deliver_keys(),
+            AgentStep::ServeJoins => self.serve_joins(),
+            AgentStep::InstallAssets if trusted => self.stock_assets(),
+            AgentStep::InstallAssets => self.s3(),
+            AgentStep::AttachVolumes => self.attach_volumes(),
+            AgentStep::StartEtcd => self.start_etcd(),
+            AgentStep::StartControlPlane => self.start_control_plane(),
+            AgentStep::EnterService => self.enter_service(),
+            AgentStep::Join if !trusted => vec![control_plane(ports::JOIN)],
+            AgentStep::Join if self.config.network.pods.is_none() => self.count_addresses(),
+            AgentStep::StartKubelet => vec![control_plane(ports::API)],
+            AgentStep::PrepareHost | AgentStep::Join => vec![],
         }
     }
 
@@ -98,9 +101,10 @@ impl Context<'_> {
             state.bootstrap_holdings() + "*",
             format!("{deliveries}*"),
         ];
-        let mut needs = self.read(records, "see which members may have the keys, and lack them");
-        needs.push(self.write(&deliveries, "serve each member only once"));
-        needs.push(members(ports::KEYS));
+        let mut needs =
+            self.read(records, "see which control-plane nodes may have the keys, and lack them");
+        needs.push(self.write(&deliveries, "serve each control-plane node only once"));
+        needs.push(control_plane(ports::KEYS));
         [needs, self.serve_joins()].concat()
     }
 
@@ -161,7 +165,7 @@ impl Context<'_> {
         let mut needs = self.service("ec2");
         needs.extend(["volume/*", "instance/*"].map(|resource| {
             let arn = self.partition().arn("ec2", self.region, "*", resource);
-            allowed_if(&self.owned(), "ec2:AttachVolume", arn, "attach the member's etcd volumes")
+            allowed_if(&self.owned(), "ec2:AttachVolume", arn, "attach the node's etcd volumes")
         }));
         let for_ebs = Condition {
             operator: Operator::BOOL,
@@ -184,7 +188,8 @@ impl Context<'_> {
         needs.push(self.write(&state.etcd_records(), "record how etcd stands"));
         needs.push(self.write(&state.etcd_backups(), "back up etcd"));
         needs.extend(
-            self.etcd_ports().flat_map(|ports| [members(ports.peer), members(ports.client)]),
+            self.etcd_ports()
+                .flat_map(|ports| [control_plane(ports.peer), control_plane(ports.client)]),
         );
         needs
     }
@@ -192,7 +197,7 @@ impl Context<'_> {
     fn start_control_plane(&self) -> Vec<Need> {
         match self.config.role {
             Role::ControlPlane => self.read([self.state.addons() + "*"], "install add-ons"),
-            _ => self.etcd_ports().map(|ports| members(ports.client)).collect(),
+            _ => self.etcd_ports().map(|ports| control_plane(ports.client)).collect(),
         }
     }
 

@@ -1,7 +1,7 @@
 use kelson_iam::policy::Policy;
 use serde_json::json;
 
-use super::needs::members;
+use super::needs::control_plane;
 use super::*;
 use crate::assets::Versions;
 use crate::{KubernetesVersion, Proxy, ports};
@@ -47,7 +47,7 @@ fn workers_and_bastions_need_no_permission() {
 }
 
 #[test]
-fn members_write_only_assets_reports_records_and_backups() {
+fn the_control_plane_writes_only_assets_reports_records_and_backups() {
     let needs = within("us-east-2", &config(Role::ControlPlane), needs);
     let written = needs.iter().filter_map(|need| match need {
         Need::Allowed(Permission { action: "s3:PutObject", resource, .. }) => {
@@ -60,7 +60,7 @@ fn members_write_only_assets_reports_records_and_backups() {
 }
 
 #[test]
-fn members_describe_instance_types_only_where_pods_take_addresses_of_the_vpc() {
+fn the_control_plane_describes_instance_types_only_where_pods_take_addresses_of_the_vpc() {
     let describes = |pods: Option<&str>| {
         let mut config = config(Role::ControlPlane);
         config.network.pods = pods.map(|range| range.parse().unwrap());
@@ -72,7 +72,7 @@ fn members_describe_instance_types_only_where_pods_take_addresses_of_the_vpc() {
 }
 
 #[test]
-fn members_in_govcloud_name_no_other_partition() {
+fn a_control_plane_in_govcloud_names_no_other_partition() {
     let grants = within("us-gov-west-1", &config(Role::ControlPlane), |context| grants([context]));
     let policy = grants.into_iter().map(|grant| grant.statement).collect::<Policy>().to_json();
     assert!(policy.contains("arn:aws-us-gov:iam::*:instance-profile/*"), "{policy}");
@@ -80,12 +80,21 @@ fn members_in_govcloud_name_no_other_partition() {
 }
 
 #[test]
-fn a_proxy_stands_in_for_all_but_the_members() {
+fn a_proxy_stands_in_for_all_but_the_control_plane() {
     let mut config = config(Role::Node);
     config.host.proxy = Some(Proxy { host: "10.0.0.5".into(), port: 3128, excludes: vec![] });
     let needs = within("us-east-2", &config, needs);
     let proxy = Need::Reach { to: Target::Proxy("10.0.0.5".into()), port: 3128 };
-    let expected = [proxy, members(ports::JOIN), members(ports::API)];
+    let expected = [proxy, control_plane(ports::JOIN), control_plane(ports::API)];
     assert!(needs.iter().all(|need| expected.contains(need)), "{needs:?}");
     assert!(expected.iter().all(|need| needs.contains(need)), "{needs:?}");
+}
+
+#[test]
+fn a_step_has_one_name_in_reports_and_on_the_console() {
+    for step in StepId::all() {
+        assert_eq!(json!(step), step.name());
+        assert_eq!(serde_json::from_value::<StepId>(step.name().into()).unwrap(), step);
+        assert_eq!(StepId::named(step.name()), Some(step));
+    }
 }

@@ -23,7 +23,7 @@ fn assert_opens_whole<T: Serialize + DeserializeOwned>(stored: &str) {
 /// newer CLI would give an unchanged manifest another hash, and make every machine stale.
 #[test]
 fn configurations_are_read_and_keep_their_hashes() {
-    for stored in [include_str!("0.1/member.json"), include_str!("0.1/worker.json")] {
+    for stored in [include_str!("0.1/control-plane.json"), include_str!("0.1/worker.json")] {
         assert_eq!(serde_json::from_str::<NodeConfig>(stored).unwrap().to_json(), stored);
     }
 }
@@ -44,7 +44,7 @@ fn the_keys_and_their_custody_open_whole() {
     assert_opens_whole::<Keys>(include_str!("0.1/keys.json"));
     assert_opens_whole::<bootstrap::Authorisation>(include_str!("0.1/authorisation.json"));
     assert_opens_whole::<bootstrap::Delivery>(include_str!("0.1/delivery.json"));
-    assert_opens_whole::<bootstrap::Holding>(include_str!("0.1/holding.json"));
+    assert_opens_whole::<bootstrap::HeldKeys>(include_str!("0.1/holding.json"));
 }
 
 #[test]

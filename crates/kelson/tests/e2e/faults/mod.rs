@@ -10,10 +10,10 @@ mod damage;
 use std::collections::BTreeMap;
 
 use kelson_protocol::report::{Outcome, Progress};
-use kelson_protocol::steps::StepId;
-use kelson_protocol::steps::StepId::{
-    AttachVolumes, FetchAgent, InstallAssets, ReadConfig, StartEtcd, StartKubelet,
+use kelson_protocol::steps::AgentStep::{
+    AttachVolumes, InstallAssets, ReadConfig, StartEtcd, StartKubelet,
 };
+use kelson_protocol::steps::StepId::{self, Agent, FetchAgent};
 use serde_json::Value;
 
 use self::account::{ANYWHERE, Account, CLUSTER, MEMBER, PUBLIC_RANGE, REGION};
@@ -45,21 +45,21 @@ const fn fault(name: &'static str, damage: Damage, code: &'static str, step: Ste
 #[rustfmt::skip]
 const FAULTS: [Fault; 16] = [
     fault("agent-denied",     Denied("s3:GetObject", "arn:aws:s3:::*/agents/*"),       "access-denied",         FetchAgent),
-    fault("keys-denied",      Denied("s3:GetObject", "arn:aws:s3:::*/keys.json"),      "access-denied",         ReadConfig),
-    fault("assets-denied",    Denied("s3:PutObject", "arn:aws:s3:::*/assets/*"),       "access-denied",         InstallAssets),
-    fault("volumes-denied",   Denied("ec2:AttachVolume", "*"),                         "access-denied",         AttachVolumes),
-    fault("records-denied",   Denied("s3:PutObject", "arn:aws:s3:::*/etcd/records/*"), "access-denied",         StartEtcd),
+    fault("keys-denied",      Denied("s3:GetObject", "arn:aws:s3:::*/keys.json"),      "access-denied",         Agent(ReadConfig)),
+    fault("assets-denied",    Denied("s3:PutObject", "arn:aws:s3:::*/assets/*"),       "access-denied",         Agent(InstallAssets)),
+    fault("volumes-denied",   Denied("ec2:AttachVolume", "*"),                         "access-denied",         Agent(AttachVolumes)),
+    fault("records-denied",   Denied("s3:PutObject", "arn:aws:s3:::*/etcd/records/*"), "access-denied",         Agent(StartEtcd)),
     fault("no-route",         NoRoute,                                                 "no-route",              FetchAgent),
     fault("deleted-nat",      DeletedNat,                                              "no-route",              FetchAgent),
     fault("stranded-nat",     StrandedNat,                                             "nat-unusable",          FetchAgent),
     fault("no-address",       RouteToInternet,                                         "no-public-address",     FetchAgent),
     fault("acl-denies-join",  AclDeniesOut(ANYWHERE, 3988, 3988),                      "acl-blocks",            FetchAgent),
     fault("acl-denies-reply", AclDeniesIn(32768, 65535),                               "acl-blocks",            FetchAgent),
-    fault("acl-denies-api",   AclDeniesOut(PUBLIC_RANGE, 443, 443),                    "acl-blocks",            StartKubelet),
+    fault("acl-denies-api",   AclDeniesOut(PUBLIC_RANGE, 443, 443),                    "acl-blocks",            Agent(StartKubelet)),
     fault("no-rule-for-join", EgressOnly(443),                                         "security-group-blocks", FetchAgent),
     fault("no-rule-for-s3",   EgressOnly(3988),                                        "security-group-blocks", FetchAgent),
-    fault("empty-profile",    EmptyProfile,                                            "profile-without-role",  ReadConfig),
-    fault("wrong-trust",      WrongTrust,                                              "trust",                 ReadConfig),
+    fault("empty-profile",    EmptyProfile,                                            "profile-without-role",  Agent(ReadConfig)),
+    fault("wrong-trust",      WrongTrust,                                              "trust",                 Agent(ReadConfig)),
 ];
 
 #[tokio::test]

@@ -22,9 +22,9 @@ use serde::Serialize;
 use tokio::time::sleep;
 use url::Url;
 
-use super::stand_in::{self, Machine, World};
+use super::stand_in::{self, FakeAccount, FakeInstance};
 use super::{CLUSTER, KEYS, WORKER, location, serve, session};
-use crate::join::client::{self, Applicant};
+use crate::join::client::{self, Requester};
 
 /// A group whose profile is the user's, so that IAM is asked too.
 const GROUP: &str = "own";
@@ -47,41 +47,43 @@ async fn a_thousand_workers() {
     let crowd = Crowd::of(1000, LATENCY).await;
 
     // The member is a release build in a process of its own, so that its memory can be told.
-    let program = env::var_os("KELSON_JOIN_MEMBER").expect("run `cargo xtask bench join`");
-    let mut member =
+    let program = env::var_os("KELSON_JOIN_SERVICE").expect("run `cargo xtask bench join`");
+    let mut service =
         Command::new(program).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-    let input = serde_json::to_string(&super::member(&crowd.endpoint)).unwrap();
-    writeln!(member.stdin.as_ref().unwrap(), "{input}").unwrap();
-    let port = BufReader::new(member.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+    let input = serde_json::to_string(&super::service(&crowd.endpoint)).unwrap();
+    writeln!(service.stdin.as_ref().unwrap(), "{input}").unwrap();
+    let port = BufReader::new(service.stdout.take().unwrap()).lines().next().unwrap().unwrap();
     let address = (Ipv4Addr::LOCALHOST, port.parse().unwrap()).into();
 
     let start = Instant::now();
     let retries = crowd.boot(address).await;
     let seconds = start.elapsed().as_secs_f64();
-    let about = |file| fs::read_to_string(format!("/proc/{}/{file}", member.id())).unwrap();
+    let about = |file| fs::read_to_string(format!("/proc/{}/{file}", service.id())).unwrap();
     let (memory, times) = (about("status"), about("stat"));
-    member.wait().unwrap();
+    service.wait().unwrap();
 
     let peak = memory.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
     let peak: f64 = peak.trim_end_matches("kB").trim().parse().unwrap();
     // The user's and the system's time, in hundredths of a second.
     let ticks: u32 = times.split(' ').skip(13).take(2).map(|n| n.parse::<u32>().unwrap()).sum();
-    let World { sts, ec2, iam, .. } = &*crowd.world.lock().unwrap();
-    println!("1000 workers joined one member in {seconds:.1} s, with {retries} retries");
-    println!("the member: {:.1} MB at most, {} s of CPU", peak * 1.024e-3, ticks / 100);
+    let FakeAccount { sts, ec2, iam, .. } = &*crowd.world.lock().unwrap();
+    println!(
+        "1000 workers joined through one control-plane node in {seconds:.1} s, with {retries} retries"
+    );
+    println!("the join service: {:.1} MB at most, {} s of CPU", peak * 1.024e-3, ticks / 100);
     println!("calls: STS {sts}, EC2 {ec2}, IAM {iam}");
 }
 
 /// An account with so many workers, and a state that has all that they need.
 struct Crowd {
-    world: Arc<Mutex<World>>,
+    world: Arc<Mutex<FakeAccount>>,
     endpoint: Url,
     config: Sha256,
 }
 
 impl Crowd {
     async fn of(size: u32, latency: Duration) -> Self {
-        let machines = (0..size).map(|number| Machine {
+        let machines = (0..size).map(|number| FakeInstance {
             id: format!("i-{number:017x}").leak(),
             address: address(number).to_string().leak(),
             group: GROUP,
@@ -94,22 +96,22 @@ impl Crowd {
             files.push((state.asset(&asset), String::new()));
             files.push((state.asset_pin(&asset), Sha256::of("").to_string()));
         }
-        let world = Arc::new(Mutex::new(World {
+        let world = Arc::new(Mutex::new(FakeAccount {
             machines: machines.collect(),
             profiles: [("own-profile", ROLE)].into(),
             files: files.into_iter().collect(),
             latency,
-            ..World::default()
+            ..FakeAccount::default()
         }));
         Self { endpoint: stand_in::serve(world.clone()).await, world, config: config.hash() }
     }
 
     /// Boots every worker at once, and returns how many requests had to be made again.
-    async fn boot(&self, member: SocketAddr) -> u32 {
+    async fn boot(&self, service: SocketAddr) -> u32 {
         let machines = self.world.lock().unwrap().machines.clone();
         let boots = machines.iter().zip(0..).map(|(machine, number)| {
             let worker = Worker {
-                http: client(&KEYS.cluster.certificate, member, number),
+                http: client(&KEYS.cluster.certificate, service, number),
                 id: machine.id,
                 retries: 0,
             };
@@ -120,7 +122,7 @@ impl Crowd {
         let retries = try_join_all(boots).await.unwrap().into_iter().sum();
 
         let world = self.world.lock().unwrap();
-        for Machine { id, .. } in machines {
+        for FakeInstance { id, .. } in machines {
             assert!(world.objects.contains_key(id), "{id} has no Node");
             assert!(world.files.contains_key(&location().report(id)), "{id} has no report");
         }
@@ -137,8 +139,8 @@ struct Worker {
 impl Worker {
     async fn boot(mut self, aws: &crate::aws::Aws, config: Sha256) -> Result<u32> {
         let (key, instance) = (PrivateKey::generate()?, self.id);
-        let applicant = Applicant { aws, cluster: CLUSTER, instance, key: &key, config, keys: 0 };
-        let request = applicant.request(SystemTime::now()).await?;
+        let requester = Requester { aws, cluster: CLUSTER, instance, key: &key, config, keys: 0 };
+        let request = requester.request(SystemTime::now()).await?;
         let report = Report {
             instance: instance.into(),
             group: GROUP.into(),
@@ -161,7 +163,7 @@ impl Worker {
     async fn ask(&mut self, route: &str, body: Option<&impl Serialize>) -> Result<Response> {
         let mut pause = Duration::from_millis(200);
         loop {
-            match client::exchange(&self.http, "the member", route, body).await {
+            match client::exchange(&self.http, "the service", route, body).await {
                 Err(_) if self.retries < 30 => self.retries += 1,
                 answer => return answer,
             }
@@ -172,8 +174,8 @@ impl Worker {
 }
 
 /// The agent's client, on the address of the worker `number`.
-pub(super) fn client(ca: &str, member: SocketAddr, number: u32) -> Client {
-    client::http(ca, &[member]).unwrap().local_address(address(number)).build().unwrap()
+pub(super) fn client(ca: &str, service: SocketAddr, number: u32) -> Client {
+    client::http(ca, &[service]).unwrap().local_address(address(number)).build().unwrap()
 }
 
 fn address(number: u32) -> IpAddr {

@@ -10,7 +10,7 @@ use crate::system::tls;
 
 /// Sends `text`, and returns all that the service says until it hangs up.
 async fn answer_to(cluster: &Cluster, text: &str) -> std::io::Result<String> {
-    let stream = TcpStream::connect(cluster.member).await?;
+    let stream = TcpStream::connect(cluster.service).await?;
     let connector = tls::connector(&KEYS.cluster.certificate).unwrap();
     let mut stream = connector.connect(SERVICE_NAME.try_into().unwrap(), stream).await?;
     stream.write_all(text.as_bytes()).await?;
@@ -42,7 +42,7 @@ async fn a_request_that_is_too_large_is_refused_unread() {
 #[tokio::test]
 async fn a_client_that_stalls_at_any_stage_is_dropped() {
     let cluster = Cluster::with(WORKER).await;
-    let mut silent = TcpStream::connect(cluster.member).await.unwrap();
+    let mut silent = TcpStream::connect(cluster.service).await.unwrap();
     let (mut byte, half_a_body) = ([0], post(100, "{"));
     let (handshake, head, body) = tokio::join!(
         silent.read(&mut byte),
@@ -60,11 +60,11 @@ async fn an_address_that_holds_too_many_connections_gets_no_more_and_others_do()
     let ask = format!("GET {} HTTP/1.1\r\n\r\n", route::CONTROL_PLANE);
     let mut held = Vec::new();
     for _ in 0..MOST_CONNECTIONS_OF_A_PEER {
-        held.push(TcpStream::connect(cluster.member).await.unwrap());
+        held.push(TcpStream::connect(cluster.service).await.unwrap());
     }
     answer_to(&cluster, &ask).await.unwrap_err();
 
-    let other = super::crowd::client(&KEYS.cluster.certificate, cluster.member, 0);
+    let other = super::crowd::client(&KEYS.cluster.certificate, cluster.service, 0);
     let answer = other.get(format!("https://{SERVICE_NAME}{}", route::CONTROL_PLANE)).send().await;
     assert_eq!(answer.unwrap().text().await.unwrap(), "[]");
 }

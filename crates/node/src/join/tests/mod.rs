@@ -18,14 +18,14 @@ use kelson_protocol::state::Location;
 use serde_json::json;
 use url::Url;
 
-use self::stand_in::{ACCOUNT, Machine, World};
-use super::alone::{self, Member};
-use super::client::{self, Applicant};
+use self::stand_in::{ACCOUNT, FakeAccount, FakeInstance};
+use super::client::{self, Requester};
+use super::standalone::{self, StandaloneService};
 use crate::aws::Aws;
 
 const CLUSTER: &str = "one.example.com";
 const REGION: &str = "us-east-2";
-const WORKER: Machine = Machine {
+const WORKER: FakeInstance = FakeInstance {
     id: "i-0123456789abcdef0",
     cluster: CLUSTER,
     group: "nodes",
@@ -39,21 +39,24 @@ static KEYS: LazyLock<Keys> = LazyLock::new(|| Keys::generate(Timestamp::now()).
 
 /// A member, and an account in which `machine` is the only instance.
 struct Cluster {
-    world: Arc<Mutex<World>>,
+    world: Arc<Mutex<FakeAccount>>,
     endpoint: Url,
-    member: SocketAddr,
+    service: SocketAddr,
     key: PrivateKey,
 }
 
 impl Cluster {
-    async fn with(machine: Machine) -> Self {
+    async fn with(machine: FakeInstance) -> Self {
         let profiles = [("own-profile", "own-role")].into();
-        let world =
-            Arc::new(Mutex::new(World { machines: vec![machine], profiles, ..World::default() }));
+        let world = Arc::new(Mutex::new(FakeAccount {
+            machines: vec![machine],
+            profiles,
+            ..FakeAccount::default()
+        }));
         let endpoint = stand_in::serve(world.clone()).await;
         Self {
             world,
-            member: serve(&endpoint).await,
+            service: serve(&endpoint).await,
             endpoint,
             key: PrivateKey::generate().unwrap(),
         }
@@ -63,8 +66,8 @@ impl Cluster {
         session(&self.world, &self.endpoint, role, WORKER.id)
     }
 
-    fn applicant<'a>(&'a self, aws: &'a Aws) -> Applicant<'a> {
-        Applicant {
+    fn requester<'a>(&'a self, aws: &'a Aws) -> Requester<'a> {
+        Requester {
             aws,
             cluster: CLUSTER,
             instance: WORKER.id,
@@ -75,11 +78,11 @@ impl Cluster {
     }
 
     async fn request_as(&self, role: &str) -> Request {
-        self.applicant(&self.session(role)).request(SystemTime::now()).await.unwrap()
+        self.requester(&self.session(role)).request(SystemTime::now()).await.unwrap()
     }
 
     async fn join(&self, request: &Request) -> anyhow::Result<Admission> {
-        Ok(client::send(&KEYS.cluster.certificate, &[self.member], route::JOIN, Some(request))
+        Ok(client::send(&KEYS.cluster.certificate, &[self.service], route::JOIN, Some(request))
             .await?
             .json()
             .await?)
@@ -96,23 +99,23 @@ impl Cluster {
 
 /// The address of a new member, for which `endpoint` is AWS and the API server.
 async fn serve(endpoint: &Url) -> SocketAddr {
-    (Ipv4Addr::LOCALHOST, member(endpoint).serve().await.unwrap()).into()
+    (Ipv4Addr::LOCALHOST, service(endpoint).serve().await.unwrap()).into()
 }
 
-fn member(endpoint: &Url) -> Member {
+fn service(endpoint: &Url) -> StandaloneService {
     let taints = json!([{"key": "dedicated", "value": "batch", "effect": "NoSchedule"}]);
     let group = |kind, profile, role: Option<&str>| json!({"role": kind, "identity": {"profile": profile, "role": role}, "labels": {"team": "a"}, "taints": taints});
     let groups = json!({
         "nodes": group("node", WORKER.profile, Some(ROLE)),
         "own": group("node", "own-profile", None),
-        "members": group("control-plane", WORKER.profile, Some(ROLE)),
+        "control-plane": group("control-plane", WORKER.profile, Some(ROLE)),
     });
     let roster = serde_json::from_value(
         json!({"kubernetes": "1.34.3", "groups": groups, "members": [], "api_names": []}),
     )
     .unwrap();
     let (endpoint, account) = (endpoint.clone(), ACCOUNT.into());
-    Member {
+    StandaloneService {
         endpoint,
         account,
         state: location(),
@@ -128,16 +131,16 @@ fn location() -> Location {
 }
 
 /// AWS as a session of `role` that is named after `instance`.
-fn session(world: &Mutex<World>, endpoint: &Url, role: &str, instance: &str) -> Aws {
+fn session(world: &Mutex<FakeAccount>, endpoint: &Url, role: &str, instance: &str) -> Aws {
     let access_key = format!("{role}-{instance}");
     let arn = format!("arn:aws:sts::{ACCOUNT}:assumed-role/{role}/{instance}");
     world.lock().unwrap().sessions.insert(access_key.clone(), arn);
     let secret = stand_in::secret_of(&access_key);
     let credentials = Credentials::new(access_key, secret, Some("a/b+c=".into()), None, "test");
-    alone::aws(endpoint, REGION, credentials)
+    standalone::aws(endpoint, REGION, credentials)
 }
 
-async fn refusal_of(machine: Machine, role: &str) -> Refusal {
+async fn refusal_of(machine: FakeInstance, role: &str) -> Refusal {
     let cluster = Cluster::with(machine).await;
     cluster.refusal(&cluster.request_as(role).await).await
 }
@@ -181,14 +184,15 @@ async fn a_worker_is_told_how_many_pods_have_addresses_if_they_take_the_vpcs() {
     let request = cluster.request_as(ROLE).await;
     assert_eq!(cluster.join(&request).await.unwrap().max_pods, None);
 
-    let member = Member { vpc_addresses: true, ..member(&cluster.endpoint) };
-    cluster.member.set_port(member.serve().await.unwrap());
+    let service = StandaloneService { vpc_addresses: true, ..service(&cluster.endpoint) };
+    cluster.service.set_port(service.serve().await.unwrap());
     assert_eq!(cluster.join(&request).await.unwrap().max_pods, Some(16));
 }
 
 #[tokio::test]
 async fn a_profile_that_kelson_did_not_make_is_resolved_when_its_node_asks() {
-    let cluster = Cluster::with(Machine { group: "own", profile: "own-profile", ..WORKER }).await;
+    let cluster =
+        Cluster::with(FakeInstance { group: "own", profile: "own-profile", ..WORKER }).await;
     assert!(matches!(
         cluster.refusal(&cluster.request_as(ROLE).await).await,
         Refusal::WrongRole { .. }
@@ -198,7 +202,7 @@ async fn a_profile_that_kelson_did_not_make_is_resolved_when_its_node_asks() {
 
 #[tokio::test]
 async fn another_clusters_instance_is_refused() {
-    let refusal = refusal_of(Machine { cluster: "two.example.com", ..WORKER }, ROLE).await;
+    let refusal = refusal_of(FakeInstance { cluster: "two.example.com", ..WORKER }, ROLE).await;
     assert_eq!(refusal, Refusal::OtherCluster { instance: WORKER.id.into() });
 }
 
@@ -206,8 +210,8 @@ async fn another_clusters_instance_is_refused() {
 async fn a_proof_made_for_another_cluster_is_refused() {
     let cluster = Cluster::with(WORKER).await;
     let aws = cluster.session(ROLE);
-    let applicant = Applicant { cluster: "two.example.com", ..cluster.applicant(&aws) };
-    let refusal = cluster.refusal(&applicant.request(SystemTime::now()).await.unwrap()).await;
+    let requester = Requester { cluster: "two.example.com", ..cluster.requester(&aws) };
+    let refusal = cluster.refusal(&requester.request(SystemTime::now()).await.unwrap()).await;
     assert_eq!(refusal, Refusal::Unproven { code: "SignatureDoesNotMatch".into() });
 }
 
@@ -222,7 +226,7 @@ async fn a_wrong_role_is_refused() {
 
 #[tokio::test]
 async fn a_wrong_source_address_is_refused() {
-    let refusal = refusal_of(Machine { address: "172.20.0.9", ..WORKER }, ROLE).await;
+    let refusal = refusal_of(FakeInstance { address: "172.20.0.9", ..WORKER }, ROLE).await;
     assert_eq!(
         refusal,
         Refusal::WrongAddress { from: [127, 0, 0, 1].into(), instance: WORKER.id.into() }
@@ -232,12 +236,12 @@ async fn a_wrong_source_address_is_refused() {
 #[tokio::test]
 async fn an_instance_that_is_stopped_or_no_worker_is_refused() {
     assert!(matches!(
-        refusal_of(Machine { state: "stopped", ..WORKER }, ROLE).await,
+        refusal_of(FakeInstance { state: "stopped", ..WORKER }, ROLE).await,
         Refusal::NotRunning { .. }
     ));
-    for group in ["members", "unheard-of"] {
+    for group in ["control-plane", "unheard-of"] {
         assert_eq!(
-            refusal_of(Machine { group, ..WORKER }, ROLE).await,
+            refusal_of(FakeInstance { group, ..WORKER }, ROLE).await,
             Refusal::UnknownGroup { group: group.into() }
         );
     }
@@ -247,7 +251,7 @@ async fn an_instance_that_is_stopped_or_no_worker_is_refused() {
 async fn an_expired_proof_is_refused_though_sts_would_honour_it() {
     let cluster = Cluster::with(WORKER).await;
     let then = SystemTime::now() - Duration::from_mins(6);
-    let request = cluster.applicant(&cluster.session(ROLE)).request(then).await.unwrap();
+    let request = cluster.requester(&cluster.session(ROLE)).request(then).await.unwrap();
     assert!(matches!(cluster.refusal(&request).await, Refusal::Expired { .. }));
 }
 

@@ -20,14 +20,14 @@ use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use url::Url;
 
-use crate::join::limits::Bucket;
+use crate::join::limits::TokenBucket;
 
 pub(super) const ACCOUNT: &str = "111122223333";
 pub(super) const BUCKET: &str = "state";
 
 /// An instance, as EC2 will describe it.
 #[derive(Clone)]
-pub(super) struct Machine {
+pub(super) struct FakeInstance {
     pub(super) id: &'static str,
     pub(super) cluster: &'static str,
     pub(super) group: &'static str,
@@ -37,8 +37,8 @@ pub(super) struct Machine {
 }
 
 #[derive(Default)]
-pub(super) struct World {
-    pub(super) machines: Vec<Machine>,
+pub(super) struct FakeAccount {
+    pub(super) machines: Vec<FakeInstance>,
     /// The role in each instance profile.
     pub(super) profiles: BTreeMap<&'static str, &'static str>,
     /// The session's ARN for each access key.
@@ -59,14 +59,14 @@ pub(super) struct World {
 
 /// Counts calls, and throttles those beyond a burst and a rate a second.
 pub(super) struct Meter<const BURST: u32, const RATE: u32> {
-    bucket: Bucket,
+    bucket: TokenBucket,
     pub(super) calls: usize,
     throttled: usize,
 }
 
 impl<const BURST: u32, const RATE: u32> Default for Meter<BURST, RATE> {
     fn default() -> Self {
-        Self { bucket: Bucket::new(BURST, RATE), calls: 0, throttled: 0 }
+        Self { bucket: TokenBucket::new(BURST, RATE), calls: 0, throttled: 0 }
     }
 }
 
@@ -85,7 +85,7 @@ impl<const BURST: u32, const RATE: u32> Meter<BURST, RATE> {
     }
 }
 
-type Shared = State<Arc<Mutex<World>>>;
+type Shared = State<Arc<Mutex<FakeAccount>>>;
 type Parameters = BTreeMap<String, String>;
 
 pub(super) fn secret_of(access_key: &str) -> String {
@@ -93,7 +93,7 @@ pub(super) fn secret_of(access_key: &str) -> String {
 }
 
 /// Starts the server, and returns its URL.
-pub(super) async fn serve(world: Arc<Mutex<World>>) -> Url {
+pub(super) async fn serve(world: Arc<Mutex<FakeAccount>>) -> Url {
     let routes = Router::new()
         .route("/", get(sts).post(ec2_or_iam))
         .route(&format!("/{BUCKET}/{{*key}}"), get(get_object).put(put_object))
@@ -119,20 +119,26 @@ fn error(status: StatusCode, code: &str) -> Response {
     (status, format!("<Error><Code>{code}</Code></Error>")).into_response()
 }
 
+fn sts_error(status: StatusCode, code: &str) -> Response {
+    let error = format!("<ErrorResponse><Error><Code>{code}</Code></Error></ErrorResponse>");
+    (status, error).into_response()
+}
+
 async fn sts(world: Shared, headers: HeaderMap, Query(query): Query<Parameters>) -> Response {
     let mut world = world.lock().unwrap();
     if world.sts.throttles() {
-        return error(StatusCode::BAD_REQUEST, "Throttling");
+        return sts_error(StatusCode::BAD_REQUEST, "Throttling");
     }
     let (access_key, scope) = query["X-Amz-Credential"].split_once('/').unwrap();
     if query["X-Amz-Signature"] == signature(&query, &headers, &secret_of(access_key), scope) {
         format!(
-            "<GetCallerIdentityResult><Arn>{}</Arn></GetCallerIdentityResult>",
+            "<GetCallerIdentityResponse><GetCallerIdentityResult><Arn>{}</Arn>\
+             </GetCallerIdentityResult></GetCallerIdentityResponse>",
             world.sessions[access_key]
         )
         .into_response()
     } else {
-        error(StatusCode::FORBIDDEN, "SignatureDoesNotMatch")
+        sts_error(StatusCode::FORBIDDEN, "SignatureDoesNotMatch")
     }
 }
 
@@ -195,7 +201,7 @@ async fn ec2_or_iam(world: Shared, Form(form): Form<Parameters>) -> Response {
     let values = form.iter().filter(|(name, _)| is_id(name));
     let ids: BTreeSet<_> = values.map(|(_, id)| id.as_str()).collect();
     let found = world.machines.iter().filter(|machine| ids.contains(machine.id));
-    let items = found.map(|Machine { id, cluster, group, profile, address, state }| {
+    let items = found.map(|FakeInstance { id, cluster, group, profile, address, state }| {
         format!(
             "<item><instancesSet><item><instanceId>{id}</instanceId><instanceType>t3.medium</instanceType>\
              <instanceState><name>{state}</name></instanceState><privateIpAddress>{address}</privateIpAddress>\

@@ -18,12 +18,12 @@ use url::Url;
 
 use super::service;
 use crate::aws::Aws;
-use crate::member::Keyholder;
-use crate::member::pod_limits::PodLimits;
+use crate::control_plane::Issuer;
+use crate::control_plane::pod_limits::PodLimits;
 
 /// What a member would have learnt while it booted.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Member {
+pub(super) struct StandaloneService {
     /// A stand-in for AWS and for the API server.
     pub(super) endpoint: Url,
     pub(super) account: String,
@@ -34,18 +34,18 @@ pub(super) struct Member {
     pub(super) vpc_addresses: bool,
 }
 
-impl Member {
+impl StandaloneService {
     /// Starts serving on the loopback, and returns the port.
     pub(super) async fn serve(self) -> Result<u16> {
         let Self { endpoint, account, state, keys, roster, vpc_addresses } = self;
         let region = state.region.clone();
-        let aws = aws(&endpoint, &region, Credentials::new("member", "none", None, None, "test"));
+        let aws = aws(&endpoint, &region, Credentials::new("service", "none", None, None, "test"));
         let api = kube::Config::new(endpoint.as_str().parse()?).try_into()?;
-        let member = Keyholder::new(Store::new(&aws.config, state), keys, roster, api, &region)?;
-        let member = member.limiting_pods(vpc_addresses.then(|| PodLimits::new(aws.clone())));
+        let issuer = Issuer::new(Store::new(&aws.config, state), keys, roster, api, &region)?;
+        let issuer = issuer.limiting_pods(vpc_addresses.then(|| PodLimits::new(aws.clone())));
         let listener = TcpListener::bind("127.0.0.1:0").await?;
         let port = listener.local_addr()?.port();
-        service::spawn(listener, Arc::new(member), aws, &account)?;
+        service::spawn(listener, Arc::new(issuer), aws, &account)?;
         Ok(port)
     }
 }
@@ -60,14 +60,15 @@ pub(super) fn aws(endpoint: &Url, region: &str, credentials: Credentials) -> Aws
     Aws::new(config.build(), region, endpoint.clone())
 }
 
-/// The whole of `join-member`: reads a member as a line of JSON, prints its port, and serves until
+/// The whole of `join-service`: reads a member as a line of JSON, prints its port, and serves until
 /// its input closes.
 #[expect(clippy::print_stdout, reason = "the benchmark reads the port from there")]
-pub fn join_member() -> Result<()> {
+pub fn join_service() -> Result<()> {
     let runtime = Runtime::new()?;
     let mut input = io::stdin().lines();
-    let member: Member = serde_json::from_str(&input.next().context("there is no input")??)?;
-    println!("{}", runtime.block_on(member.serve())?);
+    let service: StandaloneService =
+        serde_json::from_str(&input.next().context("there is no input")??)?;
+    println!("{}", runtime.block_on(service.serve())?);
     input.for_each(drop);
     Ok(())
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use crate::aws::{Aws, Interfaces};
-use crate::recent::Recent;
+use crate::cache::Cache;
 
 /// The kubelet's own limit, which is never raised.
 const DEFAULT: u32 = 110;
@@ -17,12 +17,12 @@ const LIFETIME: Duration = Duration::from_hours(1);
 
 pub(crate) struct PodLimits {
     aws: Aws,
-    types: Recent<String, Interfaces>,
+    types: Cache<String, Interfaces>,
 }
 
 impl PodLimits {
     pub(crate) fn new(aws: Aws) -> Self {
-        Self { aws, types: Recent::new(LIFETIME) }
+        Self { aws, types: Cache::new(LIFETIME) }
     }
 
     /// The most pods on a machine of this type.

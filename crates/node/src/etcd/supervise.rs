@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 use futures::future::join_all;
 use jiff::Timestamp;
-use kelson_protocol::etcd::{Generation, Orders, Standing, Status, View};
+use kelson_protocol::etcd::{Generation, MemberState, MemberStatus, Orders, Status};
 use kelson_store::Store;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
@@ -24,47 +24,47 @@ use crate::system::systemd;
 const PERIOD: Duration = Duration::from_secs(3);
 
 /// Never returns.
-pub(crate) async fn tend(machine: &Machine<'_>) {
-    let Ok((member, plane)) = machine.keyholder() else { return };
-    let tender = Tender {
+pub(crate) async fn supervise(machine: &Machine<'_>) {
+    let Ok((issuer, plane)) = machine.issuer() else { return };
+    let supervisor = Supervisor {
         machine,
-        store: &member.store,
-        brief: watch::Sender::default(),
+        store: &issuer.store,
+        desired: watch::Sender::default(),
         readings: watch::Sender::default(),
         failures: watch::Sender::default(),
     };
     tokio::join!(
-        tender.follow_orders(),
-        tender.observe(),
-        tender.fence(),
-        join_all(plane.etcd.iter().map(|cluster| tender.lead(&cluster.name))),
-        metrics::serve(tender.readings.subscribe()),
+        supervisor.follow_orders(),
+        supervisor.observe(),
+        supervisor.fence(),
+        join_all(plane.etcd.iter().map(|cluster| supervisor.lead(&cluster.name))),
+        metrics::serve(supervisor.readings.subscribe()),
     );
 }
 
 /// All that the CLI has decided.
 #[derive(Clone, PartialEq)]
-struct Brief {
+struct DesiredState {
     orders: Orders,
     generation: Generation,
 }
 
 /// What the loops share. They are apart, so that neither S3 nor a long snapshot holds up the rest.
-struct Tender<'a> {
+struct Supervisor<'a> {
     machine: &'a Machine<'a>,
     store: &'a Store,
-    brief: watch::Sender<Option<Brief>>,
+    desired: watch::Sender<Option<DesiredState>>,
     readings: watch::Sender<Readings>,
     /// Of the duties, by etcd cluster.
     failures: watch::Sender<BTreeMap<String, Option<String>>>,
 }
 
-impl Tender<'_> {
+impl Supervisor<'_> {
     async fn follow_orders(&self) {
         let mut refreshed = Instant::now();
         loop {
             let is_due = refreshed.elapsed() >= Status::HEARTBEAT;
-            match self.read_brief(is_due).await {
+            match self.read_desired(is_due).await {
                 Ok(()) if is_due => refreshed = Instant::now(),
                 Ok(()) => {}
                 Err(error) => tracing::warn!("cannot follow etcd's orders: {error:#}"),
@@ -74,16 +74,17 @@ impl Tender<'_> {
     }
 
     /// The rest is read only with new orders, or when it is due.
-    async fn read_brief(&self, is_due: bool) -> Result<()> {
+    async fn read_desired(&self, is_due: bool) -> Result<()> {
         let orders = self.store.orders().await?;
-        if !is_due && self.brief.borrow().as_ref().is_some_and(|brief| brief.orders == orders) {
+        if !is_due && self.desired.borrow().as_ref().is_some_and(|desired| desired.orders == orders)
+        {
             return Ok(());
         }
         let (generation, clusters) = (self.store.generation().await?, self.clusters());
         if clusters.iter().any(|etcd| etcd.must_start_again(&generation, &orders)) {
             return boot_again("for a restore or a retirement").await;
         }
-        self.brief.send_replace(Some(Brief { orders, generation }));
+        self.desired.send_replace(Some(DesiredState { orders, generation }));
 
         for etcd in &clusters {
             let name = &etcd.cluster.name;
@@ -99,9 +100,9 @@ impl Tender<'_> {
     }
 
     async fn observe(&self) {
-        let (mut briefs, mut published) = (self.brief.subscribe(), None);
+        let (mut changes, mut published) = (self.desired.subscribe(), None);
         loop {
-            let answers = briefs.borrow_and_update().as_ref().map(|brief| brief.orders.issued);
+            let answers = changes.borrow_and_update().as_ref().map(|desired| desired.orders.issued);
             let status = self.status(answers.unwrap_or_default()).await;
             self.readings.send_modify(|readings| readings.etcd.clone_from(&status.etcd));
             if published.as_ref().is_none_or(|before| is_news(&status, before)) {
@@ -110,7 +111,7 @@ impl Tender<'_> {
                     Err(error) => tracing::warn!("cannot say how etcd stands: {error}"),
                 }
             }
-            let _ = tokio::time::timeout(PERIOD, briefs.changed()).await;
+            let _ = tokio::time::timeout(PERIOD, changes.changed()).await;
         }
     }
 
@@ -120,10 +121,10 @@ impl Tender<'_> {
             let (name, view) = (&etcd.cluster.name, etcd.observe().await);
             let readings = self.readings.borrow();
             let unchanged =
-                readings.etcd.get(name).filter(|it| it.standing.votes() == view.standing.votes());
+                readings.etcd.get(name).filter(|it| it.state.votes() == view.state.votes());
             let since = unchanged.map_or_else(Timestamp::now, |before| before.since);
             let failure = self.failures.borrow().get(name).cloned().flatten();
-            (name.clone(), View { since, failure, ..view })
+            (name.clone(), MemberStatus { since, failure, ..view })
         });
         Status {
             instance: self.machine.instance().id.clone(),
@@ -139,8 +140,8 @@ impl Tender<'_> {
         while readings.changed().await.is_ok() {
             let view = readings.borrow_and_update().etcd.get("main").cloned().unwrap_or_default();
             // The clients of a lone member have nowhere else to go.
-            let is_alone = self.clusters().iter().all(|etcd| etcd.places.len() == 1);
-            if (view.standing.votes() || !is_alone)
+            let is_alone = self.clusters().iter().all(|etcd| etcd.entries.len() == 1);
+            if (view.state.votes() || !is_alone)
                 && let Err(error) = fence.follow(&view).await
             {
                 tracing::warn!("cannot stop or start the API server: {error:#}");
@@ -153,13 +154,13 @@ impl Tender<'_> {
         let (mut duties, mut readings) = (Duties::new(), self.readings.subscribe());
         while readings.changed().await.is_ok() {
             let view = readings.borrow_and_update().etcd.get(name).cloned().unwrap_or_default();
-            let brief = self.brief.borrow().clone().filter(|brief| {
-                view.standing == Standing::Leader
-                    && view.generation == Some(brief.generation.number)
+            let desired = self.desired.borrow().clone().filter(|desired| {
+                view.state == MemberState::Leader
+                    && view.generation == Some(desired.generation.number)
             });
             let etcd = self.clusters().into_iter().find(|etcd| etcd.cluster.name == name);
-            let failure = match brief.zip(etcd) {
-                Some((brief, etcd)) => duties.perform(self.machine, &etcd, &brief.orders).await,
+            let failure = match desired.zip(etcd) {
+                Some((desired, etcd)) => duties.perform(self.machine, &etcd, &desired.orders).await,
                 None => None,
             };
             if let Some(failure) = failure.as_ref().filter(|_| failure != view.failure) {

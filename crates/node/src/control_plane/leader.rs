@@ -13,7 +13,7 @@ use kelson_protocol::{Arch, NodeConfig};
 use kube::api::{Api, ObjectMeta, PostParams};
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::{Keyholder, nodes};
+use super::{Issuer, nodes};
 use crate::aws::Aws;
 use crate::paths::{self, Pem};
 use crate::{addons, reconnect};
@@ -26,20 +26,18 @@ const TENURE: Duration = Duration::from_secs(10);
 const PERIOD: Duration = Duration::from_secs(2);
 
 /// Stands for election as `instance`, and does the leader's work while it leads. It never returns.
-pub(crate) async fn campaign(
-    member: &Arc<Keyholder>,
-    aws: &Aws,
-    config: &NodeConfig,
-    instance: &str,
-) {
-    let mut seat =
-        Seat { leases: Api::namespaced(member.api.clone(), "kube-system"), instance, seen: None };
+pub(crate) async fn campaign(issuer: &Arc<Issuer>, aws: &Aws, config: &NodeConfig, instance: &str) {
+    let mut candidate = Candidate {
+        leases: Api::namespaced(issuer.api.clone(), "kube-system"),
+        instance,
+        seen: None,
+    };
     loop {
-        if let Some(until) = seat.claim_before(Instant::now() + TENURE).await {
+        if let Some(until) = candidate.claim_before(Instant::now() + TENURE).await {
             tracing::info!("leading");
             tokio::select! {
-                () = seat.hold(until) => tracing::info!("no longer leading"),
-                () = lead(member, aws, config) => {}
+                () = candidate.hold(until) => tracing::info!("no longer leading"),
+                () = lead(issuer, aws, config) => {}
             }
         }
         sleep(PERIOD).await;
@@ -47,39 +45,40 @@ pub(crate) async fn campaign(
 }
 
 /// The leader's work. It is dropped, wherever it stands, when the Lease is lost.
-async fn lead(member: &Arc<Keyholder>, aws: &Aws, config: &NodeConfig) {
+async fn lead(issuer: &Arc<Issuer>, aws: &Aws, config: &NodeConfig) {
     let helm = config.versions.asset(Program::Helm, Arch::HOST);
     let find_helm = || {
-        let (member, helm) = (member.clone(), helm.clone());
-        async move { member.install(&helm).await.map(|()| paths::program("helm").into()) }.boxed()
+        let (issuer, helm) = (issuer.clone(), helm.clone());
+        async move { issuer.install(&helm).await.map(|()| paths::program("helm").into()) }.boxed()
     };
     let kubeconfig = paths::kubeconfig(Pem::ADMIN.0).into();
     tokio::join!(
-        tend_nodes(member, aws),
-        reconnect::beckon(aws, &config.cluster),
-        addons::run(member.api.clone(), &member.store, kubeconfig, &find_helm)
+        reconcile_nodes(issuer, aws),
+        reconnect::send_beacons(aws, &config.cluster),
+        addons::run(issuer.api.clone(), &issuer.store, kubeconfig, &find_helm)
     );
 }
 
-async fn tend_nodes(member: &Keyholder, aws: &Aws) {
+async fn reconcile_nodes(issuer: &Issuer, aws: &Aws) {
     loop {
-        let nodes = nodes::tend(&member.api, aws, &member.roster()).await.unwrap_or_else(|error| {
-            tracing::warn!("cannot tend the Nodes: {error:#}");
-            0
-        });
+        let nodes =
+            nodes::reconcile(&issuer.api, aws, &issuer.roster()).await.unwrap_or_else(|error| {
+                tracing::warn!("cannot reconcile the Nodes: {error:#}");
+                0
+            });
         // A larger cluster costs more to look at, so it is looked at less often.
         sleep(Duration::from_secs(10 + nodes as u64 / 20)).await;
     }
 }
 
-struct Seat<'a> {
+struct Candidate<'a> {
     leases: Api<Lease>,
     instance: &'a str,
     /// The Lease's last version, and since when. Members' clocks are never compared.
     seen: Option<(Option<String>, Instant)>,
 }
 
-impl Seat<'_> {
+impl Candidate<'_> {
     /// Renews the Lease until that fails for too long.
     async fn hold(&mut self, mut until: Instant) {
         while timeout_at(until, sleep(PERIOD)).await.is_ok() {

@@ -9,12 +9,12 @@ use tokio::sync::Mutex;
 use tokio::time::Instant;
 
 /// The last answer for each of a few keys. Failures are not kept.
-pub(crate) struct Recent<K, V> {
+pub(crate) struct Cache<K, V> {
     lifetime: Duration,
     answers: Mutex<HashMap<K, (Instant, V)>>,
 }
 
-impl<K: Eq + Hash, V: Clone> Recent<K, V> {
+impl<K: Eq + Hash, V: Clone> Cache<K, V> {
     pub(crate) fn new(lifetime: Duration) -> Self {
         Self { lifetime, answers: Mutex::default() }
     }
@@ -43,15 +43,15 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_crowd_shares_one_fetch_until_it_is_old() {
-        let (recent, fetches) = (Recent::new(Duration::from_secs(20)), Cell::new(0));
+        let (cache, fetches) = (Cache::new(Duration::from_secs(20)), Cell::new(0));
         let fetch = async || {
             sleep(Duration::from_secs(1)).await;
             Ok(fetches.replace(fetches.get() + 1))
         };
-        recent.get("key", async { anyhow::bail!("throttled") }).await.unwrap_err();
-        let answers = try_join_all((0..3).map(|_| recent.get("key", fetch()))).await;
+        cache.get("key", async { anyhow::bail!("throttled") }).await.unwrap_err();
+        let answers = try_join_all((0..3).map(|_| cache.get("key", fetch()))).await;
         assert_eq!(answers.unwrap(), [0, 0, 0]);
         sleep(Duration::from_secs(20)).await;
-        assert_eq!(recent.get("key", fetch()).await.unwrap(), 1);
+        assert_eq!(cache.get("key", fetch()).await.unwrap(), 1);
     }
 }

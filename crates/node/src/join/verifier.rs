@@ -4,6 +4,7 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use aws_smithy_xml::decode::{Document, ScopedDecoder, try_data};
 use jiff::Timestamp;
 use kelson_iam::Partition;
 use kelson_protocol::join::{self, Caller, Instance, Refusal, Request};
@@ -15,9 +16,9 @@ use tokio::sync::Mutex;
 use tokio::time::sleep;
 
 use super::instances::Instances;
-use super::limits::Bucket;
+use super::limits::TokenBucket;
 use crate::aws::Aws;
-use crate::recent::Recent;
+use crate::cache::Cache;
 
 /// Proofs cannot be sent together. STS gives an account 600 calls a second in each region, which
 /// three members share with every pod that assumes a role.
@@ -25,35 +26,39 @@ const PROOFS_A_SECOND: u32 = 150;
 /// How long IAM's word on the role in a profile is taken.
 const ROLE_LIFETIME: Duration = Duration::from_secs(10);
 
+/// Where STS's answers name the caller, and the cause of a refusal.
+const ARN: [&str; 3] = ["GetCallerIdentityResponse", "GetCallerIdentityResult", "Arn"];
+const ERROR_CODE: [&str; 3] = ["ErrorResponse", "Error", "Code"];
+
 /// A machine that has proved who it is.
-pub(crate) struct Proven {
+pub(crate) struct VerifiedInstance {
     pub(crate) instance: Instance,
     pub(crate) group: Group,
     pub(crate) key: PublicKey,
 }
 
-pub(crate) struct Gate {
+pub(crate) struct Verifier {
     aws: Aws,
     /// The role of the machines that may pass.
     role: Role,
     cluster: String,
     account: String,
     http: Client,
-    proofs: Mutex<Bucket>,
+    proofs: Mutex<TokenBucket>,
     instances: Instances,
-    roles: Recent<String, Option<String>>,
+    roles: Cache<String, Option<String>>,
 }
 
-impl Gate {
+impl Verifier {
     pub(crate) fn new(aws: Aws, role: Role, cluster: &str, account: &str) -> Result<Self> {
         let http = Client::builder()
             .redirect(redirect::Policy::none())
             .timeout(Duration::from_secs(10))
             .build()?;
         Ok(Self {
-            proofs: Mutex::new(Bucket::new(PROOFS_A_SECOND / 3, PROOFS_A_SECOND)),
+            proofs: Mutex::new(TokenBucket::new(PROOFS_A_SECOND / 3, PROOFS_A_SECOND)),
             instances: Instances::new(aws.clone()),
-            roles: Recent::new(ROLE_LIFETIME),
+            roles: Cache::new(ROLE_LIFETIME),
             aws,
             role,
             cluster: cluster.to_owned(),
@@ -68,7 +73,7 @@ impl Gate {
         request: &Request,
         from: IpAddr,
         roster: &Roster,
-    ) -> Result<Proven> {
+    ) -> Result<VerifiedInstance> {
         let SigningRequest { common_name, key } =
             SigningRequest::from_pem(&request.signing_request)
                 .map_err(|_| Refusal::Malformed("the signing request is not valid".into()))?;
@@ -83,7 +88,7 @@ impl Gate {
             (None, _) => None,
         };
         join::vet_caller(&caller, &instance, role.as_deref(), &common_name)?;
-        Ok(Proven { instance, group, key })
+        Ok(VerifiedInstance { instance, group, key })
     }
 
     /// The instance `id`, if it is this cluster's and is the one at `from`.
@@ -114,19 +119,66 @@ impl Gate {
         let (status, answer) =
             (response.status(), response.text().await.map_err(reqwest::Error::without_url)?);
         if status.is_success() {
-            let arn = element(&answer, "Arn").context("STS named no caller")?;
-            return Ok(Caller::from_arn(arn, Partition::of(&self.aws.region), &self.account)?);
+            let arn = text_at(&answer, &ARN).context("STS named no caller")?;
+            return Ok(Caller::from_arn(&arn, Partition::of(&self.aws.region), &self.account)?);
         }
-        match element(&answer, "Code") {
+        match text_at(&answer, &ERROR_CODE) {
             Some(code) if status.is_client_error() && !code.contains("Throttl") => {
-                Err(Refusal::Unproven { code: code.to_owned() }.into())
+                Err(Refusal::Unproven { code }.into())
             }
             code => bail!("STS answered {status} {}", code.unwrap_or_default()),
         }
     }
 }
 
-/// The text of an element of STS's answer. ARNs and codes hold nothing that XML escapes.
-fn element<'a>(xml: &'a str, name: &str) -> Option<&'a str> {
-    Some(xml.split_once(&format!("<{name}>"))?.1.split_once('<')?.0)
+/// The text of the element at `path`, which begins with the root's name.
+fn text_at(xml: &str, path: &[&str]) -> Option<String> {
+    find(&mut Document::new(xml).root_element().ok()?, path)
+}
+
+fn find(element: &mut ScopedDecoder<'_, '_>, path: &[&str]) -> Option<String> {
+    let (_, below) = path.split_first().filter(|(name, _)| element.start_el().matches(name))?;
+    if below.is_empty() {
+        return try_data(element).ok().map(Into::into);
+    }
+    loop {
+        if let Some(text) = find(&mut element.next_tag()?, below) {
+            return Some(text);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn arn_in(result: &str) -> Option<String> {
+        let xml = format!(
+            r#"<?xml version="1.0"?>
+            <GetCallerIdentityResponse xmlns="https://sts.amazonaws.com/doc/2011-06-15/">
+              <ResponseMetadata><Arn>beside</Arn></ResponseMetadata>
+              <GetCallerIdentityResult>{result}</GetCallerIdentityResult>
+            </GetCallerIdentityResponse>"#
+        );
+        text_at(&xml, &ARN)
+    }
+
+    #[test]
+    fn escapes_are_decoded() {
+        assert_eq!(arn_in("<Arn>a&amp;b&#47;&lt;c&#x3E;</Arn>").unwrap(), "a&b/<c>");
+    }
+
+    #[test]
+    fn only_the_results_own_element_names_the_caller() {
+        let decoys = "<!-- <Arn>comment</Arn> --><UserId><Arn>nested</Arn></UserId><Account/>";
+        assert_eq!(arn_in(&format!("{decoys}<Arn>own</Arn>")).unwrap(), "own");
+        assert_eq!(arn_in(decoys), None);
+    }
+
+    #[test]
+    fn what_is_not_an_answer_of_sts_has_no_code() {
+        for text in ["", "Bad Gateway", "</Code>", "<ErrorResponse><Error", "<Code>Denied</Code>"] {
+            assert_eq!(text_at(text, &ERROR_CODE), None, "{text}");
+        }
+    }
 }

@@ -22,7 +22,7 @@ use crate::aws::Aws;
 
 /// The label of a binding. It holds the instance's ID.
 const BOUND_INSTANCE: &str = "kelson/instance";
-/// The annotation that holds the [`Marks`] last given to a Node.
+/// The annotation that holds the [`LabelsAndTaints`] last given to a Node.
 const APPLIED: &str = "kelson/applied";
 /// EC2 may not list an instance this young, which therefore is not gone.
 const CONSISTENCY_DELAY: Duration = Duration::from_mins(5);
@@ -67,7 +67,7 @@ pub(super) async fn register(
 }
 
 fn node(instance: &Instance, group: &Group, region: &str) -> Value {
-    let marks = Marks::of(group);
+    let marks = LabelsAndTaints::of(group);
     let mut labels = BTreeMap::from([
         (tags::INSTANCE_GROUP, instance.group()),
         ("kubernetes.io/hostname", &instance.id),
@@ -112,12 +112,12 @@ fn node(instance: &Instance, group: &Group, region: &str) -> Value {
 
 /// What the manifest puts on a group's Nodes.
 #[derive(Default, PartialEq, Serialize, Deserialize)]
-struct Marks {
+struct LabelsAndTaints {
     labels: BTreeMap<String, String>,
     taints: Vec<Taint>,
 }
 
-impl Marks {
+impl LabelsAndTaints {
     fn of(group: &Group) -> Self {
         let mut taints = group.taints.clone();
         if let Some(key) =
@@ -167,7 +167,7 @@ impl Marks {
 
 /// Removes what terminated instances left, and brings the other Nodes in line with the roster.
 /// Returns how many Nodes there are.
-pub(super) async fn tend(api: &Client, aws: &Aws, roster: &Roster) -> Result<usize> {
+pub(super) async fn reconcile(api: &Client, aws: &Aws, roster: &Roster) -> Result<usize> {
     let (nodes, bindings) = (Api::<Node>::all(api.clone()), bindings(api));
     let mut listed = nodes.list_metadata(&ListParams::default()).await?.items;
     listed.retain(|node| is_instance_id(&node.name_any()));
@@ -197,7 +197,7 @@ pub(super) async fn tend(api: &Client, aws: &Aws, roster: &Roster) -> Result<usi
         if is_gone(&name, &node.metadata) {
             tracing::info!("removing the Node of the terminated instance {name}");
             nodes.delete_opt(&name, &DeleteParams::default()).await?;
-        } else if let Err(error) = remark(&nodes, &node.metadata, roster).await {
+        } else if let Err(error) = relabel(&nodes, &node.metadata, roster).await {
             tracing::warn!("cannot update the labels and taints of {name}: {error:#}");
         }
     }
@@ -212,13 +212,15 @@ fn is_settled(object: &ObjectMeta) -> bool {
     age.is_some_and(|age| age.is_positive() && age.unsigned_abs() > CONSISTENCY_DELAY)
 }
 
-async fn remark(nodes: &Api<Node>, node: &ObjectMeta, roster: &Roster) -> Result<()> {
+async fn relabel(nodes: &Api<Node>, node: &ObjectMeta, roster: &Roster) -> Result<()> {
     let group = node
         .labels
         .as_ref()
         .and_then(|labels| roster.groups.get(labels.get(tags::INSTANCE_GROUP)?));
-    let (Some(name), Some(wanted)) = (&node.name, group.map(Marks::of)) else { return Ok(()) };
-    let before = Marks::last_applied(node).unwrap_or_default();
+    let (Some(name), Some(wanted)) = (&node.name, group.map(LabelsAndTaints::of)) else {
+        return Ok(());
+    };
+    let before = LabelsAndTaints::last_applied(node).unwrap_or_default();
     if before != wanted {
         let patch = wanted.patch(&before, &nodes.get(name).await?);
         nodes.patch(name, &PatchParams::default(), &Patch::Merge(patch)).await?;
@@ -231,10 +233,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_change_of_marks_touches_only_what_changed() {
+    fn a_change_of_labels_and_taints_touches_only_what_changed() {
         let taint = |key: &str| json!({"key": key, "value": "", "effect": "NoSchedule"});
         let marks = |labels, taints| {
-            from_value::<Marks>(json!({"labels": labels, "taints": taints})).unwrap()
+            from_value::<LabelsAndTaints>(json!({"labels": labels, "taints": taints})).unwrap()
         };
         let before = marks(json!({"old": "1"}), [taint("lifted"), taint("old")]);
         let after = marks(json!({"new": "2"}), [taint("lifted"), taint("new")]);

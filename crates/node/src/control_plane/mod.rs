@@ -31,7 +31,7 @@ use crate::system::files;
 use crate::{install, paths};
 
 /// A machine that reads the state: a member, or one that runs only an API server.
-pub(crate) struct Keyholder {
+pub(crate) struct Issuer {
     pub(crate) store: Store,
     pub(crate) keys: Keys,
     /// This machine's own API server, with every right.
@@ -44,7 +44,7 @@ pub(crate) struct Keyholder {
     stocked: Mutex<HashMap<Asset, Arc<Mutex<Option<Sha256>>>>>,
 }
 
-impl Keyholder {
+impl Issuer {
     /// Reads the roster, and the keys unless the machine has `received` them.
     pub(crate) async fn load(store: &Store, received: Option<Keys>, region: &str) -> Result<Self> {
         let keys = async {
@@ -99,9 +99,11 @@ impl Keyholder {
     /// The members' addresses.
     pub(crate) fn addresses(&self) -> Result<Vec<IpAddr>> {
         let parse = |address: &str| {
-            address.parse().with_context(|| format!("`{address}` is no member's address"))
+            address
+                .parse()
+                .with_context(|| format!("`{address}` is not a control-plane node's address"))
         };
-        self.roster().control_plane.iter().map(|member| parse(&member.address)).collect()
+        self.roster().control_plane.iter().map(|node| parse(&node.address)).collect()
     }
 
     /// Sees that the state holds `asset`. Those who ask at once share one copy from upstream.
@@ -158,7 +160,7 @@ impl Keyholder {
         loop {
             match self.api_is_ready().await {
                 Err(_) if Instant::now() < deadline => sleep(Duration::from_millis(500)).await,
-                ready => return ready.context("the member's API server is not ready"),
+                ready => return ready.context("the control-plane node's API server is not ready"),
             }
         }
     }
