@@ -39,6 +39,9 @@ pub enum Error {
     /// AWS accepted a request and gave up on it later, or left something out of its answer.
     #[error("{0}")]
     Unexpected(String),
+    /// The call was not made, because its request still held a late value.
+    #[error(transparent)]
+    Unresolved(#[from] kelson_model::Unresolved),
     /// The run was stopped while this was waiting.
     #[error("interrupted")]
     Interrupted,

@@ -22,6 +22,6 @@ mod survey;
 
 pub use self::cloud::Cloud;
 pub use self::error::Error;
-pub use self::execute::{Event, Failure, Options, Phase, Stopped};
+pub use self::execute::{Event, Failure, Options, Progress, Stopped};
 pub use self::fleet::{Fleet, Machine, ScalingGroup, TemplateVersion};
 pub use self::permissions::{calls, policy};

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use kelson_model::kinds::{
     AttachedGateway, ExistingVpc, HostedZone, Image, NatInstance, Parameter,
 };
-use kelson_model::{Attr, Attrs, Inventory, KindId, Lookup, Model};
+use kelson_model::{Attr, Attrs, Inventory, KindId, Lookup, Model, Unresolved};
 
 use crate::drivers::dns::{self, Zone};
 use crate::drivers::ec2::filter;
@@ -51,6 +51,15 @@ pub(crate) async fn answer(scan: &Scan<'_>, model: &Model) -> Inventory {
 }
 
 async fn ask(scan: &Scan<'_>, lookup: Lookup) -> Result<Answer> {
+    let missing = |what: String| format!("there is no {what} in {}", scan.region());
+    match (Unresolved::refuse(format_args!("the look-up of a {}", lookup.kind()), &lookup), &lookup)
+    {
+        // The parameter that was to name the image has no answer itself.
+        (Err(Unresolved::Token { .. }), Lookup::Image(it)) => {
+            return Ok(Err(missing(format!("image {it}"))));
+        }
+        (outcome, _) => outcome?,
+    }
     let (found, what) = match &lookup {
         Lookup::HostedZone(zone) => return hosted_zone(scan, zone).await,
         Lookup::Caller(_) => (caller(scan).await?, "account for these credentials".to_owned()),
@@ -64,7 +73,7 @@ async fn ask(scan: &Scan<'_>, lookup: Lookup) -> Result<Answer> {
             (instance(scan, it).await?, format!("running instance {}", it.id))
         }
     };
-    Ok(found.ok_or_else(|| format!("there is no {what} in {}", scan.region())))
+    Ok(found.ok_or_else(|| missing(what)))
 }
 
 async fn caller(scan: &Scan<'_>) -> Result<Option<Attrs>> {

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 use kelson_model::Model;
 
+use crate::network::{Hop, PlannedIds};
 use crate::report::{Evaluation, Report, Verdict};
 
 const BOX: (usize, usize) = (256, 46);
@@ -40,7 +41,7 @@ struct Graph {
 pub fn graph(model: &Model, report: &Report) -> String {
     let mut graph = Graph::default();
     for need in &report.needs {
-        graph.add(model, need);
+        graph.add(model, &report.planned, need);
     }
     let failures = report.needs.iter().filter(|need| need.verdict == Verdict::Fails);
     let failures = failures
@@ -69,7 +70,7 @@ impl Graph {
         })
     }
 
-    fn add(&mut self, model: &Model, need: &Evaluation) {
+    fn add(&mut self, model: &Model, planned: &PlannedIds, need: &Evaluation) {
         let group = model.cluster.group(&need.subject);
         if group.is_none() && need.path.is_empty() {
             return;
@@ -85,15 +86,15 @@ impl Graph {
         self.mark(subject, need.verdict);
 
         // Clients come in by the gateway that machines go out by; it is drawn once, on the right.
-        let hops = need.path.iter().skip_while(|id| !id.starts_with("subnet-"));
+        let hops = need.path.iter().skip_while(|id| planned.hop(id) != Hop::Subnet);
         let mut from = subject;
         for id in hops {
-            let column = match id.split('-').next() {
-                Some("subnet") => 1,
-                Some("igw") => 3,
+            let column = match planned.hop(id) {
+                Hop::Subnet => 1,
+                Hop::InternetGateway => 3,
                 _ => 2,
             };
-            let to = self.node(id, column, || describe(model, id));
+            let to = self.node(id, column, || describe(model, planned, id));
             let edge = self.edges.entry((from, to)).or_insert(need.verdict);
             *edge = need.verdict.max(*edge);
             from = to;
@@ -172,17 +173,18 @@ impl Graph {
 }
 
 /// The title and the detail of the box for a subnet or a gateway.
-fn describe(model: &Model, id: &str) -> (String, String) {
+fn describe(model: &Model, planned: &PlannedIds, id: &str) -> (String, String) {
+    let key = planned.key(id);
     let is_it = |subnet: &&kelson_manifest::Subnet| {
-        subnet.id().is_some_and(|own| **own == id)
-            || id == format!("subnet-<{}.{}>", subnet.name, model.cluster.name)
+        let reference = model.subnets.get(subnet.name.as_str());
+        reference.is_some_and(|it| it.as_str() == id || key.is_some() && it.key().as_ref() == key)
     };
     if let Some(subnet) = model.cluster.network.subnets.iter().find(is_it) {
         let range = subnet.cidr().map_or_else(|| id.to_owned(), |range| range.to_string());
         return (format!("subnet {}", subnet.name), format!("{}, {range}", subnet.zone));
     }
-    let new = id.split_once('<').map(|(_, name)| format!("new: {}", name.trim_end_matches('>')));
-    (crate::network::kind_of(id).to_owned(), new.unwrap_or_else(|| id.to_owned()))
+    let detail = key.map_or_else(|| id.to_owned(), |key| format!("new: {}", key.name));
+    (planned.hop(id).to_string(), detail)
 }
 
 fn cut(text: &str, most: usize) -> String {

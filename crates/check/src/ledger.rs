@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 use kelson_manifest::{Code, Finding, Severity, Span};
 
+use crate::network::PlannedIds;
 use crate::report::{Evaluation, Report, Verdict};
 use crate::words::{list, several};
 
@@ -170,7 +171,7 @@ impl Ledger {
         self.needs.push(Evaluation { subject, subnet, step, need, verdict, why, path });
     }
 
-    pub(crate) fn into_report(mut self) -> Report {
+    pub(crate) fn into_report(mut self, planned: PlannedIds) -> Report {
         // Errors sort first, so a cause that is both an error and a warning stays an error.
         let causes = std::mem::take(&mut self.causes).into_iter();
         for ((code, _, severity), cause) in
@@ -186,7 +187,7 @@ impl Ledger {
         let findings =
             self.findings.into_iter().unique_by(|finding| (finding.code, finding.message.clone()));
         let findings = findings.sorted_by_key(|finding| (finding.severity, finding.span)).collect();
-        Report { findings, needs: self.needs }
+        Report { findings, needs: self.needs, planned }
     }
 }
 

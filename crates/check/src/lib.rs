@@ -23,10 +23,11 @@ mod world;
 
 use kelson_iam::policy::Grant;
 use kelson_manifest::{Code, Finding};
-use kelson_model::{Account, Model};
+use kelson_model::{Account, Model, Plan};
 
 pub use self::graph::graph;
 use self::ledger::Ledger;
+pub use self::network::PlannedIds;
 pub use self::report::{Evaluation, Report, Verdict};
 use self::world::World;
 
@@ -39,20 +40,29 @@ pub struct Rights<'a> {
     pub all: &'a [Grant],
 }
 
-/// Judges the cluster in the account as it will be after the plan. Without an account, it judges
-/// what the manifest alone decides.
-pub fn check(model: &Model, account: Option<&Account>, rights: Rights<'_>) -> Report {
-    judge(model, account, rights, false)
+/// Judges the cluster in `account` as it will be after `plan`, the whole diff of the two.
+pub fn check(model: &Model, account: &Account, plan: &Plan, rights: Rights<'_>) -> Report {
+    judge(World::new(model, account, plan, false), rights, true)
 }
 
 /// As [`check`], for a cluster that Terraform is to make.
-pub fn check_for_terraform(model: &Model, account: Option<&Account>, rights: Rights<'_>) -> Report {
-    judge(model, account, rights, true)
+pub fn check_for_terraform(
+    model: &Model,
+    account: &Account,
+    plan: &Plan,
+    rights: Rights<'_>,
+) -> Report {
+    judge(World::new(model, account, plan, true), rights, true)
 }
 
-fn judge(model: &Model, account: Option<&Account>, rights: Rights<'_>, terraform: bool) -> Report {
-    let nothing = Account::default();
-    let world = World::new(model, account.unwrap_or(&nothing), terraform);
+/// Judges what the manifest alone decides.
+pub fn check_offline(model: &Model) -> Report {
+    let account = Account::default();
+    let plan = kelson_model::diff(model, &account.inventory);
+    judge(World::new(model, &account, &plan, false), Rights::default(), false)
+}
+
+fn judge(world: World<'_>, rights: Rights<'_>, online: bool) -> Report {
     let mut ledger = Ledger::default();
 
     topology::check(&world, &mut ledger);
@@ -61,9 +71,9 @@ fn judge(model: &Model, account: Option<&Account>, rights: Rights<'_>, terraform
     kubernetes::check(&world, &mut ledger);
     access::check(&world, rights, &mut ledger);
     boot::check(&world, &mut ledger);
-    plan::check(&world, account.is_some(), &mut ledger);
-    ledger.extend(kelson_addons::findings(&model.cluster));
-    ledger.into_report()
+    plan::check(&world, online, &mut ledger);
+    ledger.extend(kelson_addons::findings(world.cluster));
+    ledger.into_report(world.network.planned)
 }
 
 /// Every code that reading and checking a manifest can give.

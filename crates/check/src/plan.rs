@@ -97,7 +97,7 @@ fn shrinking_volumes(world: &World<'_>, out: &mut Ledger) {
 
 /// A member leaves etcd with its machine. A volume cannot be taken from under one that stays.
 fn volumes_in_use(world: &World<'_>, out: &mut Ledger) {
-    let roster = world.applied_roster();
+    let roster = world.applied_roster().and_then(Result::ok);
     let deleted = world.plan.destructive().filter_map(|change| change.found.as_ref()).collect_vec();
     for member in roster.iter().flat_map(|roster| &roster.control_plane) {
         let Some((group, model)) = world.groups().find(|(it, _)| *it.name == member.group) else {

@@ -5,6 +5,8 @@ use std::fmt;
 use kelson_manifest::{Finding, Severity};
 use serde::Serialize;
 
+use crate::network::PlannedIds;
+
 /// The result of [`check`](crate::check).
 #[derive(Clone, Debug, Default)]
 pub struct Report {
@@ -12,6 +14,8 @@ pub struct Report {
     pub findings: Vec<Finding>,
     /// Every need that was evaluated, by subject and then in the order of boot.
     pub needs: Vec<Evaluation>,
+    /// The IDs in the needs' paths that stand for resources which do not exist yet.
+    pub planned: PlannedIds,
 }
 
 impl Report {

@@ -20,7 +20,7 @@ pub(crate) struct World<'a> {
     pub(crate) cluster: &'a Cluster,
     pub(crate) survey: &'a Survey,
     pub(crate) inventory: &'a Inventory,
-    pub(crate) plan: Plan,
+    pub(crate) plan: &'a Plan,
     pub(crate) network: Network,
     /// Whether Terraform makes the resources.
     pub(crate) terraform: bool,
@@ -30,10 +30,10 @@ impl<'a> World<'a> {
     pub(crate) fn new(
         model: &'a Model,
         Account { inventory, survey }: &'a Account,
+        plan: &'a Plan,
         terraform: bool,
     ) -> Self {
-        let plan = kelson_model::diff(model, inventory);
-        let network = Network::after(model, &plan, survey);
+        let network = Network::after(model, plan, survey);
         let terraform = terraform || inventory.manager() == Some(Manager::Terraform);
         Self { model, cluster: &model.cluster, survey, inventory, plan, network, terraform }
     }
@@ -61,17 +61,10 @@ impl<'a> World<'a> {
     }
 
     /// The roster as it was last applied, if the cluster exists.
-    pub(crate) fn applied_roster(&self) -> Option<Roster> {
+    pub(crate) fn applied_roster(&self) -> Option<serde_json::Result<Roster>> {
         let key = self.model.state.roster();
         let (_, stored) = self.inventory.all::<Object>().find(|(_, object)| object.key == key)?;
-        serde_json::from_str(&stored.content).ok()
-    }
-
-    /// The roster that the plan publishes.
-    pub(crate) fn wanted_roster(&self) -> Option<Roster> {
-        let key = self.model.state.roster();
-        let (_, wanted) = self.model.all::<Object>().find(|(_, object)| object.key == key)?;
-        serde_json::from_str(&wanted.content).ok()
+        Some(serde_json::from_str(&stored.content))
     }
 
     /// Whether the plan makes this resource.

@@ -66,6 +66,8 @@ pub enum Value {
     Text(String),
     /// What names another resource.
     Reference(String),
+    /// The ID, alias or ARN of a KMS key.
+    KmsKey(String),
     /// Many lines of text, which Terraform keeps in a file.
     Document(String, Encoding),
     /// Several values. Several blocks are the same block, repeated.
@@ -115,8 +117,21 @@ impl Value {
     /// The text that this value holds itself.
     pub fn text(&self) -> Option<&str> {
         match self {
-            Self::Text(text) | Self::Reference(text) | Self::Document(text, _) => Some(text),
+            Self::Text(text)
+            | Self::Reference(text)
+            | Self::KmsKey(text)
+            | Self::Document(text, _) => Some(text),
             _ => None,
+        }
+    }
+
+    /// Every string in this value, however deeply it is nested.
+    pub(crate) fn strings(&self) -> Vec<&str> {
+        match self {
+            Self::List(items) => items.iter().flat_map(Self::strings).collect(),
+            Self::Block(entries) => entries.iter().flat_map(|(_, value)| value.strings()).collect(),
+            Self::Map(entries) => entries.iter().flat_map(|(key, text)| [&**key, text]).collect(),
+            _ => self.text().into_iter().collect(),
         }
     }
 

@@ -26,8 +26,12 @@ pub trait Kind: Listed {
     /// Whether whatever uses one has to be replaced along with it. AWS deletes none that is in use,
     /// and until it is gone there is no successor to move to.
     const TAKES_USERS_ALONG: bool = false;
+    /// Whether deleting one loses data. Such a plan needs consent, and Terraform refuses it.
+    const HOLDS_DATA: bool = false;
     /// Terraform attributes that Kubernetes changes, and that Terraform must leave alone.
     const CHANGED_BY_OTHERS: &'static [&'static str] = &[];
+    /// Terraform attributes that an account may turn on by itself, so that `false` must not be said.
+    const OMITTED_IF_FALSE: &'static [&'static str] = &[];
 
     /// Every setting, under its Terraform name.
     ///

@@ -1,13 +1,18 @@
 //! Values that only AWS can choose, such as an ID or an address.
 //!
-//! A [`Late`] value prints as a token between two Unicode noncharacters, which no manifest may
-//! hold. It can therefore travel inside any string (user data, a policy, a chart's values) through
-//! code that knows nothing of it. The executor replaces each token with what AWS answered, and the
-//! Terraform renderer with an expression.
+//! A [`Late`] value prints as a token between two Unicode noncharacters, the marks, which no
+//! manifest may hold. It can therefore travel inside any string: user data, a policy, a chart's
+//! values. Code that only copies text or writes JSON needs to know nothing of it. An encoder that
+//! would hide the marks (base64, percent-encoding) has to leave tokens alone, as those of
+//! `kelson_protocol::user_data` do, or run after they are replaced.
+//!
+//! The executor replaces each token with what AWS answered, and the Terraform renderer with an
+//! expression. Whatever leaves the program passes [`Unresolved::refuse`] first.
 
 use std::collections::BTreeMap;
 use std::fmt;
 
+use itertools::Itertools;
 use kelson_text::LATE_MARKS;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -137,20 +142,50 @@ pub(crate) enum Piece<'a> {
     Late(Late),
 }
 
-/// Splits `text` into plain text and tokens.
+/// Splits `text` into plain text and tokens. A mark that is part of no token stays in the text.
 pub(crate) fn pieces(text: &str) -> Vec<Piece<'_>> {
-    let mut pieces = Vec::new();
-    let mut rest = text;
-    while let Some((before, opened)) = rest.split_once(OPEN)
-        && let Some((body, after)) = opened.split_once(CLOSE)
-        && let Some(late) = Late::from_token_body(body)
-    {
-        pieces.extend([Piece::Text(before), Piece::Late(late)]);
-        rest = after;
+    let (mut pieces, mut done) = (Vec::new(), 0);
+    for ((open, first), (close, second)) in text.match_indices(LATE_MARKS).tuple_windows() {
+        if first.starts_with(OPEN)
+            && second.starts_with(CLOSE)
+            && let Some(late) = Late::from_token_body(&text[open + first.len()..close])
+        {
+            pieces.extend([Piece::Text(&text[done..open]), Piece::Late(late)]);
+            done = close + second.len();
+        }
     }
-    pieces.push(Piece::Text(rest));
+    pieces.push(Piece::Text(&text[done..]));
     pieces.retain(|piece| *piece != Piece::Text(""));
     pieces
+}
+
+/// A late value, or a part of one, in something that was about to leave the program.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Unresolved {
+    /// A whole token, whose value is not known.
+    #[error("{place} needs {late}, which is not known")]
+    Token { place: String, late: Late },
+    /// A mark that is part of no token. `near` is the text around it, escaped.
+    #[error("{place} holds a reserved character, at \"{near}\"; remove it if the manifest has it")]
+    Mark { place: String, near: String },
+}
+
+impl Unresolved {
+    /// Fails if any string in `value`, which is called `place`, holds a mark.
+    pub fn refuse(place: impl fmt::Display, value: &impl Serialize) -> Result<(), Self> {
+        const CONTEXT: usize = 24;
+        // What cannot be shown to be free of marks is refused too.
+        let text = serde_json::to_string(value)
+            .map_err(|error| Self::Mark { place: place.to_string(), near: error.to_string() })?;
+        let Some(at) = text.find(LATE_MARKS) else { return Ok(()) };
+        let place = place.to_string();
+        if let Some(late) = mentioned(&text).next() {
+            return Err(Self::Token { place, late });
+        }
+        let near = text.floor_char_boundary(at.saturating_sub(CONTEXT))
+            ..text.floor_char_boundary(at + CONTEXT);
+        Err(Self::Mark { place, near: text[near].escape_default().to_string() })
+    }
 }
 
 /// The late values in `text`.
@@ -206,7 +241,7 @@ impl Known {
     /// The value is rebuilt, so its sets and policies are in their canonical order again.
     pub fn resolve<T: Clone + Serialize + DeserializeOwned>(&self, value: &T) -> T {
         // Filling in keeps the shape. Were the round trip to fail all the same, the tokens would
-        // stay, and the executor sends nothing that holds one.
+        // stay, and be refused on their way out.
         serde_json::to_value(value)
             .and_then(|json| serde_json::from_value(self.fill_json(json)))
             .unwrap_or_else(|_| value.clone())
@@ -245,5 +280,26 @@ mod tests {
     fn a_broken_token_is_plain_text() {
         let text = format!("{OPEN}Nothing id x{CLOSE} {OPEN}");
         assert_eq!(pieces(&text), [Piece::Text(&text)]);
+    }
+
+    #[test]
+    fn a_broken_token_hides_none_that_follow() {
+        for broken in [format!("{OPEN}Nothing id x{CLOSE}"), OPEN.into(), CLOSE.into()] {
+            let text = broken.clone() + &late("a").token();
+            assert_eq!(pieces(&text), [Piece::Text(&broken), Piece::Late(late("a"))]);
+        }
+    }
+
+    #[test]
+    fn a_refusal_names_the_place_and_the_value() {
+        let refusal =
+            |text: &str| Unresolved::refuse("the tag", &[text]).map_err(|it| it.to_string());
+        assert_eq!(refusal("plain, with é"), Ok(()));
+        assert_eq!(
+            refusal(&late("a").token()).unwrap_err(),
+            "the tag needs <id of Subnet a>, which is not known"
+        );
+        let stray = refusal(&format!("{0}a{CLOSE}b{0}", "é".repeat(40))).unwrap_err();
+        assert!(stray.starts_with("the tag holds") && stray.contains(r"a\u{fdd1}b"), "{stray}");
     }
 }

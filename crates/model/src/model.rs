@@ -7,14 +7,14 @@ use kelson_manifest::{Cluster, Span};
 use kelson_protocol::pki::Revision;
 use kelson_protocol::state::Location;
 use kelson_protocol::steps::Step;
-use kelson_protocol::{Arch, NodeConfig, Sha256};
+use kelson_protocol::{Arch, NodeConfig, Roster, Sha256};
 
 use crate::field::Value;
 use crate::kind::{Key, Ref, Tags};
 use crate::kinds::{
     KindId, Lookup, NetworkInterface, Resource, SecurityGroup, Subnet, Variant, Vpc,
 };
-use crate::late::{self, Late};
+use crate::late::{self, Known, Late};
 
 /// What a model needs beside the manifest. None of it is secret.
 #[derive(Clone, Debug)]
@@ -77,6 +77,8 @@ pub struct Model {
     pub subnets: BTreeMap<String, Ref<Subnet>>,
     /// The instance groups, by name.
     pub groups: BTreeMap<String, GroupModel>,
+    /// The roster that is published in the state. Its strings may hold late values.
+    pub roster: Roster,
     /// Every role that the cluster uses, with the reasons for its rights.
     pub roles: Vec<RoleModel>,
     /// The host at which clients reach the API. It may be a late value.
@@ -191,11 +193,17 @@ impl Model {
 }
 
 impl Declared {
-    /// The late values in its settings.
+    /// The late values in the settings and the tags.
     pub fn late_values(&self) -> BTreeSet<Late> {
-        let fields = self.resource.fields();
-        let values = fields.iter().flat_map(|field| field.value.walk());
-        values.filter_map(Value::text).flat_map(late::mentioned).collect()
+        let settings = self.resource.fields().into_iter().map(|field| field.value);
+        let values: Vec<_> = settings.chain([Value::Map(self.tags.clone())]).collect();
+        values.iter().flat_map(Value::strings).flat_map(late::mentioned).collect()
+    }
+
+    /// This resource with the `known` values filled into its settings and tags. Other tokens stay.
+    pub fn filled(&self, known: &Known) -> Self {
+        let (resource, tags) = (known.resolve(&self.resource), known.resolve(&self.tags));
+        Self { resource, tags, after: self.after.clone(), span: self.span }
     }
 
     /// The resources and look-ups that have to come before it.

@@ -52,12 +52,12 @@ pub struct Event {
     /// What is being done to it.
     pub action: Action,
     /// How far that is.
-    pub phase: Phase,
+    pub progress: Progress,
 }
 
 /// How far a step is.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Phase {
+pub enum Progress {
     /// Its first call is being made.
     Started,
     /// It pauses, for this reason.

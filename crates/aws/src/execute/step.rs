@@ -7,10 +7,12 @@
 use std::cell::RefCell;
 use std::time::Duration;
 
-use kelson_model::{Attrs, Declared, Found, Key, Known, Operation, Owner, Plan, Resource, Step};
+use kelson_model::{
+    Attrs, Declared, Found, Key, Known, Operation, Owner, Plan, Resource, Step, Unresolved,
+};
 use tokio_util::sync::CancellationToken;
 
-use super::{Event, Failure, Options, Phase};
+use super::{Event, Failure, Options, Progress};
 use crate::call::{Cx, Purpose};
 use crate::cloud::Cloud;
 use crate::driver::driver;
@@ -82,28 +84,28 @@ impl<D: Drivers> Run<'_, D> {
         cancel: CancellationToken,
     ) -> Result<(), Failure> {
         let (key, action) = (step.key, step.operation.action());
-        let report = |phase| (self.report)(Event { key: key.clone(), action, phase });
+        let report = |progress| (self.report)(Event { key: key.clone(), action, progress });
         let purpose = match step.operation {
             Operation::Create(wanted) | Operation::Update(_, wanted) => {
                 Purpose::Build { existing: wanted.resource.references().into_iter().collect() }
             }
             Operation::Delete(_) => Purpose::Delete { patience: self.options.patience },
         };
-        let waiting = &|why| report(Phase::Waiting(why));
+        let waiting = &|why| report(Progress::Waiting(why));
         let cx = Cx { purpose, cancel, waiting, ..Cx::reading(self.cloud) };
 
-        report(Phase::Started);
+        report(Progress::Started);
         match self.resolve_and_run(&cx, key, step.operation).await {
             Ok(attrs) => {
                 if let Some(attrs) = attrs {
                     self.known.borrow_mut().insert(key.clone(), attrs);
                 }
-                report(Phase::Done);
+                report(Progress::Done);
                 Ok(())
             }
             Err(error) => {
                 let holders = self.holders(step.operation, &error).await;
-                report(Phase::Failed);
+                report(Progress::Failed);
                 Err(Failure { key: key.clone(), action, error, holders })
             }
         }
@@ -174,14 +176,9 @@ impl<D: Drivers> Run<'_, D> {
     }
 
     fn resolve(&self, wanted: &Declared) -> Result<Declared> {
-        let resolved =
-            Declared { resource: self.known.borrow().resolve(&wanted.resource), ..wanted.clone() };
-        match resolved.late_values().first() {
-            None => Ok(resolved),
-            Some(late) => {
-                Err(Error::Unexpected(format!("it needs {}, which does not exist", late.key)))
-            }
-        }
+        let resolved = wanted.filled(&self.known.borrow());
+        Unresolved::refuse("it", &(&resolved.resource, &resolved.tags))?;
+        Ok(resolved)
     }
 
     async fn holders(&self, operation: Operation<'_>, error: &Error) -> Vec<String> {

@@ -1,4 +1,5 @@
-//! Every kind is created, changed in each way that it can be, and deleted.
+//! Every kind is created, changed in each way that it can be, and deleted. [`crate::coverage`]
+//! makes tests of these scenarios.
 
 use aws_sdk_route53::types::{HostedZoneConfig, Vpc as ZoneVpc};
 use kelson_manifest::testing::{MINIMAL, PRIVATE_HA};
@@ -35,8 +36,7 @@ pub(crate) async fn hosted_zone(subject: &Subject, private: bool) {
         .expect("the emulator makes it");
 }
 
-#[tokio::test]
-async fn the_network() {
+pub(crate) async fn the_network() -> Subject {
     let subject = Subject::new("network", PRIVATE_HA).await;
     let no_dns = "spec.topology.dns.type=None";
     (subject
@@ -102,10 +102,10 @@ async fn the_network() {
         &[VpcRange, ElasticIp, NatGateway, RouteTable, RouteTableAssociation, SecurityGroupRule],
     );
     subject.delete(&done).await;
+    subject
 }
 
-#[tokio::test]
-async fn machines() {
+pub(crate) async fn machines() -> Subject {
     let subject = Subject::new("machines", MINIMAL).await;
     let key = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8g";
     let credential = format!(
@@ -144,10 +144,10 @@ async fn machines() {
     let done =
         subject.apply(&[changes[0], changes[1], "spec.nodeTerminationHandler.enabled=false"]).await;
     subject.delete(done.did(Update, &[AutoscalingGroup])).await;
+    subject
 }
 
-#[tokio::test]
-async fn rights() {
+pub(crate) async fn rights() -> Subject {
     let subject = Subject::new("rights", MINIMAL).await;
     let large = [
         "spec.awsLoadBalancerController.enabled=true",
@@ -195,10 +195,10 @@ async fn rights() {
         .apply(&[irsa, "spec.serviceAccountIssuerDiscovery.additionalAudiences=[vault]"])
         .await;
     subject.delete(done.did(Update, &[OidcProvider])).await;
+    subject
 }
 
-#[tokio::test]
-async fn load_balancers_and_public_names() {
+pub(crate) async fn load_balancers_and_public_names() -> Subject {
     let subject = Subject::new("public", MINIMAL).await;
     hosted_zone(&subject, false).await;
     let dns = "spec.topology.dns.type=Public";
@@ -220,12 +220,17 @@ async fn load_balancers_and_public_names() {
     subject.apply(&[dns, internal]).await.did(Replace, &[LoadBalancer]);
     let done = subject.apply(&[internal]).await;
     subject.delete(done.did(Delete, &[Record])).await;
+    subject
 }
 
-#[tokio::test]
-async fn a_private_zone() {
+pub(crate) async fn private_zones() -> Subject {
     let subject = Subject::new("private", MINIMAL).await;
     hosted_zone(&subject, true).await;
     let done = subject.apply(&["spec.topology.dns.type=Private"]).await;
     subject.delete(done.did(Create, &[ZoneAssociation, Record])).await;
+
+    let own = "metadata.annotations={kelson/private-zone: create}";
+    let done = subject.apply(&["spec.topology.dns.type=Private", own]).await;
+    subject.delete(done.did(Create, &[PrivateZone, Record])).await;
+    subject
 }

@@ -1,11 +1,15 @@
 //! The drivers, against the emulator. Each test takes a cluster through some manifests, and sees
 //! that every plan leaves nothing more to do and that deleting leaves nothing at all.
 
+#![allow(clippy::unwrap_used, reason = "the scenarios are the bodies of tests")]
+
+mod coverage;
 mod kinds;
 mod ownership;
 mod survey;
 mod weather;
 
+use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
@@ -24,6 +28,8 @@ struct Subject {
     manifest: String,
     config: SdkConfig,
     cloud: Cloud,
+    /// What the plans that were carried out have done, each as `create Vpc`.
+    executed: RefCell<BTreeSet<String>>,
 }
 
 impl Subject {
@@ -38,7 +44,8 @@ impl Subject {
         let name = format!("cluster.{domain}");
         let manifest =
             manifest.replace("minimal.example.com", &name).replace("ha.example.com", &name);
-        Self { domain: domain.to_owned(), manifest, cloud: Cloud::new(&config), config }
+        let (domain, cloud) = (domain.to_owned(), Cloud::new(&config));
+        Self { domain, manifest, cloud, config, executed: RefCell::default() }
     }
 
     fn ec2(&self) -> aws_sdk_ec2::Client {
@@ -57,7 +64,9 @@ impl Subject {
     async fn execute(&self, plan: &Plan) -> Result<Known, Stopped> {
         assert_eq!(plan.blockers, []);
         let options = Options { patience: Duration::ZERO, keep_going: true, ..Options::default() };
-        self.cloud.execute(plan, &options, &drop).await
+        let known = self.cloud.execute(plan, &options, &drop).await?;
+        self.executed.borrow_mut().extend(actions(plan));
+        Ok(known)
     }
 
     /// Applies the manifest with `changes`, and tells what was done to which kinds.
@@ -71,12 +80,7 @@ impl Subject {
             "{:#?}",
             left.iter().map(|it| (&it.key, it.action, &it.differences)).collect::<Vec<_>>()
         );
-        let actions = plan
-            .changes
-            .iter()
-            .map(|change| format!("{} {}", change.action, change.key.kind))
-            .collect();
-        Done { model, known, actions }
+        Done { model, known, actions: actions(&plan).collect() }
     }
 
     async fn sweep(&self, model: &Model) -> Inventory {
@@ -93,6 +97,10 @@ impl Subject {
             Vec::<&kelson_model::Key>::new()
         );
     }
+}
+
+fn actions(plan: &Plan) -> impl Iterator<Item = String> {
+    plan.changes.iter().map(|change| format!("{} {}", change.action, change.key.kind))
 }
 
 struct Done {

@@ -26,8 +26,7 @@ fn subnet(done: &Done) -> String {
     done.known.fill(done.model.subnets["us-east-1a"].as_str())
 }
 
-#[tokio::test]
-async fn what_kubernetes_made_stays_until_the_cluster_goes() {
+pub(crate) async fn what_kubernetes_made_stays_until_the_cluster_goes() -> Subject {
     let subject = Subject::new("leftovers", MINIMAL).await;
     let (done, ec2) = (subject.apply(&[]).await, subject.ec2());
     let claim = ec2.create_volume().availability_zone("us-east-1a").size(1);
@@ -84,6 +83,7 @@ async fn what_kubernetes_made_stays_until_the_cluster_goes() {
         [3, 1, 1]
     );
     subject.delete(&done).await;
+    subject
 }
 
 #[tokio::test]
@@ -109,8 +109,7 @@ async fn a_blocked_delete_names_what_is_in_the_way() {
     subject.delete(&done).await;
 }
 
-#[tokio::test]
-async fn what_the_user_brought_survives_even_with_the_clusters_tag() {
+pub(crate) async fn what_the_user_brought_survives_even_with_the_clusters_tag() -> Subject {
     let subject = Subject::new("brought", MINIMAL).await;
     let ec2 = subject.ec2();
     let vpc = ec2
@@ -160,6 +159,7 @@ async fn what_the_user_brought_survives_even_with_the_clusters_tag() {
     let rules = left.security_groups()[0].ip_permissions().iter();
     let peers = rules.flat_map(IpPermission::user_id_group_pairs).map(UserIdGroupPair::group_id);
     assert_eq!(peers.collect::<Vec<_>>(), [Some(&*group)]);
+    subject
 }
 
 #[tokio::test]

@@ -118,3 +118,20 @@ async fn reads_that_fail_are_gaps_whose_actions_the_read_only_policy_has() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_look_up_that_holds_a_late_value_is_not_made() {
+    use kelson_model::kinds::Parameter;
+    use kelson_model::{Attr, Key, KindId, Variant};
+
+    let subject = Subject::new("unasked", MINIMAL).await;
+    let mut model = subject.model(&["nodes:spec.image=ssm:/no/such/parameter"]);
+    let image = model.groups["nodes"].image.clone();
+    let inventory = subject.cloud.inventory(&model).await;
+    assert!(inventory.unanswered[&image].starts_with("there is no image <"), "{inventory:?}");
+
+    let asked = model.lookups.get_mut(&Key::of::<Parameter>(image.name.as_str())).unwrap();
+    asked.lookup = Parameter { name: image.late(Attr::Id) }.wrap();
+    let why = &subject.cloud.inventory(&model).await.unseen[&KindId::Parameter];
+    assert!(why.starts_with("the look-up of a Parameter needs <id of Image"), "{why}");
+}

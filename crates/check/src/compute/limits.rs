@@ -8,7 +8,7 @@ use flate2::write::GzEncoder;
 use kelson_manifest::Span;
 use kelson_manifest::codes::DUPLICATE;
 use kelson_model::kinds::LaunchTemplate;
-use kelson_model::{Declared, Key, KindId, Resource, Tags, late};
+use kelson_model::{Key, KindId, Resource, Tags, late};
 
 use crate::codes::LIMIT;
 use crate::ledger::Ledger;
@@ -22,8 +22,11 @@ pub(super) fn check(world: &World<'_>, out: &mut Ledger) {
     let mut counted = false;
     for (key, declared) in &world.model.resources {
         let span = declared.span.unwrap_or(world.cluster.name.span);
-        name(key, declared, span, out);
-        tags(world, key, &declared.tags, span, out);
+        let demand = demand(&declared.resource);
+        if let Demand::NameWithin(own, limit) = demand {
+            name(key, own, limit, span, out);
+        }
+        tags(world, &declared.tags, matches!(demand, Demand::StrictTags), span, out);
         // Every resource has the cluster's tags, so one of them speaks for all.
         if declared.tags.len() > MOST_TAGS && (!counted || key.kind == KindId::AutoscalingGroup) {
             counted = true;
@@ -90,22 +93,7 @@ fn gzipped(text: &str) -> usize {
         .map_or(text.len(), |bytes| bytes.len())
 }
 
-fn tags(world: &World<'_>, holder: &Key, tags: &Tags, span: Span, out: &mut Ledger) {
-    use KindId::{
-        EventRule, InstanceProfile, Listener, LoadBalancer, OidcProvider, Queue, Role, TargetGroup,
-    };
-
-    let strict = matches!(
-        holder.kind,
-        EventRule
-            | InstanceProfile
-            | Listener
-            | LoadBalancer
-            | OidcProvider
-            | Queue
-            | Role
-            | TargetGroup
-    );
+fn tags(world: &World<'_>, tags: &Tags, strict: bool, span: Span, out: &mut Ledger) {
     let refused = |text: &str| {
         text.chars().find(|c| strict && !c.is_alphanumeric() && !" _.:/=+-@".contains(*c))
     };
@@ -159,16 +147,56 @@ fn tags(world: &World<'_>, holder: &Key, tags: &Tags, span: Span, out: &mut Ledg
     }
 }
 
-/// The names that the model does not shorten, since kOps does not.
-fn name(key: &Key, declared: &Declared, span: Span, out: &mut Ledger) {
-    let (name, limit) = match &declared.resource {
-        Resource::LaunchTemplate(template) => (&template.name, 128),
-        Resource::SecurityGroup(group) => (&group.name, 255),
-        Resource::KeyPair(pair) => (&pair.name, 255),
-        Resource::RolePolicy(policy) => (&policy.name, 128),
-        Resource::LifecycleHook(hook) => (&hook.name, 255),
-        _ => return,
-    };
+/// What AWS demands of one resource, beyond the limits on all tags.
+enum Demand<'a> {
+    /// This name, which neither kOps nor the model shortens, has a longest length.
+    NameWithin(&'a str, usize),
+    /// Tags have few characters to choose from, and their keys ignore case.
+    StrictTags,
+    Nothing,
+}
+
+fn demand(resource: &Resource) -> Demand<'_> {
+    #[expect(clippy::enum_glob_use, reason = "every kind is named")]
+    use Resource::*;
+    match resource {
+        LaunchTemplate(it) => Demand::NameWithin(&it.name, 128),
+        SecurityGroup(it) => Demand::NameWithin(&it.name, 255),
+        KeyPair(it) => Demand::NameWithin(&it.name, 255),
+        RolePolicy(it) => Demand::NameWithin(&it.name, 128),
+        LifecycleHook(it) => Demand::NameWithin(&it.name, 255),
+        EventRule(_) | InstanceProfile(_) | Listener(_) | LoadBalancer(_) | ManagedPolicy(_)
+        | OidcProvider(_) | Queue(_) | Role(_) | TargetGroup(_) => Demand::StrictTags,
+        Vpc(_)
+        | VpcRange(_)
+        | DhcpOptions(_)
+        | DhcpAssociation(_)
+        | Subnet(_)
+        | SharedTag(_)
+        | SecurityGroupRule(_)
+        | NetworkInterface(_)
+        | ElasticIp(_)
+        | AddressAssociation(_)
+        | InternetGateway(_)
+        | NatGateway(_)
+        | RouteTable(_)
+        | Route(_)
+        | RouteTableAssociation(_)
+        | VpcEndpoint(_)
+        | RoleAttachment(_)
+        | Volume(_)
+        | Object(_)
+        | ClassicLoadBalancer(_)
+        | PrivateZone(_)
+        | ZoneAssociation(_)
+        | Record(_)
+        | EventTarget(_)
+        | AutoscalingGroup(_)
+        | Instance(_) => Demand::Nothing,
+    }
+}
+
+fn name(key: &Key, name: &str, limit: usize, span: Span, out: &mut Ledger) {
     if name.len() > limit {
         let message = format!(
             "the name of {key} is too long: {} characters exceed AWS's limit of {limit}",

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
+
 use super::{Layer, glob};
 
 /// Who makes a request.
@@ -38,12 +40,17 @@ impl Caller {
         self.arn()?.split(':').nth(4)
     }
 
-    /// The ARN by which a policy names this very caller, and no other session of its role.
-    pub(super) fn exact_arn(&self) -> Option<String> {
-        let Self::Role { arn, session } = self else { return self.arn().map(str::to_owned) };
-        let (partition, account) = (arn.split(':').nth(1)?, self.account()?);
-        let role = arn.rsplit('/').next()?;
-        Some(format!("arn:{partition}:sts::{account}:assumed-role/{role}/{session}"))
+    /// Whether `principal` is the ARN of this very caller, and of no other session of its role.
+    pub(super) fn is_exactly(&self, principal: &str) -> bool {
+        let Self::Role { arn, session } = self else { return self.arn() == Some(principal) };
+        let role = arn.rsplit('/').next().unwrap_or_default();
+        match [arn.as_str(), principal].map(|arn| arn.splitn(6, ':').collect_array()) {
+            [Some([_, partition, _, _, account, _]), Some(named)] => {
+                let resource = format!("assumed-role/{role}/{session}");
+                named == ["arn", partition, "sts", "", account, &resource]
+            }
+            _ => false,
+        }
     }
 }
 

@@ -108,7 +108,7 @@ fn naming(principal: &Principal, caller: &Caller) -> Option<Naming> {
             (id == name).then_some(Naming::Caller)
         }
         (PrincipalKind::Aws, Caller::User(arn) | Caller::Role { arn, .. }) => {
-            if caller.exact_arn().as_ref() == Some(id) {
+            if caller.is_exactly(id) {
                 Some(Naming::Caller)
             } else if id == arn {
                 Some(Naming::Role)

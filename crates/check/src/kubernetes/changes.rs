@@ -1,19 +1,32 @@
 //! The changes that a running cluster would not survive.
 
-use kelson_manifest::Cluster;
+use kelson_manifest::{Cluster, Span};
 use kelson_protocol::KubernetesVersion;
 use kelson_protocol::roster::PodDependencies;
 
-use crate::codes::{DISRUPTIVE_CHANGE, VERSION_SKEW};
+use crate::codes::{DISRUPTIVE_CHANGE, UNSEEN, VERSION_SKEW};
 use crate::ledger::Ledger;
 use crate::world::World;
 
 pub(super) fn check(world: &World<'_>, out: &mut Ledger) {
-    let Some(applied) = world.applied_roster() else { return };
+    let applied = match world.applied_roster() {
+        None => return,
+        Some(Ok(applied)) => applied,
+        Some(Err(error)) => {
+            let message = format!(
+                "the changes to the running cluster were not checked, because {} in the state is no roster: {error}",
+                world.model.state.roster()
+            );
+            let hint =
+                "restore the object's previous version, or apply the stored manifest unchanged";
+            return out.warn(UNSEEN, Span::default(), message, hint);
+        }
+    };
     skew(world.cluster, applied.kubernetes, out);
-    let wanted = world.wanted_roster().and_then(|roster| roster.pod_dependencies);
-    if let Some((from, to)) = applied.pod_dependencies.zip(wanted) {
-        network(world.cluster, &from, &to, out);
+    if let Some((from, to)) =
+        applied.pod_dependencies.zip(world.model.roster.pod_dependencies.as_ref())
+    {
+        network(world.cluster, &from, to, out);
         issuer(world.cluster, &from.issuers, &to.issuers, out);
     }
 }

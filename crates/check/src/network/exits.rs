@@ -3,8 +3,8 @@
 use kelson_model::survey::{NatGateway, RouteTable, Seen, Subnet, Traffic};
 
 use super::filter::is_private;
-use super::trace::{Trace, beyond, route};
-use super::{Host, Origin, Remote, is_planned, kind_of};
+use super::trace::{Trace, route};
+use super::{Hop, Host, Origin, Remote};
 use crate::codes::{NAT_UNUSABLE, NO_PUBLIC_ADDRESS, NO_ROUTE, PATH_UNKNOWN, UNREACHABLE};
 use crate::ledger::Outcome;
 use crate::report::Verdict;
@@ -18,7 +18,7 @@ impl Trace<'_> {
             return self.note(Outcome::unseen(format!("the route table of {place}")));
         };
         let Some(route) = route(table, remote.address()) else {
-            return self.note(no_route(&place, table, remote));
+            return self.note(no_route(&place, table, network.planned.contains(&table.id), remote));
         };
         let (target, id, far) = (&route.target, &table.id, remote.far());
         // An entry of a prefix list is a closer match than the default route.
@@ -37,11 +37,11 @@ impl Trace<'_> {
             return self.through_nat(from, gateway, remote, traffic);
         }
         self.step_out(from, far, traffic);
-        let outcome = match kind_of(target) {
-            "internet gateway" => self.through_gateway(from, target, remote),
-            "NAT gateway" => Outcome::unseen(format!("NAT gateway {target}")),
-            "NAT instance" => self.through_instance(target),
-            "peering connection" if !is_private(far.range) => {
+        let outcome = match self.hop(target) {
+            Hop::InternetGateway => self.through_gateway(from, target, remote),
+            Hop::NatGateway => Outcome::unseen(format!("NAT gateway {target}")),
+            Hop::NatInstance => self.through_instance(target),
+            Hop::Peering if !is_private(far.range) => {
                 let why = format!(
                     "route table {id} of {place} sends the internet's traffic to peering connection {target}, and peering does not pass it on to the other VPC's gateways"
                 );
@@ -51,7 +51,7 @@ impl Trace<'_> {
                     "route it to a NAT gateway or a transit gateway, or set egressProxy",
                 )
             }
-            _ => beyond(target, "HTTPS to AWS, the registries and the download sites"),
+            _ => self.beyond(target, "HTTPS to AWS, the registries and the download sites"),
         };
         if outcome.verdict != Verdict::Fails {
             self.path.push(target.clone());
@@ -120,7 +120,7 @@ impl Trace<'_> {
         self.path.push(id.clone());
 
         let (place, used_by) = (network.label(&host.subnet.id), network.label(&from.subnet.id));
-        let onward = network.way_out(host.subnet).map(|route| kind_of(&route.target));
+        let onward = network.way_out(host.subnet).map(|route| self.hop(&route.target));
         // A dead route is reported as such when the trace goes on.
         let is_sound = network.table_of(host.subnet).is_some_and(|table| {
             route(table, remote.address()).is_none_or(|route| !route.blackhole)
@@ -130,12 +130,12 @@ impl Trace<'_> {
                 format!("is {}", gateway.state)
             }
             _ if looped => "is routed back to itself".to_owned(),
-            (true, None | Some("NAT gateway")) if !is_private(remote.far().range) && is_sound => {
+            (true, None | Some(Hop::NatGateway)) if !is_private(remote.far().range) && is_sound => {
                 format!(
                     "stands in {place}, which is private: it has no route to an internet gateway"
                 )
             }
-            (false, Some("internet gateway")) => {
+            (false, Some(Hop::InternetGateway)) => {
                 "is a private NAT gateway, with no Elastic IP for the internet gateway".to_owned()
             }
             _ => {
@@ -168,7 +168,7 @@ impl Trace<'_> {
                 ),
             ),
             Seen::Absent => Outcome::fails(format!("there is no instance {id}")),
-            _ => beyond(id, "HTTPS to AWS, the registries and the download sites"),
+            _ => self.beyond(id, "HTTPS to AWS, the registries and the download sites"),
         }
     }
 
@@ -181,14 +181,14 @@ impl Trace<'_> {
         };
         let outcome = match network
             .way_out(subnet)
-            .map(|route| (kind_of(&route.target), &route.target))
+            .map(|route| (self.hop(&route.target), &route.target))
         {
             _ if network.internet_gateway.is_absent() => {
                 Outcome::fails(format!("{} has no internet gateway", network.id))
             }
-            Some(("internet gateway", gateway)) => return self.path.push(gateway.clone()),
-            Some(("VPC endpoint" | "network interface", target)) => {
-                beyond(target, "the clients' traffic")
+            Some((Hop::InternetGateway, gateway)) => return self.path.push(gateway.clone()),
+            Some((Hop::Endpoint | Hop::Interface, target)) => {
+                self.beyond(target, "the clients' traffic")
             }
             other => {
                 let instead = other
@@ -205,7 +205,7 @@ impl Trace<'_> {
     }
 }
 
-fn no_route(place: &str, table: &RouteTable, remote: Remote) -> Outcome {
+fn no_route(place: &str, table: &RouteTable, is_planned: bool, remote: Remote) -> Outcome {
     let (id, far) = (&table.id, remote.far());
     let partial = table
         .routes
@@ -222,7 +222,7 @@ fn no_route(place: &str, table: &RouteTable, remote: Remote) -> Outcome {
         );
     }
     let which = if table.main { "the main route table" } else { "route table" };
-    let hint = if is_planned(id) && !table.main {
+    let hint = if is_planned && !table.main {
         "give its zone a Utility subnet for a NAT gateway, or give the subnet an `egress`"
     } else {
         "add a default route (0.0.0.0/0) to a NAT, internet or transit gateway; or provide VPC endpoints and mirrors"

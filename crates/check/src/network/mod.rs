@@ -3,6 +3,7 @@
 mod ends;
 mod exits;
 mod filter;
+mod ids;
 mod overlay;
 mod trace;
 
@@ -16,11 +17,11 @@ use kelson_model::survey::{
 
 pub(crate) use self::ends::{Host, Origin, Remote};
 pub(crate) use self::filter::{describe, is_private};
-pub(crate) use self::overlay::id;
-pub(crate) use self::trace::kind_of;
+pub use self::ids::PlannedIds;
+pub(crate) use self::ids::{Hop, id};
 
-/// The cluster's VPC as it will be. What is yet to be made has an ID such as `nat-<its name>`.
-/// What is not here was not seen, and whatever depends on it is unknown.
+/// The cluster's VPC as it will be. What is not here was not seen, and whatever depends on it is
+/// unknown.
 #[derive(Debug, Default)]
 pub(crate) struct Network {
     pub(crate) id: String,
@@ -42,6 +43,7 @@ pub(crate) struct Network {
     routers: Lookups<Router>,
     /// The ID of each subnet, by its name in the manifest.
     pub(crate) ids: BTreeMap<String, String>,
+    pub(crate) planned: PlannedIds,
 }
 
 impl Network {
@@ -57,7 +59,7 @@ impl Network {
     /// `subnet private-a (subnet-0123)`, with as much of that as there is.
     pub(crate) fn label(&self, id: &str) -> String {
         match self.ids.iter().find(|(_, known)| *known == id) {
-            Some((name, _)) if is_planned(id) => format!("subnet {name}"),
+            Some((name, _)) if self.planned.contains(id) => format!("subnet {name}"),
             Some((name, _)) => format!("subnet {name} ({id})"),
             None => format!("subnet {id}"),
         }
@@ -81,9 +83,4 @@ impl Network {
     pub(crate) fn resolver(&self) -> Option<std::net::Ipv4Addr> {
         self.cidrs.first()?.hosts().nth(1)
     }
-}
-
-/// Whether `id` stands for something that the plan has yet to make.
-pub(crate) fn is_planned(id: &str) -> bool {
-    id.ends_with('>')
 }

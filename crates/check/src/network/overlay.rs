@@ -6,22 +6,58 @@ use kelson_model::survey::{
     Acl, AclRule, Endpoint, NatGateway, Peer, Route, RouteTable, Rule, SecurityGroup, Seen, Subnet,
     Survey, Traffic, Vpc,
 };
-use kelson_model::{Attr, Key, KindId, Known, Model, Plan, Resource, late};
+use kelson_model::{Attr, Key, Known, Model, Plan, Resource};
 
-use super::Network;
+use super::{Network, PlannedIds, id};
 
 /// AWS keeps the first four addresses of a subnet, and the last.
 const RESERVED_ADDRESSES: u32 = 5;
+
+/// A pattern for the kinds that neither carry nor filter packets, or that are read from the model.
+macro_rules! off_the_path {
+    () => {
+        Resource::DhcpAssociation(_)
+            | Resource::SharedTag(_)
+            | Resource::NetworkInterface(_)
+            | Resource::ElasticIp(_)
+            | Resource::AddressAssociation(_)
+            | Resource::OidcProvider(_)
+            | Resource::Role(_)
+            | Resource::RolePolicy(_)
+            | Resource::ManagedPolicy(_)
+            | Resource::RoleAttachment(_)
+            | Resource::InstanceProfile(_)
+            | Resource::Volume(_)
+            | Resource::Object(_)
+            | Resource::LoadBalancer(_)
+            | Resource::TargetGroup(_)
+            | Resource::Listener(_)
+            | Resource::ClassicLoadBalancer(_)
+            | Resource::PrivateZone(_)
+            | Resource::ZoneAssociation(_)
+            | Resource::Record(_)
+            | Resource::Queue(_)
+            | Resource::EventRule(_)
+            | Resource::EventTarget(_)
+            | Resource::KeyPair(_)
+            | Resource::LaunchTemplate(_)
+            | Resource::AutoscalingGroup(_)
+            | Resource::LifecycleHook(_)
+            | Resource::Instance(_)
+    };
+}
 
 impl Network {
     pub(crate) fn after(model: &Model, plan: &Plan, survey: &Survey) -> Self {
         let known = &plan.known;
         let vpc = id(known, model.vpc.as_str());
+        let mut planned = PlannedIds::of(model, known);
         let mut network = match survey.vpc.found() {
             Some(found) if found.id == vpc => Self::surveyed(found.clone()),
-            _ if super::is_planned(&vpc) => Self::empty(vpc),
+            _ if planned.contains(&vpc) => Self::empty(vpc, &mut planned),
             _ => Self { id: vpc, ..Self::default() },
         };
+        network.planned = planned;
         network.routers = survey.named.routers.clone();
         network.ids = model
             .subnets
@@ -65,7 +101,7 @@ impl Network {
     }
 
     /// What AWS puts into a new VPC.
-    fn empty(id: String) -> Self {
+    fn empty(id: String, planned: &mut PlannedIds) -> Self {
         let open = vec![AclRule {
             number: 100,
             allow: true,
@@ -79,7 +115,8 @@ impl Network {
             outbound: open,
             ..Acl::default()
         };
-        let table = RouteTable { id: "rtb-<main>".into(), main: true, ..RouteTable::default() };
+        let main = planned.insert(Key::of::<kinds::RouteTable>("main"));
+        let table = RouteTable { id: main, main: true, ..RouteTable::default() };
         Self { id, acls: vec![acl], tables: vec![table], endpoints_seen: true, ..Self::default() }
     }
 
@@ -97,7 +134,14 @@ impl Network {
                     rules.retain(|other| *other != rule);
                 }
             }
-            _ => {}
+            // The plan takes away the routes and rules that lead to these, or the whole VPC.
+            Resource::Vpc(_)
+            | Resource::VpcRange(_)
+            | Resource::DhcpOptions(_)
+            | Resource::InternetGateway(_)
+            | Resource::NatGateway(_)
+            | Resource::SecurityGroup(_)
+            | off_the_path!() => {}
         }
     }
 
@@ -168,7 +212,11 @@ impl Network {
                     rules.push(rule);
                 }
             }
-            _ => {}
+            // The first three were surveyed, and are not changed in place.
+            Resource::NatGateway(_)
+            | Resource::RouteTable(_)
+            | Resource::SecurityGroup(_)
+            | off_the_path!() => {}
         }
     }
 
@@ -246,21 +294,4 @@ fn next_hop(known: &Known, target: &RouteTarget) -> String {
         }
         RouteTarget::TransitGateway(id) | RouteTarget::Peering(id) => id.clone(),
     }
-}
-
-/// The ID that `reference` has, or one that stands for it until it is made.
-pub(crate) fn id(known: &Known, reference: &str) -> String {
-    late::replace(&known.fill(reference), |late::Late { key: Key { kind, name }, .. }| {
-        let prefix = match kind {
-            KindId::Vpc => "vpc",
-            KindId::Subnet => "subnet",
-            KindId::InternetGateway | KindId::AttachedGateway => "igw",
-            KindId::NatGateway => "nat",
-            KindId::RouteTable => "rtb",
-            KindId::VpcEndpoint => "vpce",
-            KindId::SecurityGroup => "sg",
-            _ => "new",
-        };
-        format!("{prefix}-<{name}>")
-    })
 }

@@ -6,7 +6,7 @@ use ipnet::Ipv4Net;
 use kelson_model::survey::{Route, RouteTable, Subnet, Traffic};
 
 use super::filter::{Far, Way, is_private};
-use super::{Host, Network, Origin, Remote};
+use super::{Hop, Host, Network, Origin, Remote};
 use crate::codes::{NO_ROUTE, PATH_UNKNOWN};
 use crate::ledger::Outcome;
 use crate::report::Verdict;
@@ -155,7 +155,8 @@ impl Network {
         let table =
             self.table_of(subnet).filter(|it| route(it, Remote::Internet.address()).is_none())?;
         let live = table.routes.iter().filter(|route| !route.blackhole);
-        live.map(|route| &*route.target).find(|target| target.starts_with("tgw-"))
+        live.map(|route| &*route.target)
+            .find(|target| self.planned.hop(target) == Hop::TransitGateway)
     }
 
     /// The live route of `subnet` to the internet, if it has one.
@@ -172,32 +173,21 @@ pub(super) fn route(table: &RouteTable, address: Ipv4Addr) -> Option<&Route> {
         .max_by_key(|route| route.cidr.prefix_len())
 }
 
-/// What the next hop with this ID is.
-pub(crate) fn kind_of(target: &str) -> &'static str {
-    match target.split_once('-').map(|(prefix, _)| prefix) {
-        Some("igw") => "internet gateway",
-        Some("nat") => "NAT gateway",
-        Some("tgw") => "transit gateway",
-        Some("pcx") => "peering connection",
-        Some("vgw") => "virtual private gateway",
-        Some("vpce") => "VPC endpoint",
-        Some("subnet") => "subnet",
-        Some("i") => "NAT instance",
-        Some("eni") => "network interface",
-        _ => "gateway",
-    }
-}
-
-pub(super) fn beyond(target: &str, what: &str) -> Outcome {
-    let hint = format!("see that {target} carries {what}, both ways");
-    Outcome::unknown(format!(
-        "the route leads to {} {target}, beyond which kelson cannot see",
-        kind_of(target)
-    ))
-    .blame(PATH_UNKNOWN, target, hint)
-}
-
 impl Trace<'_> {
+    pub(super) fn hop(&self, id: &str) -> Hop {
+        self.network.planned.hop(id)
+    }
+
+    /// Unknown, because the route leads to a `target` that has to carry `what`.
+    pub(super) fn beyond(&self, target: &str, what: &str) -> Outcome {
+        let why = format!(
+            "the route leads to {} {target}, beyond which kelson cannot see",
+            self.hop(target)
+        );
+        let hint = format!("see that {target} carries {what}, both ways");
+        Outcome::unknown(why).blame(PATH_UNKNOWN, target, hint)
+    }
+
     pub(super) fn note(&mut self, outcome: Outcome) {
         if outcome.verdict != Verdict::Holds {
             self.outcomes.push(Outcome { path: self.path.clone(), ..outcome });
@@ -214,7 +204,7 @@ impl Trace<'_> {
             return self.outcomes.swap_remove(at);
         }
         let gateways: Vec<_> =
-            self.path.iter().filter(|id| !id.starts_with("subnet-")).map(String::as_str).collect();
+            self.path.iter().filter(|id| self.hop(id) != Hop::Subnet).map(String::as_str).collect();
         let way = if gateways.is_empty() {
             "inside the VPC".to_owned()
         } else {
@@ -270,7 +260,7 @@ impl Trace<'_> {
         match route(table, to.addresses.addr()).filter(is_inside) {
             Some(route) if route.blackhole => self.note(self.blackhole(from, table, route)),
             Some(route) if route.target != "local" => {
-                self.note(beyond(&route.target, "the traffic between subnets"));
+                self.note(self.beyond(&route.target, "the traffic between subnets"));
             }
             _ => {}
         }
@@ -282,7 +272,7 @@ impl Trace<'_> {
         table: &RouteTable,
         Route { cidr, target, .. }: &Route,
     ) -> Outcome {
-        let (place, id, kind) = (self.network.label(&subnet.id), &table.id, kind_of(target));
+        let (place, id, kind) = (self.network.label(&subnet.id), &table.id, self.hop(target));
         let why = format!(
             "the route to {cidr} in route table {id} of {place} is a blackhole: {kind} {target} is deleted, stopped or detached"
         );

@@ -10,7 +10,6 @@ use kelson_protocol::tags;
 
 use crate::codes::{INVALID_RANGE, OUT_OF_ADDRESSES, RANGES_OVERLAP};
 use crate::ledger::{Ledger, error_if};
-use crate::network::is_planned;
 use crate::words::list;
 use crate::world::World;
 
@@ -103,7 +102,7 @@ fn subnets(world: &World<'_>, out: &mut Ledger) {
         let name = &subnet.name;
         size(&format!("subnet {name}'s range"), *cidr, out);
         if !vpc.is_empty() && !vpc.iter().any(|range| range.contains(&cidr.value)) {
-            let which = if is_planned(&network.id) { "the VPC" } else { &network.id };
+            let which = if network.planned.contains(&network.id) { "the VPC" } else { &network.id };
             let message =
                 format!("subnet {name} ({cidr}) is outside {which}, which has {}", list(&vpc));
             out.error(INVALID_RANGE, cidr.span, message, "choose a range inside the VPC's");
@@ -117,7 +116,7 @@ fn subnets(world: &World<'_>, out: &mut Ledger) {
         for (other, taken) in earlier
             .filter_map(|other| Some((other, other.cidr.filter(|it| overlap(*it, cidr.value))?)))
         {
-            let (exists, hint) = if is_planned(&other.id) {
+            let (exists, hint) = if network.planned.contains(&other.id) {
                 ("", "give each subnet a range of its own".to_owned())
             } else {
                 (

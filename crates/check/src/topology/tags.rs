@@ -6,7 +6,6 @@ use kelson_protocol::{Role, tags};
 
 use crate::codes::KUBERNETES_TAG;
 use crate::ledger::Ledger;
-use crate::network::is_planned;
 use crate::words::{list, several};
 use crate::world::World;
 
@@ -118,7 +117,7 @@ fn pod_routes(world: &World<'_>, out: &mut Ledger) {
         );
         out.error(KUBERNETES_TAG, cluster.cni.span, message, hint);
     } else if let [table] = tables[..]
-        && !is_planned(table)
+        && !network.planned.contains(table)
         && cluster.network.subnets.iter().any(|subnet| subnet.id().is_some())
     {
         let key = tags::ownership(&cluster.name);

@@ -303,7 +303,7 @@ fn fips_endpoints_serve_no_bucket_with_a_dot() {
         let mut model = Case::fresh().model();
         model.fips = fips;
         model.state.bucket = "state.example.com".into();
-        let report = kelson_check::check(&model, None, kelson_check::Rights::default());
+        let report = kelson_check::check_offline(&model);
         report.findings.iter().any(|it| it.is_error() && it.message.contains("FIPS"))
     };
     assert_eq!([true, false].map(is_refused), [true, false]);

@@ -135,7 +135,8 @@ impl Case {
         let account = Account { inventory, survey: self.survey.clone() };
         let check =
             if self.terraform { kelson_check::check_for_terraform } else { kelson_check::check };
-        check(&model, Some(&account), Rights { plan: &self.plan, all: &self.all })
+        let plan = kelson_model::diff(&model, &account.inventory);
+        check(&model, &account, &plan, Rights { plan: &self.plan, all: &self.all })
     }
 
     /// There is neither an error nor a warning.

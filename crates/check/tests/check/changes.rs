@@ -3,7 +3,7 @@
 use kelson_check::codes::*;
 use kelson_manifest::Severity;
 use kelson_manifest::testing::MINIMAL;
-use kelson_model::{Attr, Attrs, Found, KindId, Known, Owner};
+use kelson_model::{Attr, Attrs, Found, KindId, Known, Owner, Resource};
 
 use crate::case::{Case, says};
 
@@ -119,4 +119,15 @@ fn a_load_balancer_keeps_its_subnet_in_a_zone() {
     running
         .set("spec.api.loadBalancer.subnets=[{name: public-a}]")
         .fails(IMPOSSIBLE_CHANGE, &["subnet-1a", "subnet-0a", "us-east-1a"]);
+}
+
+#[test]
+fn a_stored_roster_that_cannot_be_read_is_no_pass() {
+    let running = made(Case::existing(), &[KindId::Object], Owner::Kelson);
+    let damaged = running.inventory(|inventory| {
+        let roster = inventory.found.iter_mut().find(|found| found.name == "roster").unwrap();
+        let Resource::Object(roster) = &mut roster.resource else { unreachable!() };
+        roster.content.truncate(20);
+    });
+    damaged.warns(UNSEEN, &["running cluster were not checked", "no roster"]);
 }

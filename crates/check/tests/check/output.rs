@@ -1,8 +1,8 @@
 //! What is said when little was seen, the explanation, the graph, and the reference of codes.
 
 use itertools::Itertools;
+use kelson_check::Verdict;
 use kelson_check::codes::*;
-use kelson_check::{Rights, Verdict};
 use kelson_manifest::{Code, Severity};
 use kelson_model::survey::{Gap, Seen, Survey};
 
@@ -10,7 +10,7 @@ use crate::case::{Case, says};
 
 #[test]
 fn offline_the_manifest_is_judged_and_the_account_is_unknown() {
-    let offline = |case: Case| kelson_check::check(&case.model(), None, Rights::default());
+    let offline = |case: Case| kelson_check::check_offline(&case.model());
     for case in [Case::existing(), Case::fresh()] {
         let report = offline(case);
         assert!(!report.has(Severity::Warning), "{}", report.findings.iter().join("\n"));

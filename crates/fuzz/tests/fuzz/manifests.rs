@@ -1,6 +1,5 @@
 //! Files that users write, taken as far as `check --offline` and Terraform take them.
 
-use kelson_check::Rights;
 use kelson_manifest::template::{Templates, Values};
 use kelson_manifest::testing::{MINIMAL, PRIVATE_HA, edit};
 use kelson_manifest::{Documents, Finding, Reading, Sources, read};
@@ -57,7 +56,7 @@ fn manifest(input: &[u8]) -> bool {
 
     let model =
         kelson_model::build(&cluster, &Inputs::bare(&cluster, "state")).expect("there is no key");
-    kelson_check::check(&model, None, Rights::default()).explain();
-    terraform::render(&model, &Known::default());
+    kelson_check::check_offline(&model).explain();
+    terraform::render(&model, &Known::default()).expect("no late value is left");
     true
 }

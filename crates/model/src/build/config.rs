@@ -7,7 +7,6 @@ use kelson_protocol::roster::{self, IamIdentity, PodDependencies};
 use kelson_protocol::{ComponentSettings, NodeConfig, Role, Roster};
 
 use super::{Builder, Surroundings};
-use crate::kind::Key;
 use crate::names;
 
 impl Builder<'_> {
@@ -83,14 +82,14 @@ impl Builder<'_> {
         }
     }
 
-    pub(super) fn roster(&mut self, Surroundings { members, names, .. }: &Surroundings) -> Key {
+    pub(super) fn roster(&self, Surroundings { members, names, .. }: &Surroundings) -> Roster {
         let joining = self.cluster.groups.iter().filter(|group| group.role != Role::Bastion);
         let members = members.iter().map(|(group, member)| roster::ControlPlaneNode {
             group: group.clone(),
             address: member.private_ip.clone(),
             etcd: member.seats.clone(),
         });
-        let roster = Roster {
+        Roster {
             kubernetes: self.cluster.version.value,
             groups: joining
                 .map(|group| (group.name.to_string(), self.roster_entry(group)))
@@ -100,8 +99,7 @@ impl Builder<'_> {
             backups: self.cluster.etcd.iter().map(|it| (it.name.to_string(), it.backups)).collect(),
             certificate_lifetime: self.cluster.certificate_lifetime,
             pod_dependencies: Some(self.pod_dependencies()),
-        };
-        self.publish("roster", self.inputs.state.roster(), roster.to_json())
+        }
     }
 
     fn roster_entry(&self, group: &Group) -> roster::Group {

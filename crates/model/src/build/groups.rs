@@ -28,11 +28,6 @@ const METRICS: [&str; 8] = [
 const LOWEST_PRICE: &str = "lowest-price";
 
 impl<'a> Builder<'a> {
-    pub(super) fn groups(&mut self, around: &Surroundings) -> BTreeMap<String, GroupModel> {
-        let roster = self.roster(around);
-        self.place(around, &self.cluster.groups, Some(&roster))
-    }
-
     /// Declares the roles, templates and Auto Scaling groups of `groups`.
     pub(super) fn place(
         &mut self,

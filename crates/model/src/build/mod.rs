@@ -26,10 +26,20 @@ pub use self::bootstrap::bootstrap_group;
 use crate::field::Value;
 use crate::kind::{Key, Kind, Ref, Tagging, Tags};
 use crate::kinds::{Lookup, Object, Resource, Variant};
+use crate::late::Unresolved;
 use crate::model::{Asked, Declared, Inputs, Model, RoleModel};
 
+/// Why a cluster has no model.
+#[derive(Debug, thiserror::Error)]
+pub enum BuildError {
+    #[error(transparent)]
+    Key(#[from] KeyError),
+    #[error(transparent)]
+    Unresolved(#[from] Unresolved),
+}
+
 /// The model of `cluster`.
-pub fn build(cluster: &Cluster, inputs: &Inputs) -> Result<Model, KeyError> {
+pub fn build(cluster: &Cluster, inputs: &Inputs) -> Result<Model, BuildError> {
     let temporary = bootstrap_group(cluster);
     let mut builder = Builder::new(cluster, inputs);
     let network = builder.network();
@@ -40,7 +50,9 @@ pub fn build(cluster: &Cluster, inputs: &Inputs) -> Result<Model, KeyError> {
     let mut surroundings = Surroundings { network, firewall, members, balancers, names };
 
     builder.addons(&surroundings)?;
-    let mut groups = builder.groups(&surroundings);
+    let roster = builder.roster(&surroundings);
+    let published = builder.publish("roster", inputs.state.roster(), roster.to_json());
+    let mut groups = builder.place(&surroundings, &cluster.groups, Some(&published));
     builder.outputs(&surroundings.network, &groups);
     let mut cluster = cluster.clone();
     let bootstrap = temporary.as_ref().map(|group| {
@@ -51,6 +63,10 @@ pub fn build(cluster: &Cluster, inputs: &Inputs) -> Result<Model, KeyError> {
         }
         bootstrap
     });
+    // A node configuration is stored under its hash, so nothing can be filled into it later.
+    for (name, group) in &groups {
+        Unresolved::refuse(format_args!("the node configuration of {name}"), &group.config)?;
+    }
 
     let Builder { resources, lookups, roles, outputs, .. } = builder;
     let Surroundings { network, balancers, names, .. } = surroundings;
@@ -63,6 +79,7 @@ pub fn build(cluster: &Cluster, inputs: &Inputs) -> Result<Model, KeyError> {
         vpc: network.vpc,
         subnets: network.subnets,
         groups,
+        roster,
         roles,
         api_host: names.api_host,
         api_port: balancers.api_port,

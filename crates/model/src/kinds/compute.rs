@@ -275,7 +275,7 @@ impl Device {
             "iops": iops,
             "throughput": throughput,
             "encrypted": encrypted,
-            "kms_key_id": key,
+            "kms_key_id": key.clone().map(Value::KmsKey),
             "delete_on_termination": delete_on_termination,
         };
         block! { "device_name": name, "ebs": ebs }

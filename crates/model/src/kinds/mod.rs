@@ -1,7 +1,7 @@
 //! The kinds of resource that a cluster is made of, and the questions that it asks of an account.
 //!
-//! To add a kind, declare its struct with [`Kind`], name it in [`resource_kinds`], and write its
-//! driver, which the compiler then asks for.
+//! To add a kind, declare its struct with [`Kind`] and name it in [`resource_kinds`]. The compiler
+//! then asks for its [`Phase`], its driver, the driver's test, and what the check makes of it.
 
 mod balancing;
 mod compute;
@@ -9,6 +9,7 @@ mod dns;
 mod events;
 mod firewall;
 mod iam;
+mod kops;
 mod lookups;
 mod network;
 mod routing;
@@ -21,8 +22,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 pub use self::{
-    balancing::*, compute::*, dns::*, events::*, firewall::*, iam::*, lookups::*, network::*,
-    routing::*, scaling::*, storage::*,
+    balancing::*, compute::*, dns::*, events::*, firewall::*, iam::*, kops::*, lookups::*,
+    network::*, routing::*, scaling::*, storage::*,
 };
 use crate::field::{Field, Value};
 use crate::kind::{Key, Kind, Listed, Tagging};
@@ -169,8 +170,9 @@ pub struct Traits {
     pub outlives: &'static [KindId],
     /// See [`Kind::TAKES_USERS_ALONG`].
     pub takes_users_along: bool,
-    /// See [`Kind::CHANGED_BY_OTHERS`].
+    pub holds_data: bool,
     pub changed_by_others: &'static [&'static str],
+    pub omitted_if_false: &'static [&'static str],
 }
 
 impl Traits {
@@ -183,7 +185,9 @@ impl Traits {
             tagging: K::TAGGING,
             outlives: K::OUTLIVES,
             takes_users_along: K::TAKES_USERS_ALONG,
+            holds_data: K::HOLDS_DATA,
             changed_by_others: K::CHANGED_BY_OTHERS,
+            omitted_if_false: K::OMITTED_IF_FALSE,
         }
     }
 }

@@ -36,6 +36,8 @@ impl Kind for Volume {
     const TERRAFORM_TYPE: &'static str = "aws_ebs_volume";
     const TAKES_USERS_ALONG: bool = true;
     const OUTLIVES: &'static [KindId] = &[KindId::AutoscalingGroup];
+    const HOLDS_DATA: bool = true;
+    const OMITTED_IF_FALSE: &'static [&'static str] = &["encrypted"];
 
     fn fields(&self) -> Vec<Field> {
         let Self { zone, disk: Disk { size, volume_type, iops, throughput, encrypted, key } } =
@@ -47,7 +49,7 @@ impl Kind for Volume {
             Field::mutable("iops", iops),
             Field::mutable("throughput", throughput),
             Field::fixed("encrypted", encrypted),
-            Field::fixed("kms_key_id", key),
+            Field::fixed("kms_key_id", key.clone().map(Value::KmsKey)),
         ]
     }
 

@@ -81,8 +81,7 @@ impl Differ<'_> {
     }
 
     fn decide(&mut self, key: &Key, declared: &Declared) {
-        let mut wanted =
-            Declared { resource: self.plan.known.resolve(&declared.resource), ..declared.clone() };
+        let mut wanted = declared.filled(&self.plan.known);
         let identity = Identity::of(key.clone(), &wanted.resource);
         let found = self.unclaimed.get_mut(&identity).and_then(Vec::pop);
         let Some(found) = found else {

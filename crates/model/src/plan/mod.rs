@@ -114,11 +114,12 @@ fn unseen(kinds: &BTreeMap<KindId, String>) -> impl Iterator<Item = Blocker> {
 }
 
 impl Plan {
-    /// The changes that lose an etcd volume or the VPC, or all of a group's machines at once.
+    /// The changes that lose data or the VPC, or all of a group's machines at once.
     pub fn destructive(&self) -> impl Iterator<Item = &Change> {
         self.changes.iter().filter(|change| match change.key.kind {
-            KindId::Volume | KindId::Vpc => change.action.deletes(),
-            kind => kind == KindId::AutoscalingGroup && change.action == Action::Replace,
+            KindId::Vpc => change.action.deletes(),
+            KindId::AutoscalingGroup => change.action == Action::Replace,
+            kind => kind.traits().holds_data && change.action.deletes(),
         })
     }
 

@@ -16,7 +16,7 @@ pub use self::roles::roles;
 use crate::field::{Encoding, Value};
 use crate::kind::{Key, Tagging, Tags};
 use crate::kinds::{AutoscalingGroup, HostedZone, KindId, Lookup, Object, Variant};
-use crate::late::{self, Attr, Known, Late, Piece};
+use crate::late::{self, Attr, Known, Late, Piece, Unresolved};
 use crate::model::{Declared, Model};
 use crate::names;
 
@@ -32,7 +32,7 @@ const DATA: &str = "data";
 ///
 /// `answers` may be empty. All it does is name the hosted zone where the manifest leaves that to a
 /// search, which Terraform cannot make.
-pub fn render(model: &Model, answers: &Known) -> BTreeMap<String, String> {
+pub fn render(model: &Model, answers: &Known) -> Result<BTreeMap<String, String>, Unresolved> {
     let mut renderer = Renderer {
         model,
         labels: labels(model),
@@ -60,7 +60,10 @@ pub fn render(model: &Model, answers: &Known) -> BTreeMap<String, String> {
     }
     let mut files = renderer.files;
     files.insert(MAIN.to_owned(), format!("{HEADER}\n\n{}", root.text()));
-    files
+    for (path, text) in &files {
+        Unresolved::refuse(format_args!("Terraform's {path}"), &(path, text))?;
+    }
+    Ok(files)
 }
 
 /// The second half of each address. Names such as `a.b` and `a-b` would otherwise share one.
@@ -195,7 +198,7 @@ impl Renderer<'_> {
         if let Some(object) = Object::within(&declared.resource) {
             body.set("provider", format!("aws.{}", self.files_alias(&object.region)));
         }
-        self.tags(&mut body, traits.tagging, declared.tags.clone());
+        self.tags(&mut body, key.kind, declared.tags.clone());
 
         let named: BTreeSet<_> = declared.late_values().into_iter().map(|late| late.key).collect();
         let unnamed = declared.after.difference(&named).filter(|key| self.is_in_scope(key));
@@ -203,30 +206,36 @@ impl Renderer<'_> {
         if !unnamed.is_empty() {
             body.set("depends_on", hcl::list(unnamed));
         }
-        if key.kind == KindId::Volume {
-            body.nest("lifecycle", &Body::from_iter([("prevent_destroy", "true")]));
-        } else if !traits.changed_by_others.is_empty() {
-            let ignored = hcl::list(traits.changed_by_others.iter().map(ToString::to_string));
-            body.nest("lifecycle", &Body::from_iter([("ignore_changes", ignored)]));
+        let ignored = traits.changed_by_others;
+        let lifecycle = [
+            traits.holds_data.then(|| ("prevent_destroy", "true".to_owned())),
+            (!ignored.is_empty())
+                .then(|| ("ignore_changes", hcl::list(ignored.iter().map(ToString::to_string)))),
+        ];
+        if lifecycle.iter().any(Option::is_some) {
+            body.nest("lifecycle", &lifecycle.into_iter().flatten().collect());
         }
         body
     }
 
-    fn tags(&self, body: &mut Body, tagging: Tagging, mut tags: Tags) {
+    fn tags(&self, body: &mut Body, kind: KindId, mut tags: Tags) {
         tags.insert(names::TERRAFORM_TAG.to_owned(), "true".to_owned());
-        match tagging {
+        match kind.traits().tagging {
             Tagging::None | Tagging::AtCreation => {}
-            Tagging::Shared => body.set("tags", self.expression(&Value::Map(tags))),
-            Tagging::Exclusive => {
+            // The provider gives no other type a block for each tag.
+            _ if kind == KindId::AutoscalingGroup => {
                 for (key, value) in &tags {
                     let propagates = AutoscalingGroup::propagates(key).to_string();
                     let tag = [
                         ("key", quoted(key)),
-                        ("value", quoted(value)),
+                        ("value", self.string(value)),
                         ("propagate_at_launch", propagates),
                     ];
                     body.nest("tag", &Body::from_iter(tag));
                 }
+            }
+            Tagging::Shared | Tagging::Exclusive => {
+                body.set("tags", self.expression(&Value::Map(tags)))
             }
         }
     }
@@ -260,10 +269,9 @@ impl Renderer<'_> {
             Value::Document(text, encoding) => {
                 body.set(name, self.document(key, name, text, *encoding));
             }
-            // An account may encrypt it all the same, and `false` would then ask for a new volume.
-            Value::Bool(false) if key.kind == KindId::Volume && name == "encrypted" => {}
+            Value::Bool(false) if key.kind.traits().omitted_if_false.contains(&name) => {}
             // EC2 takes an ID or an alias too, but the provider only the key's own ARN.
-            Value::Text(id) if name == "kms_key_id" && !id.contains(":key/") => {
+            Value::KmsKey(id) if !id.contains(":key/") => {
                 body.set(name, format!("data.aws_kms_key.{}.arn", kms_label(id)));
                 self.kms_keys.insert(id.clone());
             }
@@ -276,21 +284,23 @@ impl Renderer<'_> {
             Value::Absent | Value::Block(_) => "null".to_owned(),
             Value::Bool(flag) => flag.to_string(),
             Value::Number(number) => number.to_string(),
-            Value::Text(text) | Value::Reference(text) | Value::Document(text, _) => {
-                match Late::parse(text) {
-                    Some(late) => self.attribute(&late),
-                    None => format!(
-                        "\"{}\"",
-                        template(text, hcl::in_string, |late| self.attribute(late))
-                    ),
-                }
-            }
+            Value::Text(text)
+            | Value::Reference(text)
+            | Value::KmsKey(text)
+            | Value::Document(text, _) => self.string(text),
             Value::List(items) => hcl::list(items.iter().map(|item| self.expression(item))),
             Value::Map(entries) => entries
                 .iter()
-                .map(|(key, text)| (quoted(key), quoted(text)))
+                .map(|(key, text)| (quoted(key), self.string(text)))
                 .collect::<Body>()
                 .braced(),
+        }
+    }
+
+    fn string(&self, text: &str) -> String {
+        match Late::parse(text) {
+            Some(late) => self.attribute(&late),
+            None => format!("\"{}\"", template(text, hcl::in_string, |late| self.attribute(late))),
         }
     }
 

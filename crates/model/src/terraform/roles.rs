@@ -6,15 +6,15 @@ use kelson_iam::policy::{Policy, PrincipalKind};
 
 use super::hcl::{Body, identifier, in_template, quoted};
 use super::template;
-use crate::kinds::OidcProvider;
-use crate::late::{self, Late};
+use crate::late::{self, Late, Unresolved};
 use crate::model::{Model, RoleModel};
+use crate::placeholders::RoleInput;
 use crate::{names, policies};
 
 const ACCOUNT: &str = "data.aws_caller_identity.current.account_id";
 
 /// Every role that the cluster uses, whoever makes it, with its policies and instance profile.
-pub fn roles(model: &Model) -> String {
+pub fn roles(model: &Model) -> Result<String, Unresolved> {
     // Groups that name one instance profile share its role.
     let mut by_name = BTreeMap::<_, Vec<_>>::new();
     for role in &model.roles {
@@ -32,26 +32,36 @@ pub fn roles(model: &Model) -> String {
         }
         role(model, name, &label, &uses, &mut root);
     }
-    root.text()
+    let text = root.text();
+    Unresolved::refuse("the module of roles", &text)?;
+    Ok(text)
 }
 
-/// Declares what stands for the late values: the provider's ARN, and the hosted zone's ID.
+/// Declares what stands for the late values.
 fn inputs(model: &Model, root: &mut Body) {
     let texts =
         model.roles.iter().flat_map(|role| [role.trust.to_json(), policy(&[role]).to_json()]);
-    let keys: BTreeSet<_> = texts
-        .flat_map(|text| late::mentioned(&text).collect::<Vec<_>>())
-        .map(|late| late.key)
-        .collect();
-    for key in keys {
-        if let Some(provider) = model.get::<OidcProvider>(&key) {
+    let values: BTreeSet<_> =
+        texts.flat_map(|text| late::mentioned(&text).collect::<Vec<_>>()).collect();
+    for late in &values {
+        if let RoleInput::ProviderArn(provider) = model.role_input(late) {
             let arn = quoted(&provider.arn_in(model.cluster.partition(), "ACCOUNT"));
             root.nest(r#"data "aws_caller_identity" "current""#, &Body::default());
             let arn = arn.replacen("ACCOUNT", &format!("${{{ACCOUNT}}}"), 1);
-            root.nest("locals", &Body::from_iter([("oidc_provider_arn", arn)]));
+            root.nest("locals", &Body::from_iter([(input(model, late).1, arn)]));
         } else {
-            root.nest(r#"variable "zone_id""#, &Body::from_iter([("type", "string")]));
+            let header = format!(r#"variable "{}""#, input(model, late).1);
+            root.nest(&header, &Body::from_iter([("type", "string")]));
         }
+    }
+}
+
+/// Whether the module has `late` as a `local` or a `var`, and under which name.
+fn input(model: &Model, late: &Late) -> (&'static str, String) {
+    match model.role_input(late) {
+        RoleInput::ProviderArn(_) => ("local", "oidc_provider_arn".to_owned()),
+        RoleInput::ZoneId => ("var", "zone_id".to_owned()),
+        RoleInput::Other => ("var", identifier(&format!("{} {}", late.key, late.attr.name()))),
     }
 }
 
@@ -100,9 +110,9 @@ fn policy(uses: &[&RoleModel]) -> Policy {
 }
 
 fn document(model: &Model, policy: &Policy) -> String {
-    let name = |late: &Late| match model.get::<OidcProvider>(&late.key) {
-        Some(_) => "local.oidc_provider_arn".to_owned(),
-        None => "var.zone_id".to_owned(),
+    let name = |late: &Late| {
+        let (scope, name) = input(model, late);
+        format!("{scope}.{name}")
     };
     let json = serde_json::to_string_pretty(policy).unwrap_or_default();
     format!("<<-JSON\n{}\nJSON", template(&json, in_template, name))

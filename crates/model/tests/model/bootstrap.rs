@@ -31,8 +31,10 @@ fn its_coming_and_going_changes_no_other_resource() {
 
 #[test]
 fn in_terraform_only_the_variables_default_says_whether_it_is_needed() {
-    let (mut with, without) =
-        (render(&model(true), &Known::default()), render(&model(false), &Known::default()));
+    let (mut with, without) = (
+        render(&model(true), &Known::default()).unwrap(),
+        render(&model(false), &Known::default()).unwrap(),
+    );
     let switched = with[MAIN].replace("default     = true", "default     = false");
     assert_ne!(with.insert(MAIN.to_owned(), switched).as_ref(), with.get(MAIN));
     assert_eq!(with, without);

@@ -1,6 +1,8 @@
 //! The model, from manifest text to plans and Terraform.
 
 mod bootstrap;
+mod kinds;
+mod late;
 mod plans;
 mod resources;
 mod terraform;

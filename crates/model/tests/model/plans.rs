@@ -89,10 +89,7 @@ impl Account {
                     continue;
                 }
             };
-            let resolved = kelson_model::Declared {
-                resource: known.resolve(&wanted.resource),
-                ..wanted.clone()
-            };
+            let resolved = wanted.filled(&known);
             assert_eq!(resolved.late_values(), BTreeSet::new(), "{key} comes too early");
             known.insert(key.clone(), attrs.clone());
             found.push(Found {

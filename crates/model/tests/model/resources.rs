@@ -99,7 +99,7 @@ fn govcloud_gets_no_commercial_arn_and_no_alias() {
         &PRIVATE_HA.replace("us-east-1", "us-gov-west-1"),
         &[IRSA, "spec.iam.allowContainerRegistry=true"],
     );
-    for (path, text) in terraform::render(&model, &kelson_model::Known::default()) {
+    for (path, text) in terraform::render(&model, &kelson_model::Known::default()).unwrap() {
         assert!(!text.contains("arn:aws:"), "{path}");
     }
     assert!(

@@ -10,7 +10,7 @@ use kelson_model::terraform::{MAIN, render, roles};
 use crate::{IRSA, model};
 
 fn rendered(manifest: &str, changes: &[&str]) -> BTreeMap<String, String> {
-    render(&model(manifest, changes), &Known::default())
+    render(&model(manifest, changes), &Known::default()).expect("no late value is left")
 }
 
 #[test]
@@ -110,7 +110,7 @@ fn a_users_script_survives_being_a_template() {
 #[test]
 fn the_module_of_roles_keeps_the_permissions_boundary() {
     let arn = "arn:aws:iam::123456789012:policy/limit";
-    let module = roles(&model(MINIMAL, &[&format!("spec.iam.permissionsBoundary={arn}")]));
+    let module = roles(&model(MINIMAL, &[&format!("spec.iam.permissionsBoundary={arn}")])).unwrap();
     let bounded = module.matches(&format!("permissions_boundary = \"{arn}\"")).count();
     assert_eq!(bounded, 2, "{module}");
 }
@@ -121,7 +121,7 @@ fn roles_whose_names_look_alike_have_their_own_addresses() {
     let accounts = format!(
         "spec.iam.serviceAccountExternalPermissions=[{{name: a-b, namespace: c, {aws}}}, {{name: a, namespace: b-c, {aws}}}]"
     );
-    let module = roles(&model(MINIMAL, &[IRSA, accounts.as_str()]));
+    let module = roles(&model(MINIMAL, &[IRSA, accounts.as_str()])).unwrap();
     let headers: Vec<_> = module
         .lines()
         .filter(|line| line.starts_with(r#"resource "aws_iam_role" "a-b-c"#))

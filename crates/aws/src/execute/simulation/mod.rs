@@ -15,15 +15,17 @@ use std::time::Duration;
 use aws_config::{BehaviorVersion, SdkConfig};
 use fastrand::Rng;
 use itertools::Itertools;
-use kelson_manifest::testing::PRIVATE_HA;
-use kelson_model::{Found, Key, KindId, Model, Owner, Plan, diff, teardown};
+use kelson_manifest::testing::{MINIMAL, PRIVATE_HA};
+use kelson_model::{
+    Attr, Declared, Found, Key, KindId, Model, Owner, Plan, Resource, diff, kinds, teardown,
+};
 use tokio::time::{Instant, sleep, timeout};
 
 use self::weather::{Simulated, Weather};
 use super::step::STALENESS;
 use super::{Options, Stopped};
-use crate::Cloud;
 use crate::call::Cx;
+use crate::{Cloud, Error};
 
 /// How long a stopped run may take to end.
 const PROMPTLY: Duration = Duration::from_secs(5);
@@ -167,4 +169,40 @@ fn a_denied_call_stops_the_run_promptly_and_names_its_action() {
             assert!(stopped.to_string().contains(&format!("sim:Write{kind} failed")), "{stopped}");
         }));
     }
+}
+
+#[test]
+fn a_resource_that_still_holds_a_mark_is_never_sent() {
+    let unknown = Key::of::<kinds::Vpc>("unknown").late(Attr::Id);
+    // A token that lacks either end, or whose kind does not exist, is broken.
+    let (open, rest) = unknown.split_at(unknown.ceil_char_boundary(1));
+    let texts = [&unknown, open, rest, &unknown.replace("Vpc", "Nothing")];
+    let places: [fn(&mut Declared, &str); 4] = [
+        |it, text| _ = it.tags.insert("key".into(), text.into()),
+        |it, text| _ = it.tags.insert(text.into(), "value".into()),
+        |it, text| template(it).instance_type = text.into(),
+        |it, text| _ = template(it).machine_tags.insert("key".into(), text.into()),
+    ];
+    for (text, place) in texts.into_iter().cartesian_product(places) {
+        assert!(passes(0, async |seed| {
+            let mut model = manifests::model(MINIMAL, &[]);
+            let key = model.groups["nodes"].template.clone();
+            place(model.resources.get_mut(&key).unwrap(), text);
+
+            let operator = Operator::new(seed);
+            let plan = operator.plan(&model, false).await;
+            let stopped = operator.execute(&plan, &Options::default()).await.unwrap_err();
+            let [failure] = &stopped.failures[..] else { panic!("{stopped}") };
+            assert!(
+                failure.key == key && matches!(failure.error, Error::Unresolved(_)),
+                "{stopped}"
+            );
+            assert!(operator.found().iter().all(|found| found.key() != key));
+        }));
+    }
+}
+
+fn template(declared: &mut Declared) -> &mut kinds::LaunchTemplate {
+    let Resource::LaunchTemplate(template) = &mut declared.resource else { panic!("{declared:?}") };
+    template
 }
