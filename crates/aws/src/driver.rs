@@ -20,7 +20,8 @@ pub(crate) trait Driver: Variant<Resource> + PartialEq + 'static {
     /// Whether Kubernetes makes these too. Of other kinds, only kelson's own are ever deleted.
     const MADE_BY_KUBERNETES: bool = false;
 
-    /// Those that the cluster has, and any that stand in the way of one that it wants.
+    /// The resources of this kind that the cluster has, and any that stand in the way of a wanted
+    /// one.
     async fn list(scan: &Scan<'_>) -> Result<Vec<Found<Self>>>;
 
     async fn create(&self, cx: &Cx<'_>, tags: &Tags) -> Result<Attrs>;
@@ -83,7 +84,7 @@ pub(crate) trait AnyDriver {
     ) -> LocalBoxFuture<'a, Result<Vec<String>>>;
 }
 
-struct Of<K>(std::marker::PhantomData<K>);
+struct DriverOf<K>(std::marker::PhantomData<K>);
 
 fn typed<K: Driver>(resource: &Resource) -> Result<&K> {
     K::within(resource)
@@ -94,7 +95,7 @@ fn typed_found<K: Driver>(found: &Found) -> Result<Found<K>> {
     Ok(found.with(typed::<K>(&found.resource)?.clone()))
 }
 
-impl<K: Driver> AnyDriver for Of<K> {
+impl<K: Driver> AnyDriver for DriverOf<K> {
     fn actions(&self) -> Actions {
         K::ACTIONS
     }
@@ -154,7 +155,7 @@ macro_rules! drivers {
     ([$($kind:ident)*]) => {
         /// The driver of every kind of resource.
         pub(crate) const DRIVERS: &[(KindId, &dyn AnyDriver)] =
-            &[$((KindId::$kind, &Of::<kinds::$kind>(std::marker::PhantomData))),*];
+            &[$((KindId::$kind, &DriverOf::<kinds::$kind>(std::marker::PhantomData))),*];
     };
 }
 kelson_model::resource_kinds!(drivers);

@@ -10,14 +10,11 @@ use itertools::Itertools;
 /// A call to AWS, or a wait for it, that did not succeed.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
-    /// AWS answered with an error.
     #[error("{action} failed with {code}: {message}")]
     Refused {
         /// The call, as IAM names it.
         action: String,
-        /// AWS's code for the error.
         code: String,
-        /// AWS's words for it.
         message: String,
     },
     /// There was no answer, or none that says whether the call took effect.
@@ -28,14 +25,8 @@ pub enum Error {
         /// What happened instead.
         cause: String,
     },
-    /// A resource did not reach a state in time.
     #[error("waited {} s for {what}", .waited.as_secs())]
-    TimedOut {
-        /// The state.
-        what: &'static str,
-        /// For how long.
-        waited: Duration,
-    },
+    TimedOut { what: &'static str, waited: Duration },
     /// AWS accepted a request and gave up on it later, or left something out of its answer.
     #[error("{0}")]
     Unexpected(String),
@@ -106,7 +97,7 @@ impl Error {
         matches!(self, Self::Refused { message, .. } if message.contains(text))
     }
 
-    /// Whether it says that something does not exist.
+    /// Whether AWS says that something does not exist.
     pub(crate) fn is_absent(&self) -> bool {
         let code = self.code();
         code.contains("NotFound") && !self.is_in_use()
@@ -122,7 +113,7 @@ impl Error {
         THROTTLED.contains(&self.code()) || BUSY.contains(&self.code())
     }
 
-    /// Whether it can mean that AWS has not yet caught up with something just made or deleted.
+    /// Whether AWS may not yet have caught up with something just made or deleted.
     pub(crate) fn is_lag(&self) -> bool {
         match self.code() {
             // Auto Scaling tries out the launch template, and passes EC2's words on.

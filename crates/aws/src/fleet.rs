@@ -15,7 +15,6 @@ use crate::cloud::Cloud;
 use crate::drivers::{compute, ec2, scaling, templates};
 use crate::error::{Error, Result, Tolerate};
 
-/// The actions of the calls here that only read.
 pub(crate) const READS: &[&str] = &[
     "autoscaling:DescribeAutoScalingGroups",
     "autoscaling:DescribeScalingActivities",
@@ -40,66 +39,52 @@ pub struct Fleet {
     /// The Auto Scaling groups, by instance group.
     pub groups: Vec<ScalingGroup>,
     /// The instances that are not terminated, by instance group and ID.
-    pub machines: Vec<Machine>,
+    pub machines: Vec<Ec2Instance>,
 }
 
-/// One Auto Scaling group.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ScalingGroup {
-    /// Its name in AWS.
     pub name: String,
-    /// Its instance group.
+    /// The name of the instance group.
     pub group: String,
-    /// The fewest machines.
     pub min: u32,
-    /// The most machines.
     pub max: u32,
-    /// How many it is aiming for.
     pub desired: u32,
 }
 
-/// One instance.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Machine {
-    /// Its ID, which is also the name of its Node.
+pub struct Ec2Instance {
+    /// The instance's ID, which is also the name of its Node.
     pub id: String,
-    /// Its instance group.
+    /// The name of the instance group.
     pub group: String,
     /// EC2's state, such as `running`.
     pub state: String,
-    /// Its state in the Auto Scaling group, such as `InService`. It has none if it is detached
-    /// or in the warm pool.
+    /// Auto Scaling's state, such as `InService`. A detached or warm instance has none.
     pub lifecycle: Option<String>,
-    /// Its machine type.
     pub instance_type: String,
-    /// Its availability zone.
     pub zone: String,
-    /// Its private address.
     pub private_ip: Option<String>,
-    /// Its public address.
     pub public_ip: Option<String>,
-    /// The launch template that it was started from.
+    /// The launch template that the instance was started from.
     pub source: Option<TemplateVersion>,
-    /// The node configuration that this names.
+    /// The node configuration that the instance's tag names.
     pub config: Option<Sha256>,
-    /// Whether that is no longer the latest version of a template.
+    /// Whether `source` is no longer the latest version of a template.
     pub outdated: bool,
-    /// Whether [`Cloud::detach`] took it out of its group.
+    /// Whether [`Cloud::detach`] took the instance out of its group.
     pub detached: bool,
-    /// Whether it is in its group's warm pool.
+    /// Whether the instance is in its group's warm pool.
     pub warm: bool,
-    /// When it was launched.
     pub launched: Option<Timestamp>,
 }
 
-impl Machine {
-    /// Whether it is being terminated.
+impl Ec2Instance {
     pub fn is_ending(&self) -> bool {
         self.state == "shutting-down"
     }
 }
 
-/// One version of a launch template.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct TemplateVersion {
     template: String,
@@ -115,7 +100,6 @@ impl TemplateVersion {
 }
 
 impl Cloud {
-    /// The groups and machines of `cluster`.
     pub async fn fleet(&self, cluster: &str) -> Result<Fleet, Error> {
         let cx = Cx::reading(self);
         let templates = async {
@@ -127,8 +111,8 @@ impl Cloud {
             compute::instances(&cx, cluster),
             templates
         )?;
-        let members: BTreeMap<_, _> = (groups.iter().flat_map(AutoScalingGroup::instances))
-            .filter_map(|member| Some((member.instance_id()?, member)))
+        let in_groups: BTreeMap<_, _> = (groups.iter().flat_map(AutoScalingGroup::instances))
+            .filter_map(|listed| Some((listed.instance_id()?, listed)))
             .collect();
         let pooled: Vec<_> =
             (groups.iter().filter(|group| group.warm_pool_configuration().is_some()))
@@ -140,7 +124,7 @@ impl Cloud {
                 .filter_map(|instance| {
                     machine(
                         instance,
-                        members.get(instance.instance_id()?).copied(),
+                        in_groups.get(instance.instance_id()?).copied(),
                         &templates,
                         &pooled,
                     )
@@ -181,7 +165,6 @@ impl Cloud {
         Ok(failed.map(|it| it.status_message().unwrap_or("no reason given").to_owned()))
     }
 
-    /// What an instance has written to its console.
     pub async fn console(&self, instance: &str) -> Result<String, Error> {
         let (cx, request) =
             (Cx::reading(self), self.ec2.get_console_output().instance_id(instance));
@@ -267,13 +250,13 @@ fn scaling_group(group: &AutoScalingGroup) -> Option<ScalingGroup> {
 /// `pooled` names the groups that have a warm pool.
 fn machine(
     instance: &Instance,
-    member: Option<&aws_sdk_autoscaling::types::Instance>,
+    in_group: Option<&aws_sdk_autoscaling::types::Instance>,
     templates: &[LaunchTemplate],
     pooled: &[&str],
-) -> Option<Machine> {
+) -> Option<Ec2Instance> {
     let mut tags = ec2::tags(instance.tags());
     // Only EC2's own tags speak for an instance that its group does not list.
-    let source = match member.and_then(|member| member.launch_template()) {
+    let source = match in_group.and_then(|it| it.launch_template()) {
         Some(listed) => listed.launch_template_id.clone().zip(listed.version.clone()),
         None => tags
             .remove("aws:ec2launchtemplate:id")
@@ -283,13 +266,13 @@ fn machine(
         let latest = template.latest_version_number().map(|number| number.to_string());
         source.is_some() && source == template.launch_template_id.clone().zip(latest)
     };
-    let lifecycle = member.and_then(|member| member.lifecycle_state()).map(ToString::to_string);
+    let lifecycle = in_group.and_then(|it| it.lifecycle_state()).map(ToString::to_string);
     let is_out = lifecycle.as_ref().is_none_or(|state| state.starts_with("Detach"));
     let detached = is_out && tags.contains_key(tags::DETACHED);
     let owner = tags.get("aws:autoscaling:groupName");
-    Some(Machine {
+    Some(Ec2Instance {
         id: instance.instance_id()?.to_owned(),
-        warm: member.is_none()
+        warm: in_group.is_none()
             && !detached
             && owner.is_some_and(|name| pooled.contains(&name.as_str())),
         detached,

@@ -35,12 +35,11 @@ impl Cloud {
         Ok(Answers { zones, subnets, profiles })
     }
 
-    /// Those of these subnets that exist.
+    /// The subnets that exist, of those with these IDs.
     pub async fn find_subnets(&self, ids: &[String]) -> Result<Vec<FoundSubnet>> {
         subnets(&Cx::reading(self), ids).await
     }
 
-    /// The primary range of a VPC.
     pub async fn vpc_range(&self, id: &str) -> Result<Ipv4Net> {
         let vpcs = call!(Cx::reading(self), self.ec2.describe_vpcs().vpc_ids(id))?.vpcs;
         let range = vpcs.into_iter().flatten().find_map(|vpc| vpc.cidr_block?.parse().ok());

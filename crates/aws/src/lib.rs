@@ -23,5 +23,5 @@ mod survey;
 pub use self::cloud::Cloud;
 pub use self::error::Error;
 pub use self::execute::{Event, Failure, Options, Progress, Stopped};
-pub use self::fleet::{Fleet, Machine, ScalingGroup, TemplateVersion};
+pub use self::fleet::{Ec2Instance, Fleet, ScalingGroup, TemplateVersion};
 pub use self::permissions::{calls, policy};

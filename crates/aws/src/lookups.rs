@@ -52,8 +52,8 @@ pub(crate) async fn answer(scan: &Scan<'_>, model: &Model) -> Inventory {
 
 async fn ask(scan: &Scan<'_>, lookup: Lookup) -> Result<Answer> {
     let missing = |what: String| format!("there is no {what} in {}", scan.region());
-    match (Unresolved::refuse(format_args!("the look-up of a {}", lookup.kind()), &lookup), &lookup)
-    {
+    let place = format!("the look-up of a {}", lookup.kind());
+    match (Unresolved::refuse(place, &lookup), &lookup) {
         // The parameter that was to name the image has no answer itself.
         (Err(Unresolved::Token { .. }), Lookup::Image(it)) => {
             return Ok(Err(missing(format!("image {it}"))));

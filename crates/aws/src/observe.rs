@@ -58,9 +58,8 @@ impl Cloud {
     }
 }
 
-type Shared = Rc<OnceCell<Result<Rc<dyn Any>>>>;
+type SharedRead = Rc<OnceCell<Result<Rc<dyn Any>>>>;
 
-/// One observation in progress.
 pub(crate) struct Scan<'a> {
     cx: Cx<'a>,
     pub(crate) cluster: &'a str,
@@ -70,7 +69,7 @@ pub(crate) struct Scan<'a> {
     wanted: Vec<(&'a Key, &'a Resource)>,
     /// What the manifest names by ID.
     pub(crate) brought: BTreeSet<String>,
-    read: RefCell<HashMap<TypeId, Shared>>,
+    read: RefCell<HashMap<TypeId, SharedRead>>,
 }
 
 impl<'a> Deref for Scan<'a> {
@@ -164,7 +163,7 @@ impl<'a> Scan<'a> {
         self.once(async || K::list(self).await).await
     }
 
-    /// Those of [`Self::found`] that kelson made.
+    /// The resources of kind `K` that kelson made.
     pub(crate) async fn own<K: Driver>(&self) -> Result<Vec<Found<K>>> {
         let found = self.found::<K>().await?;
         Ok(found.iter().filter(|found| found.owner == Owner::Kelson).cloned().collect())

@@ -100,7 +100,7 @@ kelson_manifest::codes! {
     MACHINE_TOO_SMALL = "machine-too-small";
     /// EC2 would refuse a volume's size, type, speed or device.
     INVALID_VOLUME = "invalid-volume";
-    /// With a bootstrap machine a member keeps the keys on its volume, and that is not encrypted.
+    /// With a bootstrap machine the keys are kept on an etcd volume, and that is not encrypted.
     UNENCRYPTED_KEYS = "unencrypted-keys";
     /// EC2 or Auto Scaling would refuse a group's settings.
     INVALID_GROUP = "invalid-group";

@@ -22,7 +22,7 @@ const STYLE: &str = "text{font:13px sans-serif;fill:#1f2328}.small{font-size:11p
     .unknown rect,path.unknown{stroke:#bf8700;stroke-dasharray:5 3}.unknown rect{fill:#fff8c5}\
     .fails rect,path.fails{stroke:#cf222e;stroke-width:2.5}.fails rect{fill:#ffebe9}text.fails{fill:#cf222e}";
 
-struct Node {
+struct Vertex {
     id: String,
     title: String,
     detail: String,
@@ -32,8 +32,8 @@ struct Node {
 
 #[derive(Default)]
 struct Graph {
-    nodes: Vec<Node>,
-    /// The worst verdict of the needs that pass between two nodes.
+    vertices: Vec<Vertex>,
+    /// The worst verdict of the needs that pass between two vertices.
     edges: BTreeMap<(usize, usize), Verdict>,
 }
 
@@ -51,22 +51,22 @@ pub fn graph(model: &Model, report: &Report) -> String {
 }
 
 impl Graph {
-    fn node(
+    fn vertex(
         &mut self,
         id: &str,
         column: usize,
         describe: impl FnOnce() -> (String, String),
     ) -> usize {
-        self.nodes.iter().position(|node| node.id == id).unwrap_or_else(|| {
+        self.vertices.iter().position(|vertex| vertex.id == id).unwrap_or_else(|| {
             let (title, detail) = describe();
-            self.nodes.push(Node {
+            self.vertices.push(Vertex {
                 id: id.to_owned(),
                 title,
                 detail,
                 column,
                 verdict: Verdict::Holds,
             });
-            self.nodes.len() - 1
+            self.vertices.len() - 1
         })
     }
 
@@ -82,7 +82,7 @@ impl Graph {
             )
         });
         let subject =
-            self.node(&need.subject, 0, || (need.subject.clone(), detail.unwrap_or_default()));
+            self.vertex(&need.subject, 0, || (need.subject.clone(), detail.unwrap_or_default()));
         self.mark(subject, need.verdict);
 
         // Clients come in by the gateway that machines go out by; it is drawn once, on the right.
@@ -94,7 +94,7 @@ impl Graph {
                 Hop::InternetGateway => 3,
                 _ => 2,
             };
-            let to = self.node(id, column, || describe(model, planned, id));
+            let to = self.vertex(id, column, || describe(model, planned, id));
             let edge = self.edges.entry((from, to)).or_insert(need.verdict);
             *edge = need.verdict.max(*edge);
             from = to;
@@ -102,13 +102,13 @@ impl Graph {
         self.mark(from, need.verdict);
     }
 
-    fn mark(&mut self, node: usize, verdict: Verdict) {
-        self.nodes[node].verdict = verdict.max(self.nodes[node].verdict);
+    fn mark(&mut self, vertex: usize, verdict: Verdict) {
+        self.vertices[vertex].verdict = verdict.max(self.vertices[vertex].verdict);
     }
 
-    fn corner(&self, node: usize) -> (usize, usize) {
-        let column = self.nodes[node].column;
-        let row = self.nodes[..node].iter().filter(|other| other.column == column).count();
+    fn corner(&self, vertex: usize) -> (usize, usize) {
+        let column = self.vertices[vertex].column;
+        let row = self.vertices[..vertex].iter().filter(|other| other.column == column).count();
         (MARGIN + column * STEP.0, HEADER + row * STEP.1)
     }
 
@@ -127,8 +127,8 @@ impl Graph {
     }
 
     fn boxed(&self, index: usize) -> String {
-        let (Node { id, title, detail, verdict, .. }, (x, y)) =
-            (&self.nodes[index], self.corner(index));
+        let (Vertex { id, title, detail, verdict, .. }, (x, y)) =
+            (&self.vertices[index], self.corner(index));
         let ((width, height), [id, title, detail]) =
             (BOX, [id.clone(), cut(title, LINE), cut(detail, LINE + 6)].map(|text| escape(&text)));
         format!(
@@ -137,8 +137,10 @@ impl Graph {
     }
 
     fn render(&self, cluster: &str, failures: &[String]) -> String {
-        let bottom =
-            (0..self.nodes.len()).map(|node| self.corner(node).1 + STEP.1).max().unwrap_or(HEADER);
+        let bottom = (0..self.vertices.len())
+            .map(|vertex| self.corner(vertex).1 + STEP.1)
+            .max()
+            .unwrap_or(HEADER);
         let width = 2 * MARGIN + 3 * STEP.0 + BOX.0;
         let notes = failures.iter().flat_map(|text| wrap(text, width / 8)).collect_vec();
         let height = bottom + 18 * notes.len() + MARGIN;
@@ -160,7 +162,7 @@ impl Graph {
                 .sorted_by_key(|(_, verdict)| **verdict)
                 .map(|(ends, verdict)| self.edge(*ends, *verdict)),
         );
-        parts.extend((0..self.nodes.len()).map(|node| self.boxed(node)));
+        parts.extend((0..self.vertices.len()).map(|vertex| self.boxed(vertex)));
         parts.extend((0..).zip(&notes).map(|(line, text)| {
             format!(
                 r#"<text class="fails" x="{MARGIN}" y="{}">{}</text>"#,

@@ -13,8 +13,8 @@ mod explain;
 mod graph;
 pub mod iam;
 mod kubernetes;
-mod ledger;
 mod network;
+mod outcome;
 mod plan;
 mod report;
 mod topology;
@@ -26,17 +26,17 @@ use kelson_manifest::{Code, Finding};
 use kelson_model::{Account, Model, Plan};
 
 pub use self::graph::graph;
-use self::ledger::Ledger;
 pub use self::network::PlannedIds;
+use self::outcome::Outcomes;
 pub use self::report::{Evaluation, Report, Verdict};
 use self::world::World;
 
 /// The rights that the operator is tested for.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Rights<'a> {
-    /// Those that the plan at hand uses. Lacking one is an error.
+    /// The rights that the plan at hand uses. Lacking one is an error.
     pub plan: &'a [Grant],
-    /// Those that the cluster's whole life takes, deletion included. Lacking one is a warning.
+    /// The rights that the cluster's whole life takes, deletion included. Lacking one is a warning.
     pub all: &'a [Grant],
 }
 
@@ -63,17 +63,17 @@ pub fn check_offline(model: &Model) -> Report {
 }
 
 fn judge(world: World<'_>, rights: Rights<'_>, online: bool) -> Report {
-    let mut ledger = Ledger::default();
+    let mut out = Outcomes::default();
 
-    topology::check(&world, &mut ledger);
-    dns::check(&world, &mut ledger);
-    compute::check(&world, &mut ledger);
-    kubernetes::check(&world, &mut ledger);
-    access::check(&world, rights, &mut ledger);
-    boot::check(&world, &mut ledger);
-    plan::check(&world, online, &mut ledger);
-    ledger.extend(kelson_addons::findings(world.cluster));
-    ledger.into_report(world.network.planned)
+    topology::check(&world, &mut out);
+    dns::check(&world, &mut out);
+    compute::check(&world, &mut out);
+    kubernetes::check(&world, &mut out);
+    access::check(&world, rights, &mut out);
+    boot::check(&world, &mut out);
+    plan::check(&world, online, &mut out);
+    out.extend(kelson_addons::findings(world.cluster));
+    out.into_report(world.network.planned)
 }
 
 /// Every code that reading and checking a manifest can give.

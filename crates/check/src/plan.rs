@@ -8,8 +8,8 @@ use kelson_model::{Action, Blocker, Change, Found, KindId, Owner, Ref, Resource,
 use crate::codes::{
     DISRUPTIVE_CHANGE, IMPOSSIBLE_CHANGE, MANAGED_BY_KOPS, NAME_TAKEN, OFFLINE, UNSEEN,
 };
-use crate::ledger::{Ledger, error_if};
 use crate::network::id;
+use crate::outcome::{Outcomes, error_if};
 use crate::words::list;
 use crate::world::World;
 
@@ -17,7 +17,7 @@ use crate::world::World;
 const ADVISORY: [&str; 3] =
     ["ec2:GetEbsDefaultKmsKeyId", "iam:GetAccountSummary", "servicequotas:GetServiceQuota"];
 
-pub(crate) fn check(world: &World<'_>, online: bool, out: &mut Ledger) {
+pub(crate) fn check(world: &World<'_>, online: bool, out: &mut Outcomes) {
     let name = &world.cluster.name;
     if !online {
         let message = "the account was not read, so nothing that exists there was checked";
@@ -52,7 +52,7 @@ pub(crate) fn check(world: &World<'_>, online: bool, out: &mut Ledger) {
 }
 
 /// Once the cluster exists, this must not keep it from being changed.
-fn namesake(world: &World<'_>, out: &mut Ledger) {
+fn namesake(world: &World<'_>, out: &mut Outcomes) {
     let Some(theirs) = world.inventory.of_eks() else { return };
     let is_new = world.inventory.found.iter().all(|found| found.owner != Owner::Kelson);
     let name = &world.cluster.name;
@@ -64,7 +64,7 @@ fn namesake(world: &World<'_>, out: &mut Ledger) {
     out.add(error_if(is_new), NAME_TAKEN, name.span, message, "give the cluster another name");
 }
 
-fn blockers(world: &World<'_>, out: &mut Ledger) {
+fn blockers(world: &World<'_>, out: &mut Outcomes) {
     for blocker in &world.plan.blockers {
         match blocker {
             // The parts of the check that know these can say more about them.
@@ -80,7 +80,7 @@ fn blockers(world: &World<'_>, out: &mut Ledger) {
     }
 }
 
-fn shrinking_volumes(world: &World<'_>, out: &mut Ledger) {
+fn shrinking_volumes(world: &World<'_>, out: &mut Outcomes) {
     for change in world.plan.changes.iter().filter(|change| change.action == Action::Update) {
         let (Some(found), Some(wanted)) = (&change.found, &change.wanted) else { continue };
         if let Some((is, to)) = both::<Volume>(change)
@@ -95,30 +95,30 @@ fn shrinking_volumes(world: &World<'_>, out: &mut Ledger) {
     }
 }
 
-/// A member leaves etcd with its machine. A volume cannot be taken from under one that stays.
-fn volumes_in_use(world: &World<'_>, out: &mut Ledger) {
+/// An etcd member leaves with its node. A volume cannot be taken from under a node that stays.
+fn volumes_in_use(world: &World<'_>, out: &mut Outcomes) {
     let roster = world.applied_roster().and_then(Result::ok);
     let deleted = world.plan.destructive().filter_map(|change| change.found.as_ref()).collect_vec();
-    for member in roster.iter().flat_map(|roster| &roster.control_plane) {
-        let Some((group, model)) = world.groups().find(|(it, _)| *it.name == member.group) else {
+    for node in roster.iter().flat_map(|roster| &roster.control_plane) {
+        let Some((group, model)) = world.groups().find(|(it, _)| *it.name == node.group) else {
             continue;
         };
         let moves = model.interface.iter().filter_map(Ref::key).any(|key| world.creates(&key));
-        let is_its = |found: &&&Found| member.etcd.values().any(|seat| seat.volume == found.id());
+        let is_its = |found: &&&Found| node.etcd.values().any(|member| member.volume == found.id());
         let volumes = deleted.iter().filter(is_its).map(|found| &found.name).collect_vec();
         if !moves && *group.max_size > 0 && !volumes.is_empty() {
             let (volumes, name) = (list(volumes), &group.name);
             let message =
                 format!("the plan deletes {volumes}, which the machine of {name} goes on using");
             let hint =
-                "put the member on a control-plane group of another name, and remove this one";
+                "put the etcd member on a control-plane group of another name, and remove this one";
             out.error(IMPOSSIBLE_CHANGE, name.span, message, hint);
         }
     }
 }
 
 /// An interface keeps the setting that its subnet had when the interface was made.
-fn public_addresses(world: &World<'_>, out: &mut Ledger) {
+fn public_addresses(world: &World<'_>, out: &mut Outcomes) {
     let toggles = |change: &&Change| {
         change.action == Action::Update
             && change.differences.iter().any(|it| it.field == "map_public_ip_on_launch")
@@ -128,12 +128,12 @@ fn public_addresses(world: &World<'_>, out: &mut Ledger) {
             .model
             .all::<NetworkInterface>()
             .filter(|(_, it)| it.subnet.key().as_ref() == Some(&change.key));
-        if let Some((member, _)) = inside.find(|(key, _)| world.plan.known.contains(key)) {
+        if let Some((interface, _)) = inside.find(|(key, _)| world.plan.known.contains(key)) {
             let message = format!(
-                "the plan changes whether {} gives public addresses, and {member} in it would keep the old setting",
+                "the plan changes whether {} gives public addresses, and {interface} in it would keep the old setting",
                 change.key
             );
-            let span = world.span_of(member);
+            let span = world.span_of(interface);
             out.error(
                 IMPOSSIBLE_CHANGE,
                 span.unwrap_or_default(),
@@ -145,7 +145,7 @@ fn public_addresses(world: &World<'_>, out: &mut Ledger) {
 }
 
 /// Subnets without a `cidr` share the VPC's range out anew whenever one is added.
-fn moving_subnets(world: &World<'_>, out: &mut Ledger) {
+fn moving_subnets(world: &World<'_>, out: &mut Outcomes) {
     for change in world.plan.changes.iter().filter(|change| change.action == Action::Replace) {
         if let Some((is, to)) = both::<Subnet>(change).filter(|(is, to)| is.cidr != to.cidr) {
             let (key, is, to) = (&change.key, is.cidr, to.cidr);
@@ -159,7 +159,7 @@ fn moving_subnets(world: &World<'_>, out: &mut Ledger) {
 }
 
 /// A load balancer has to leave a zone before it takes another subnet there.
-fn balancers_within_a_zone(world: &World<'_>, out: &mut Ledger) {
+fn balancers_within_a_zone(world: &World<'_>, out: &mut Outcomes) {
     let subnets = |balancer: &LoadBalancer| {
         let ids = balancer.subnets.iter().map(|it| id(&world.plan.known, it.subnet.as_str()));
         ids.filter_map(|id| world.network.subnet(&id)).collect_vec()
@@ -183,7 +183,7 @@ fn both<K: Variant<Resource>>(change: &Change) -> Option<(&K, &K)> {
     K::within(&change.found.as_ref()?.resource).zip(K::within(&change.wanted.as_ref()?.resource))
 }
 
-fn gaps(world: &World<'_>, out: &mut Ledger) {
+fn gaps(world: &World<'_>, out: &mut Outcomes) {
     let hint = |denied| {
         if denied {
             "`kelson policy --read-only` prints the rights that the check needs"

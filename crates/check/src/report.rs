@@ -7,7 +7,6 @@ use serde::Serialize;
 
 use crate::network::PlannedIds;
 
-/// The result of [`check`](crate::check).
 #[derive(Clone, Debug, Default)]
 pub struct Report {
     /// The findings, gravest first.
@@ -28,7 +27,7 @@ impl Report {
 /// One need of one subject, and whether it will be met.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Evaluation {
-    /// Whose need it is: an instance group's name, `operator`, `clients` or a load balancer.
+    /// An instance group's name, `operator`, `clients` or a load balancer.
     pub subject: String,
     /// The manifest's name of the subnet that the subject stands in, if that matters.
     pub subnet: Option<String>,
@@ -36,7 +35,6 @@ pub struct Evaluation {
     pub step: &'static str,
     /// What is needed, such as `TCP 3988 to the control plane`.
     pub need: String,
-    /// Whether it will be met.
     pub verdict: Verdict,
     /// The rule, route or statement that decides.
     pub why: String,
@@ -49,11 +47,9 @@ pub struct Evaluation {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Verdict {
-    /// It will.
     Holds,
-    /// That turns on something that could not be seen.
+    /// The need turns on something that could not be seen.
     Unknown,
-    /// It will not.
     Fails,
 }
 

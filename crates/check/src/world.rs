@@ -3,7 +3,7 @@
 use ipnet::Ipv4Net;
 use kelson_iam::Partition;
 use kelson_manifest::{Cluster, Group, Span};
-use kelson_model::kinds::{AddressAssociation, Attachment, LaunchTemplate, Object};
+use kelson_model::kinds::{AddressAssociation, InterfaceAttachment, LaunchTemplate, Object};
 use kelson_model::survey::Survey;
 use kelson_model::{
     Account, Action, Attr, GroupModel, Inventory, Key, KindId, Manager, Model, Plan,
@@ -102,8 +102,8 @@ impl<'a> World<'a> {
         let template = self.model.get::<LaunchTemplate>(&placed.template)?;
         let (mut addresses, mut elastic) = (subnet.cidr?, None);
         let public = match &template.network {
-            Attachment::Own { public_ip, .. } => *public_ip,
-            Attachment::Fixed(interface) => {
+            InterfaceAttachment::Own { public_ip, .. } => *public_ip,
+            InterfaceAttachment::Fixed(interface) => {
                 let fixed =
                     interface.key().and_then(|key| self.known(&key, Attr::PrivateIp)?.parse().ok());
                 addresses = fixed.map_or(addresses, |address| Ipv4Net::new_assert(address, 32));

@@ -13,9 +13,8 @@ use crate::survey::Survey;
 /// One observation of an account. It feeds both the check and the diff.
 #[derive(Clone, Debug, Default)]
 pub struct Account {
-    /// What the cluster has there.
+    /// What the cluster has in the account.
     pub inventory: Inventory,
-    /// What else the check reads.
     pub survey: Survey,
 }
 
@@ -24,7 +23,6 @@ pub struct Account {
 pub struct Inventory {
     /// The cluster's resources, and those of others that stand in their place.
     pub found: Vec<Found>,
-    /// The look-ups that have an answer.
     pub answers: Known,
     /// The look-ups that AWS answered with nothing or too much, and how.
     pub unanswered: BTreeMap<Key, String>,
@@ -32,50 +30,44 @@ pub struct Inventory {
     pub unseen: BTreeMap<KindId, String>,
 }
 
-/// A resource that exists.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Found<R = Resource> {
     /// The name that kelson tagged it with. Failing that, one by which a person can find it.
     pub name: String,
-    /// Its settings. References in them are plain IDs.
+    /// The settings, in which references are plain IDs.
     pub resource: R,
-    /// What AWS chose for it.
+    /// What AWS chose for the resource.
     pub attrs: Attrs,
-    /// Its tags.
     pub tags: Tags,
-    /// Whose it is.
     pub owner: Owner,
 }
 
-/// Whose a resource is, which decides what kelson may do to it.
+/// The owner of a resource, which decides what kelson may do to it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Owner {
-    /// kelson made it for this cluster, and deletes it when the model no longer has it.
+    /// Made by kelson for this cluster, and deleted when the model no longer has it.
     Kelson,
-    /// Something else made it for this cluster, usually Kubernetes. It goes with the cluster.
+    /// Made for this cluster by something else, usually Kubernetes, and deleted with the cluster.
     Cluster,
-    /// It is a part of one of the cluster's resources, and goes only with that.
+    /// A part of one of the cluster's resources, which goes only with that.
     Parent,
-    /// It has nothing to do with this cluster, and is never touched.
+    /// Unrelated to this cluster, and never touched.
     Foreign,
 }
 
 /// A tool other than kelson's executor that makes a cluster's resources.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Manager {
-    /// kOps.
     Kops,
-    /// Terraform, from kelson's output.
     Terraform,
 }
 
 impl<R> Found<R> {
-    /// One of its attributes, or nothing.
+    /// The value of `attr`, which is empty if AWS reported none.
     pub fn attr(&self, attr: Attr) -> &str {
         self.attrs.get(&attr).map_or("", String::as_str)
     }
 
-    /// Its ID.
     pub fn id(&self) -> &str {
         self.attr(Attr::Id)
     }
@@ -94,12 +86,11 @@ impl<R> Found<R> {
 }
 
 impl Found {
-    /// Its kind and name.
     pub fn key(&self) -> Key {
         Key { kind: self.resource.kind(), name: self.name.clone() }
     }
 
-    /// What other resources call it: its ID, ARN or name.
+    /// The ID, ARN or name by which other resources refer to this one.
     pub fn handle(&self) -> &str {
         self.attr(self.resource.kind().traits().named_by)
     }

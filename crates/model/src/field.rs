@@ -7,42 +7,36 @@ use kelson_iam::policy::Policy;
 
 use crate::kind::{Ref, Tags};
 
-/// One setting of a resource.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Field {
-    /// Its Terraform name.
+    /// The setting's name in Terraform.
     pub name: &'static str,
-    /// Its value.
     pub value: Value,
-    /// What another value means.
     pub on_change: OnChange,
 }
 
 /// What it means when a setting differs from the observed one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum OnChange {
-    /// It is another resource. Kinds that have such fields are recognised by them, not by a tag.
+    /// Another value means another resource. Kinds with such fields are recognised by them, not by
+    /// a tag.
     Identity,
-    /// AWS cannot change it, so the resource is deleted and made again.
+    /// AWS cannot change the setting, so the resource is deleted and made again.
     Replace,
-    /// It is changed in place.
     Update,
-    /// Nothing: it is never read back.
+    /// The setting is never read back, and so never differs.
     Ignore,
 }
 
 impl Field {
-    /// A setting by which the resource is recognised.
     pub(crate) fn identity(name: &'static str, value: impl ToValue) -> Self {
         Self { name, value: value.to_value(), on_change: OnChange::Identity }
     }
 
-    /// A setting that is fixed at creation.
     pub(crate) fn fixed(name: &'static str, value: impl ToValue) -> Self {
         Self { name, value: value.to_value(), on_change: OnChange::Replace }
     }
 
-    /// A setting that can be changed in place.
     pub(crate) fn mutable(name: &'static str, value: impl ToValue) -> Self {
         Self { name, value: value.to_value(), on_change: OnChange::Update }
     }
@@ -56,13 +50,9 @@ impl Field {
 /// The value of a setting. Any string in it may hold late values.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Value {
-    /// Not set.
     Absent,
-    /// True or false.
     Bool(bool),
-    /// A whole number.
     Number(i64),
-    /// One line of text.
     Text(String),
     /// What names another resource.
     Reference(String),
@@ -72,20 +62,14 @@ pub enum Value {
     Document(String, Encoding),
     /// Several values. Several blocks are the same block, repeated.
     List(Vec<Value>),
-    /// Text by name.
     Map(Tags),
-    /// Nested settings.
     Block(Vec<(&'static str, Value)>),
 }
 
-/// How AWS wants a document.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Encoding {
-    /// As it is.
     Plain,
-    /// In base64.
     Base64,
-    /// Compressed, then in base64.
     Base64Gzip,
 }
 
@@ -98,7 +82,6 @@ macro_rules! block {
 pub(crate) use block;
 
 impl Value {
-    /// A list of whatever `items` yields.
     pub(crate) fn list(items: impl IntoIterator<Item = impl ToValue>) -> Self {
         let items: Vec<_> = items.into_iter().map(|item| item.to_value()).collect();
         if items.is_empty() { Self::Absent } else { Self::List(items) }
@@ -114,7 +97,6 @@ impl Value {
         std::iter::once(self).chain(nested).collect()
     }
 
-    /// The text that this value holds itself.
     pub fn text(&self) -> Option<&str> {
         match self {
             Self::Text(text)
@@ -179,9 +161,7 @@ impl Value {
     }
 }
 
-/// Something that can be the value of a setting.
 pub trait ToValue {
-    /// The value.
     fn to_value(&self) -> Value;
 }
 

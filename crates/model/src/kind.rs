@@ -19,12 +19,12 @@ pub trait Kind: Listed {
     const TERRAFORM_TYPE: &'static str;
     /// The attribute by which other resources name one of this kind.
     const NAMED_BY: Attr = Attr::Id;
-    /// Whether it has tags, and whose they are.
+    /// Whether resources of this kind have tags, and who may change them.
     const TAGGING: Tagging = Tagging::Shared;
     /// Kinds that hold on to one of this kind without naming it, and so have to go first.
     const OUTLIVES: &'static [KindId] = &[];
-    /// Whether whatever uses one has to be replaced along with it. AWS deletes none that is in use,
-    /// and until it is gone there is no successor to move to.
+    /// Whether replacing a resource of this kind also replaces every resource that uses it. AWS
+    /// deletes none that is in use, and until it is gone there is no successor to move to.
     const TAKES_USERS_ALONG: bool = false;
     /// Whether deleting one loses data. Such a plan needs consent, and Terraform refuses it.
     const HOLDS_DATA: bool = false;
@@ -49,42 +49,36 @@ pub trait Kind: Listed {
 
 /// A type on the list of kinds in [`crate::kinds`], which implements this.
 pub trait Listed: Clone + fmt::Debug {
-    /// The kind as a value.
     const ID: KindId;
 }
 
-/// How a kind is tagged.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tagging {
-    /// It cannot be tagged.
     None,
-    /// It is tagged when made, to mark it as kelson's, but the tags are never compared.
+    /// Tags are set at creation, to mark the resource as kelson's, and never compared.
     AtCreation,
     /// Others may add tags, which are left alone.
     Shared,
-    /// Its tags configure something, so one that is not wanted is removed.
+    /// The tags configure something, so one that is not wanted is removed.
     Exclusive,
 }
 
-/// The tags of a resource.
 pub type Tags = BTreeMap<String, String>;
 
 /// The name of a resource or look-up within a cluster.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Key {
-    /// Its kind.
     pub kind: KindId,
-    /// Its name, which is kOps' where kOps has the same resource.
+    /// The name is kOps' where kOps has the same resource.
     pub name: String,
 }
 
 impl Key {
-    /// The key of the `K` called `name`.
     pub fn of<K: Listed>(name: impl Into<String>) -> Self {
         Self { kind: K::ID, name: name.into() }
     }
 
-    /// The token for one of its attributes.
+    /// The token for an attribute of this resource or look-up.
     pub fn late(&self, attr: Attr) -> String {
         Late { key: self.clone(), attr }.token()
     }

@@ -51,19 +51,16 @@ macro_rules! attributes {
 }
 
 attributes! {
-    /// The ID.
     Id = "id",
-    /// The ARN.
     Arn = "arn",
     /// The name, for services that address resources by it.
     Name = "name",
-    /// The ID of the caller's account.
     AccountId = "account_id",
     /// An image's architecture, as EC2 spells it.
     Architecture = "architecture",
     /// Whether an image has the driver for EC2's network adapter: `true` or `false`.
     Ena = "ena_support",
-    /// `windows`, for such an image.
+    /// `windows`, for a Windows image.
     Platform = "platform",
     /// `true`, for an image whose root snapshot is encrypted.
     Encrypted = "encrypted",
@@ -71,11 +68,8 @@ attributes! {
     Product = "product_code",
     /// The GiB of an image's root snapshot.
     RootSize = "root_size",
-    /// An image's state.
     State = "state",
-    /// A VPC's primary range.
     CidrBlock = "cidr_block",
-    /// A load balancer's host name.
     DnsName = "dns_name",
     /// An instance's primary network interface.
     InterfaceId = "network_interface_id",
@@ -83,11 +77,8 @@ attributes! {
     ParameterValue = "insecure_value",
     /// A network interface's primary address.
     PrivateIp = "private_ip",
-    /// An Elastic IP's address.
     PublicIp = "public_ip",
-    /// The device that an image boots from.
     RootDeviceName = "root_device_name",
-    /// A queue's URL.
     Url = "url",
     /// A hosted zone's ID, or that of the zone which holds a load balancer's name.
     ZoneId = "zone_id",
@@ -99,9 +90,7 @@ pub type Attrs = BTreeMap<Attr, String>;
 /// One attribute of one resource or look-up.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Late {
-    /// Whose attribute it is.
     pub key: Key,
-    /// Which one.
     pub attr: Attr,
 }
 
@@ -136,9 +125,7 @@ impl fmt::Display for Late {
 /// A stretch of a string.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Piece<'a> {
-    /// Plain text.
     Text(&'a str),
-    /// A token.
     Late(Late),
 }
 
@@ -188,7 +175,6 @@ impl Unresolved {
     }
 }
 
-/// The late values in `text`.
 pub fn mentioned(text: &str) -> impl Iterator<Item = Late> {
     pieces(text).into_iter().filter_map(|piece| match piece {
         Piece::Late(late) => Some(late),
@@ -209,22 +195,18 @@ pub fn readable(text: &str) -> String {
     replace(text, Late::to_string)
 }
 
-/// The late values that are known so far.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Known(BTreeMap<Key, Attrs>);
 
 impl Known {
-    /// Records what AWS reported about `key`.
     pub fn insert(&mut self, key: Key, attrs: Attrs) {
         self.0.insert(key, attrs);
     }
 
-    /// Whether anything is known of `key`.
     pub fn contains(&self, key: &Key) -> bool {
         self.0.contains_key(key)
     }
 
-    /// One attribute of `key`.
     pub fn get(&self, key: &Key, attr: Attr) -> Option<&str> {
         self.0.get(key)?.get(&attr).map(String::as_str)
     }

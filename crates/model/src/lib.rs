@@ -27,5 +27,5 @@ pub use self::field::{Encoding, Field, OnChange, ToValue, Value};
 pub use self::kind::{Key, Kind, Listed, Ref, Tagging, Tags};
 pub use self::kinds::{KindId, Lookup, Phase, Resource, Variant};
 pub use self::late::{Attr, Attrs, Known, Unresolved};
-pub use self::model::{Asked, Bootstrap, Declared, GroupModel, Inputs, Model, RoleModel};
+pub use self::model::{Bootstrap, Declared, DeclaredLookup, GroupModel, Inputs, Model, RoleModel};
 pub use self::plan::{Action, Blocker, Change, Difference, Operation, Plan, Step, diff, teardown};

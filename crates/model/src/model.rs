@@ -19,21 +19,18 @@ use crate::late::{self, Known, Late};
 /// What a model needs beside the manifest. None of it is secret.
 #[derive(Clone, Debug)]
 pub struct Inputs {
-    /// Where the cluster's state lives.
     pub state: Location,
     /// The CA certificates that the cluster trusts, in PEM.
     pub ca_certificate: String,
-    /// How often its keys have changed.
+    /// How often the cluster's keys have changed.
     pub revision: Revision,
     /// Whether the bootstrap machine is needed now, if the manifest has one at all.
     pub bootstrap: bool,
     /// The public keys of service-account tokens, as DER SubjectPublicKeyInfo.
     pub service_account_keys: Vec<Vec<u8>>,
-    /// The agent for each architecture.
     pub agents: BTreeMap<Arch, Sha256>,
     /// The region of the discovery store's bucket, if it is not the cluster's.
     pub discovery_region: Option<String>,
-    /// Whether machines call FIPS endpoints.
     pub fips: bool,
 }
 
@@ -61,21 +58,17 @@ impl Inputs {
 /// The resources of one cluster, and what its machines will do with them.
 #[derive(Clone, Debug)]
 pub struct Model {
-    /// What it was built from, with the bootstrap machine's group while that is needed.
+    /// The manifest's cluster, with the bootstrap machine's group while that is needed.
     pub cluster: Cluster,
-    /// Where its state lives.
     pub state: Location,
-    /// Whether its machines call AWS's FIPS endpoints.
     pub fips: bool,
-    /// What should exist.
     pub resources: BTreeMap<Key, Declared>,
     /// What has to be found in the account first.
-    pub lookups: BTreeMap<Key, Asked>,
+    pub lookups: BTreeMap<Key, DeclaredLookup>,
     /// The VPC, whoever made it.
     pub vpc: Ref<Vpc>,
     /// The subnets, whoever made them, by their names in the manifest.
     pub subnets: BTreeMap<String, Ref<Subnet>>,
-    /// The instance groups, by name.
     pub groups: BTreeMap<String, GroupModel>,
     /// The roster that is published in the state. Its strings may hold late values.
     pub roster: Roster,
@@ -83,40 +76,33 @@ pub struct Model {
     pub roles: Vec<RoleModel>,
     /// The host at which clients reach the API. It may be a late value.
     pub api_host: Option<String>,
-    /// The port there that passes client certificates on to the API server.
+    /// The port of `api_host` that passes client certificates on to the API server.
     pub api_port: u16,
     /// Terraform's outputs, under kOps' names.
     pub outputs: BTreeMap<String, Value>,
-    /// The bootstrap machine, if the manifest has one.
     pub bootstrap: Option<Bootstrap>,
 }
 
 /// The bootstrap machine with all that belongs to it. Nothing else depends on any of this.
 #[derive(Clone, Debug)]
 pub struct Bootstrap {
-    /// Whether it should exist now. Only then are its resources among the model's.
+    /// Whether the machine should exist now. Only then are its resources among the model's.
     pub needed: bool,
-    /// Its resources.
     pub resources: BTreeMap<Key, Declared>,
 }
 
-/// One resource that should exist.
 #[derive(Clone, Debug)]
 pub struct Declared {
-    /// Its settings.
     pub resource: Resource,
-    /// Its tags.
     pub tags: Tags,
-    /// Resources that it needs and does not name.
+    /// The resources that this one needs and does not name.
     pub after: BTreeSet<Key>,
     /// The place in the manifest that asks for it, if there is one.
     pub span: Option<Span>,
 }
 
-/// One question about the account.
 #[derive(Clone, Debug)]
-pub struct Asked {
-    /// The question.
+pub struct DeclaredLookup {
     pub lookup: Lookup,
     /// The place in the manifest that raises it, if there is one.
     pub span: Option<Span>,
@@ -125,42 +111,35 @@ pub struct Asked {
 /// Where one instance group stands among the resources.
 #[derive(Clone, Debug)]
 pub struct GroupModel {
-    /// Its Auto Scaling group.
     pub scaling_group: Key,
-    /// Its launch template.
     pub template: Key,
-    /// The look-up of its image.
     pub image: Key,
-    /// A member's network interface.
+    /// A control-plane node's network interface.
     pub interface: Option<Ref<NetworkInterface>>,
-    /// A member's etcd volumes.
+    /// A control-plane node's etcd volumes.
     pub volumes: Vec<Key>,
-    /// The security groups of its machines.
     pub security_groups: BTreeSet<Ref<SecurityGroup>>,
-    /// Whether its machines get a public address where their subnet is public.
+    /// Whether the machines get a public address where their subnet is public.
     pub public_ip: bool,
-    /// The role of its machines, unless the manifest names a profile.
+    /// The machines' role, unless the manifest names a profile.
     pub role: Option<Key>,
-    /// What its agents are told. A bastion has no agent.
+    /// What the agents are told. A bastion has no agent.
     pub config: Option<NodeConfig>,
-    /// What its machines do to boot.
+    /// What the machines do to boot.
     pub steps: Vec<Step>,
-    /// What its machines' role has to allow: boot, and what else runs with it.
+    /// What the machines' role has to allow: boot, and what else runs with it.
     pub grants: Vec<Grant>,
 }
 
 /// One role: who has it, and what it may do and why.
 #[derive(Clone, Debug)]
 pub struct RoleModel {
-    /// Its name; or the ARN of the role or instance profile, if kelson does not make it.
+    /// The role's name; or the ARN of the role or instance profile, if kelson does not make it.
     pub name: String,
-    /// Who it is for, in words.
+    /// The role's users, in words.
     pub holder: String,
-    /// Whether kelson makes it.
     pub made: bool,
-    /// Who may assume it.
     pub trust: Policy,
-    /// What it allows.
     pub grants: Vec<Grant>,
     /// The ARNs of the managed policies that it has too.
     pub managed_policies: Vec<String>,
@@ -169,7 +148,6 @@ pub struct RoleModel {
 }
 
 impl Model {
-    /// The resources of kind `K`.
     pub fn all<'a, K: Variant<Resource> + 'a>(&'a self) -> impl Iterator<Item = (&'a Key, &'a K)> {
         self.resources
             .iter()
@@ -186,7 +164,6 @@ impl Model {
         self.get(&reference.key()?)
     }
 
-    /// The kinds of its resources and look-ups.
     pub fn kinds(&self) -> BTreeSet<KindId> {
         self.resources.keys().chain(self.lookups.keys()).map(|key| key.kind).collect()
     }

@@ -28,7 +28,6 @@ pub fn instance_role(cluster: &str, role: Role) -> String {
     within(NAME_LIMIT, format!("{}.{cluster}", plural(role)))
 }
 
-/// The IAM role of a service account.
 pub fn service_account_role(cluster: &str, namespace: &str, name: &str) -> String {
     within(NAME_LIMIT, format!("{name}.{}.sa.{cluster}", namespace.replace('*', "wildcard")))
 }
@@ -39,7 +38,6 @@ pub fn may_be_role_of(cluster: &str, name: &str) -> bool {
     shortened || name.strip_suffix(cluster).is_some_and(|start| start.ends_with('.'))
 }
 
-/// The path of the cluster's managed policies.
 pub fn policy_path(cluster: &str) -> String {
     format!("/kelson/{cluster}/")
 }

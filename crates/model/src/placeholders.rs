@@ -4,11 +4,9 @@ use crate::kinds::{KindId, OidcProvider};
 use crate::late::{Attr, Late};
 use crate::model::Model;
 
-/// What a late value in a role's documents is.
 pub(crate) enum RoleInput<'a> {
     /// The ARN of this provider, which follows from the account's ID.
     ProviderArn(&'a OidcProvider),
-    /// The ID of the cluster's hosted zone.
     ZoneId,
     /// Any other value, which goes by its own name.
     Other,

@@ -39,7 +39,7 @@ async fn add_tags(cx: &Cx<'_>, arn: &str, tags: &Tags) -> Result<()> {
     call!(cx, cx.elb.add_tags().resource_arns(arn).set_tags(Some(tag_list(tags)))).map(drop)
 }
 
-/// Those of `all` that are the cluster's or have a name of its, with their tags.
+/// The items of `all` that are the cluster's or have one of its names, with their tags.
 ///
 /// This API cannot filter by tag, so tags are read only where there is a reason to.
 async fn relevant<'a, T>(
@@ -207,7 +207,7 @@ impl Driver for LoadBalancer {
         try_join_all(balancers.0.iter().map(|found| with_attributes(scan, found.clone()))).await
     }
 
-    /// It takes minutes to become active, but nothing has to wait for that.
+    /// A load balancer takes minutes to become active, but nothing has to wait for that.
     async fn create(&self, cx: &Cx<'_>, tags: &Tags) -> Result<Attrs> {
         let scheme = if self.internal {
             api::LoadBalancerSchemeEnum::Internal
@@ -259,7 +259,8 @@ impl Driver for LoadBalancer {
         add_tags(cx, old.attr(Attr::Arn), set).await
     }
 
-    /// Its network interfaces linger, which those who need them gone wait out.
+    /// A load balancer's network interfaces linger, and the steps that need them gone wait that
+    /// out.
     async fn delete(old: &Found<Self>, cx: &Cx<'_>) -> Result<()> {
         call!(cx, cx.elb.delete_load_balancer().load_balancer_arn(old.attr(Attr::Arn))).map(drop)
     }

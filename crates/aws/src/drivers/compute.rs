@@ -120,7 +120,6 @@ async fn unterminated(cx: &Cx<'_>, which: api::Filter) -> Result<Vec<api::Instan
         .collect())
 }
 
-/// The instances of `cluster`.
 pub(crate) async fn instances(cx: &Cx<'_>, cluster: &str) -> Result<Vec<api::Instance>> {
     unterminated(cx, owned_by(cluster)).await
 }

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use aws_sdk_route53::types::{self as api, ChangeAction, ResourceRecordSet, RrType};
-use kelson_model::kinds::{Answer, Record, Vpc, ZoneAssociation};
+use kelson_model::kinds::{Record, RecordValue, Vpc, ZoneAssociation};
 use kelson_model::survey::encloses;
 use kelson_model::{Attrs, Found, Owner, Ref, Tags};
 use kelson_protocol::tags;
@@ -19,7 +19,6 @@ use crate::observe::{Scan, untagged};
 
 const MARK: &str = "_kelson.";
 
-/// A hosted zone.
 pub(crate) struct Zone {
     pub(crate) id: String,
     pub(crate) name: String,
@@ -41,7 +40,6 @@ pub(crate) fn plain(name: &str) -> String {
     name.trim_end_matches('.').to_lowercase()
 }
 
-/// The account's hosted zones.
 pub(crate) async fn zones(scan: &Scan<'_>) -> Result<Rc<Vec<Zone>>> {
     scan.once(async || {
         let zones = items!(scan, scan.route53.list_hosted_zones())?.into_iter().map(|zone| Zone {
@@ -88,13 +86,14 @@ fn values(set: &ResourceRecordSet) -> impl Iterator<Item = &str> {
     set.resource_records().iter().map(api::ResourceRecord::value)
 }
 
-fn answer(set: &ResourceRecordSet) -> Option<Answer> {
+fn answer(set: &ResourceRecordSet) -> Option<RecordValue> {
     match (&set.r#type, set.alias_target()) {
-        (RrType::A, Some(alias)) => {
-            Some(Answer::Alias { host: plain(&alias.dns_name), zone: alias.hosted_zone_id.clone() })
-        }
-        (RrType::A, None) => Some(Answer::Addresses(values(set).map(str::to_owned).collect())),
-        (RrType::Cname, _) => Some(Answer::Name(values(set).map(plain).collect())),
+        (RrType::A, Some(alias)) => Some(RecordValue::Alias {
+            host: plain(&alias.dns_name),
+            zone: alias.hosted_zone_id.clone(),
+        }),
+        (RrType::A, None) => Some(RecordValue::Addresses(values(set).map(str::to_owned).collect())),
+        (RrType::Cname, _) => Some(RecordValue::Name(values(set).map(plain).collect())),
         _ => None,
     }
 }
@@ -112,9 +111,9 @@ fn record_set<'a>(
 
 fn write(Record { name, answer, .. }: &Record) -> Result<ResourceRecordSet> {
     match answer {
-        Answer::Addresses(addresses) => record_set(name, answer.record_type(), addresses),
-        Answer::Name(host) => record_set(name, answer.record_type(), [host]),
-        Answer::Alias { host, zone } => {
+        RecordValue::Addresses(addresses) => record_set(name, answer.record_type(), addresses),
+        RecordValue::Name(host) => record_set(name, answer.record_type(), [host]),
+        RecordValue::Alias { host, zone } => {
             let alias = api::AliasTarget::builder()
                 .dns_name(host)
                 .hosted_zone_id(zone)

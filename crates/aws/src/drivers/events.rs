@@ -191,7 +191,7 @@ async fn targets_of(scan: &Scan<'_>, rule: &str) -> Result<Vec<Found<EventTarget
     Ok(found.collect())
 }
 
-/// These calls succeed even when they fail, and list what they left out.
+/// EventBridge's calls on targets succeed even when they fail, and list what they left out.
 fn none_failed<'a>(mut reasons: impl Iterator<Item = Option<&'a str>>) -> Result<()> {
     let failure = reasons.next().map(|why| why.unwrap_or("EventBridge gave no reason").to_owned());
     failure.map_or(Ok(()), |why| Err(Error::Unexpected(why)))

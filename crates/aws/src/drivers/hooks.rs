@@ -50,7 +50,7 @@ impl Driver for LifecycleHook {
             return Ok(Vec::new());
         }
         let groups = scan.own::<AutoscalingGroup>().await?;
-        // A group that is placed by zone is a member's, which has none.
+        // A group that is placed by zone is a control-plane node's, which has none.
         let workers =
             groups.iter().filter(|group| !matches!(group.resource.placement, Placement::Zone(_)));
         stream::iter(workers)

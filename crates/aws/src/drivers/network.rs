@@ -233,7 +233,7 @@ impl Driver for DhcpAssociation {
     }
 }
 
-/// Waits for the setting to show: a member's interface copies it once, when it is made.
+/// Waits for the setting to show: a control-plane node's interface copies it once, at creation.
 async fn set_public_ips(cx: &Cx<'_>, id: &str, on: bool) -> Result<()> {
     call!(cx, cx.ec2.modify_subnet_attribute().subnet_id(id).map_public_ip_on_launch(flag(on)))?;
     cx.until("the subnet to show its new setting", async || {

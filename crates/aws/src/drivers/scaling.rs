@@ -6,7 +6,8 @@ use aws_sdk_autoscaling::operation::describe_auto_scaling_groups::builders::Desc
 use aws_sdk_autoscaling::types as api;
 use itertools::Itertools;
 use kelson_model::kinds::{
-    AutoscalingGroup, Bounds, Choices, LaunchTemplate, Mix, Placement, WarmPool,
+    AutoscalingGroup, Bounds, InstanceTypes, LaunchTemplate, MixedInstancesPolicy, Placement,
+    WarmPool,
 };
 use kelson_model::{Attr, Attrs, Found, Ref, Tags};
 use kelson_protocol::tags::{OWNED, ownership};
@@ -139,8 +140,8 @@ impl Driver for AutoscalingGroup {
         Ok(group_attrs(&self.name))
     }
 
-    /// Auto Scaling tries out any template that it is sent, and a member's names an interface that
-    /// the running machine holds.
+    /// Auto Scaling tries out any template that it is sent, and a control-plane node's names an
+    /// interface that the running machine holds.
     async fn update(&self, cx: &Cx<'_>, old: &Found<Self>) -> Result<()> {
         if old.resource.warm_pool.is_some() && self.warm_pool.is_none() {
             Box::pin(remove_warm_pool(cx, self)).await?;
@@ -270,13 +271,16 @@ fn latest(template: &Ref<LaunchTemplate>) -> api::LaunchTemplateSpecification {
     specification.version(AutoscalingGroup::TEMPLATE_VERSION).build()
 }
 
-fn write_mix(mix: &Mix, template: &Ref<LaunchTemplate>) -> api::MixedInstancesPolicy {
+fn write_mix(
+    mix: &MixedInstancesPolicy,
+    template: &Ref<LaunchTemplate>,
+) -> api::MixedInstancesPolicy {
     let choice = api::LaunchTemplateOverrides::builder;
     let overrides = match &mix.choices {
-        Choices::Types(types) => {
+        InstanceTypes::Types(types) => {
             types.iter().map(|name| choice().instance_type(name).build()).collect()
         }
-        Choices::Requirements { cpus, memory, excluded } => {
+        InstanceTypes::Requirements { cpus, memory, excluded } => {
             let requirements = api::InstanceRequirements::builder()
                 .v_cpu_count(
                     api::VCpuCountRequest::builder().min(cpus.min).set_max(cpus.max).build(),
@@ -341,22 +345,22 @@ fn read(group: &api::AutoScalingGroup) -> Option<AutoscalingGroup> {
     })
 }
 
-fn read_mix(policy: &api::MixedInstancesPolicy) -> Option<Mix> {
+fn read_mix(policy: &api::MixedInstancesPolicy) -> Option<MixedInstancesPolicy> {
     let (overrides, distribution) =
         (policy.launch_template()?.overrides(), policy.instances_distribution()?);
     let choices = match overrides.iter().find_map(|choice| choice.instance_requirements()) {
-        Some(wanted) => Choices::Requirements {
+        Some(wanted) => InstanceTypes::Requirements {
             cpus: wanted.v_cpu_count().and_then(|it| Some(Bounds { min: it.min?, max: it.max }))?,
             memory: wanted
                 .memory_mib()
                 .and_then(|it| Some(Bounds { min: it.min?, max: it.max }))?,
             excluded: wanted.excluded_instance_types().iter().cloned().collect(),
         },
-        None => Choices::Types(
+        None => InstanceTypes::Types(
             overrides.iter().filter_map(|choice| choice.instance_type.clone()).collect(),
         ),
     };
-    Some(Mix {
+    Some(MixedInstancesPolicy {
         choices,
         on_demand_strategy: distribution.on_demand_allocation_strategy.clone().unwrap_or_default(),
         on_demand_base: distribution.on_demand_base_capacity.unwrap_or_default(),
@@ -377,8 +381,8 @@ mod tests {
     #[test]
     fn only_the_lowest_price_is_spread_over_pools() {
         for (strategy, pools) in [("lowest-price", Some(2)), ("capacity-optimized", None)] {
-            let mix = Mix {
-                choices: Choices::Types(Vec::new()),
+            let mix = MixedInstancesPolicy {
+                choices: InstanceTypes::Types(Vec::new()),
                 on_demand_strategy: "prioritized".to_owned(),
                 on_demand_base: 0,
                 on_demand_percentage: 0,

@@ -11,7 +11,7 @@ use flate2::Compression;
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
 use kelson_model::kinds::{
-    Attachment, AutoscalingGroup, Device, Disk, LaunchTemplate, Metadata, Spot, UserData,
+    AutoscalingGroup, Device, Disk, InterfaceAttachment, LaunchTemplate, Metadata, Spot, UserData,
 };
 use kelson_model::{Attrs, Found, Ref, Tags};
 
@@ -169,15 +169,15 @@ fn write(template: &LaunchTemplate) -> Result<RequestLaunchTemplateData> {
 }
 
 fn write_network(
-    network: &Attachment,
+    network: &InterfaceAttachment,
 ) -> api::LaunchTemplateInstanceNetworkInterfaceSpecificationRequest {
     let primary =
         api::LaunchTemplateInstanceNetworkInterfaceSpecificationRequest::builder().device_index(0);
     let primary = match network {
-        Attachment::Fixed(interface) => {
+        InterfaceAttachment::Fixed(interface) => {
             primary.network_interface_id(interface).delete_on_termination(false)
         }
-        Attachment::Own { groups, public_ip } => primary
+        InterfaceAttachment::Own { groups, public_ip } => primary
             .set_groups(list(groups))
             .associate_public_ip_address(*public_ip)
             .delete_on_termination(true),
@@ -275,10 +275,10 @@ pub(crate) fn read(name: &str, data: &ResponseLaunchTemplateData) -> LaunchTempl
 
 fn read_network(
     primary: Option<&api::LaunchTemplateInstanceNetworkInterfaceSpecification>,
-) -> Attachment {
+) -> InterfaceAttachment {
     match primary.and_then(|primary| primary.network_interface_id()) {
-        Some(interface) => Attachment::Fixed(Ref::new(interface)),
-        None => Attachment::Own {
+        Some(interface) => InterfaceAttachment::Fixed(Ref::new(interface)),
+        None => InterfaceAttachment::Own {
             groups: refs(primary.into_iter().flat_map(|primary| primary.groups.iter().flatten())),
             public_ip: primary.and_then(|primary| primary.associate_public_ip_address)
                 == Some(true),

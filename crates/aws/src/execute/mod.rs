@@ -18,7 +18,6 @@ use self::step::{Aws, Drivers, Run};
 use crate::cloud::Cloud;
 use crate::error::{Error, Result};
 
-/// How a plan is carried out.
 #[derive(Clone, Debug)]
 pub struct Options {
     /// Stops the run. Calls in flight are finished first.
@@ -27,7 +26,6 @@ pub struct Options {
     pub keep_going: bool,
     /// How long a delete waits for what holds on to its resource.
     pub patience: Duration,
-    /// How many steps run at once.
     pub concurrency: usize,
 }
 
@@ -47,35 +45,25 @@ impl Default for Options {
 /// News of one step. A replacement is a delete and a create.
 #[derive(Clone, Debug)]
 pub struct Event {
-    /// The resource.
     pub key: Key,
-    /// What is being done to it.
     pub action: Action,
-    /// How far that is.
     pub progress: Progress,
 }
 
-/// How far a step is.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Progress {
-    /// Its first call is being made.
     Started,
-    /// It pauses, for this reason.
+    /// The step pauses, for this reason.
     Waiting(String),
-    /// It succeeded.
     Done,
-    /// It failed, or was interrupted.
+    /// The step failed, or was interrupted.
     Failed,
 }
 
-/// A step that failed.
 #[derive(Clone, Debug)]
 pub struct Failure {
-    /// The resource.
     pub key: Key,
-    /// What was to be done to it.
     pub action: Action,
-    /// Why it was not.
     pub error: Error,
     /// What keeps the resource from being deleted, as far as AWS tells.
     pub holders: Vec<String>,

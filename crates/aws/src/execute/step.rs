@@ -7,9 +7,7 @@
 use std::cell::RefCell;
 use std::time::Duration;
 
-use kelson_model::{
-    Attrs, Declared, Found, Key, Known, Operation, Owner, Plan, Resource, Step, Unresolved,
-};
+use kelson_model::{Attrs, Found, Key, Known, Operation, Owner, Plan, Resource, Step, Unresolved};
 use tokio_util::sync::CancellationToken;
 
 use super::{Event, Failure, Options, Progress};
@@ -26,7 +24,6 @@ const RESUMPTIONS: usize = 6;
 
 /// What a step asks of the drivers. The simulation has its own.
 pub(super) trait Drivers {
-    /// See [`crate::driver::AnyDriver::run`].
     async fn run(&self, cx: &Cx<'_>, operation: Operation<'_>) -> Result<Option<Attrs>>;
     /// What `cluster` has now of the kind of `wanted`.
     async fn list(
@@ -36,7 +33,6 @@ pub(super) trait Drivers {
         key: &Key,
         wanted: &Resource,
     ) -> Result<Vec<Found>>;
-    /// See [`crate::driver::Driver::holders`].
     async fn holders(&self, cx: &Cx<'_>, found: &Found) -> Result<Vec<String>>;
 }
 
@@ -118,17 +114,12 @@ impl<D: Drivers> Run<'_, D> {
         operation: Operation<'_>,
     ) -> Result<Option<Attrs>> {
         let resolved;
-        let operation = match operation {
-            Operation::Create(wanted) => {
-                resolved = self.resolve(wanted)?;
-                Operation::Create(&resolved)
-            }
-            Operation::Update(found, wanted) => {
-                resolved = self.resolve(wanted)?;
-                Operation::Update(found, &resolved)
-            }
-            Operation::Delete(_) => operation,
-        };
+        let mut operation = operation;
+        if let Operation::Create(wanted) | Operation::Update(_, wanted) = &mut operation {
+            resolved = wanted.filled(&self.known.borrow());
+            Unresolved::refuse("it", &(&resolved.resource, &resolved.tags))?;
+            *wanted = &resolved;
+        }
         let mut outcome = self.drivers.run(cx, operation).await;
         if outcome.as_ref().is_err_and(Error::is_unanswered) {
             // From here on, any refusal may be owed to the call in doubt, and a look that missed it.
@@ -173,12 +164,6 @@ impl<D: Drivers> Run<'_, D> {
     fn is_doomed(&self, found: &Found) -> bool {
         let mut deletes = self.plan.changes.iter().filter(|change| change.action.deletes());
         deletes.any(|change| change.found.as_ref() == Some(found))
-    }
-
-    fn resolve(&self, wanted: &Declared) -> Result<Declared> {
-        let resolved = wanted.filled(&self.known.borrow());
-        Unresolved::refuse("it", &(&resolved.resource, &resolved.tags))?;
-        Ok(resolved)
     }
 
     async fn holders(&self, operation: Operation<'_>, error: &Error) -> Vec<String> {

@@ -9,7 +9,7 @@ use kelson_model::kinds::ElasticIp;
 use kelson_model::survey::{Address, Compute, InstanceType, Lookups, Quotas, Seen, Vpc, names};
 
 use super::network::list;
-use super::{Reader, count, filter, sorted_out, tags, text};
+use super::{Surveyor, count, filter, sorted_out, tags, text};
 
 /// Service Quotas' service and code for each quota.
 const VPCS: (&str, &str) = ("vpc", "L-F678F1CE");
@@ -28,7 +28,7 @@ pub(super) fn actions(_: &Cluster) -> Vec<&'static str> {
     ]
 }
 
-impl Reader<'_> {
+impl Surveyor<'_> {
     pub(super) async fn compute(&self) -> Compute {
         let groups = &self.cluster.groups;
         let names: BTreeSet<_> =

@@ -6,7 +6,7 @@ use futures::future::join_all;
 use kelson_manifest::{Cluster, Dns, Zone};
 use kelson_model::survey::{HostedZone, Record, Seen, encloses, names};
 
-use super::{Reader, text, wanted};
+use super::{Surveyor, text, wanted};
 use crate::drivers::dns::{self, plain};
 
 pub(super) fn actions(cluster: &Cluster) -> Vec<&'static str> {
@@ -15,7 +15,7 @@ pub(super) fn actions(cluster: &Cluster) -> Vec<&'static str> {
     wanted([(matches!(*cluster.dns, Dns::Zone { .. }), &actions)])
 }
 
-impl Reader<'_> {
+impl Surveyor<'_> {
     pub(super) async fn zones(&self) -> Seen<Vec<HostedZone>> {
         let Dns::Zone { zone: chosen, .. } = &*self.cluster.dns else { return Seen::Unseen };
         let client = Client::new(&self.config);

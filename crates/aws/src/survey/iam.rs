@@ -4,10 +4,10 @@ use aws_sdk_iam::types::{AttachedPermissionsBoundary, AttachedPolicy, SummaryKey
 use futures::future::join_all;
 use kelson_iam::policy::Policy;
 use kelson_manifest::{Cluster, OidcProvider};
-use kelson_model::survey::{Gap, Identity, Lookups, Operator, Profile, Seen, names};
+use kelson_model::survey::{Gap, Lookups, Operator, Profile, Seen, UserOrRole, names};
 use percent_encoding::percent_decode_str;
 
-use super::{Reader, each, text, wanted};
+use super::{Surveyor, each, text, wanted};
 
 pub(super) fn actions(cluster: &Cluster) -> Vec<&'static str> {
     let identities = [
@@ -84,7 +84,7 @@ macro_rules! policies_of {
     };
 }
 
-impl Reader<'_> {
+impl Surveyor<'_> {
     policies_of!(
         user_policies,
         "User",
@@ -141,7 +141,7 @@ impl Reader<'_> {
         each(names, |name| self.profile(name)).await
     }
 
-    pub(super) async fn service_account_roles(&self) -> Lookups<Identity> {
+    pub(super) async fn service_account_roles(&self) -> Lookups<UserOrRole> {
         let arns: Vec<_> = names::roles(self.cluster).map(|arn| arn.as_str()).collect();
         each(arns, |arn| self.role(arn.rsplit('/').next().unwrap_or(arn))).await
     }
@@ -187,17 +187,17 @@ impl Reader<'_> {
         if let Some(listed) = profile.roles().first() {
             role = Some(match self.role(listed.role_name()).await {
                 Seen::Found(role) => role,
-                _ => Identity {
+                _ => UserOrRole {
                     arn: listed.arn().to_owned(),
                     incomplete: true,
-                    ..Identity::default()
+                    ..UserOrRole::default()
                 },
             });
         }
         Seen::Found(Profile { arn: profile.arn, role })
     }
 
-    async fn role(&self, name: &str) -> Seen<Identity> {
+    async fn role(&self, name: &str) -> Seen<UserOrRole> {
         let call = self.ask("iam:GetRole", self.iam.get_role().role_name(name).send());
         let (role, policies) = tokio::join!(call, self.role_policies(name));
         let role = match role.and_then(|found| found.role) {
@@ -208,10 +208,10 @@ impl Reader<'_> {
             role.assume_role_policy_document().and_then(|text| self.decoded("iam:GetRole", text));
         let identity =
             self.identity(role.arn(), policies, role.permissions_boundary(), role.tags()).await;
-        Seen::Found(Identity { id: role.role_id, trust, ..identity })
+        Seen::Found(UserOrRole { id: role.role_id, trust, ..identity })
     }
 
-    async fn user(&self, name: &str) -> Seen<Identity> {
+    async fn user(&self, name: &str) -> Seen<UserOrRole> {
         let of_groups = async {
             let listing =
                 self.iam.list_groups_for_user().user_name(name).into_paginator().items().send();
@@ -230,7 +230,7 @@ impl Reader<'_> {
         let policies = [own, of_groups].concat();
         let identity =
             self.identity(user.arn(), policies, user.permissions_boundary(), user.tags()).await;
-        Seen::Found(Identity { id: user.user_id, ..identity })
+        Seen::Found(UserOrRole { id: user.user_id, ..identity })
     }
 
     async fn identity(
@@ -239,13 +239,13 @@ impl Reader<'_> {
         policies: Documents,
         boundary: Option<&AttachedPermissionsBoundary>,
         tags: &[Tag],
-    ) -> Identity {
-        let mut identity = Identity {
+    ) -> UserOrRole {
+        let mut identity = UserOrRole {
             arn: arn.to_owned(),
             incomplete: policies.iter().any(Option::is_none),
             policies: policies.into_iter().flatten().collect(),
             tags: tags.iter().map(|tag| (tag.key.clone(), tag.value.clone())).collect(),
-            ..Identity::default()
+            ..UserOrRole::default()
         };
         if let Some(arn) = boundary.and_then(AttachedPermissionsBoundary::permissions_boundary_arn)
         {

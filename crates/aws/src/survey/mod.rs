@@ -32,10 +32,10 @@ use crate::observe::Scan;
 
 /// Surveys the account for the cluster of `model`.
 pub(crate) fn read<'a>(scan: &'a Scan<'_>, model: &'a Model) -> LocalBoxFuture<'a, Survey> {
-    survey(Reader::new(scan, model)).boxed_local()
+    survey(Surveyor::new(scan, model)).boxed_local()
 }
 
-async fn survey(reader: Reader<'_>) -> Survey {
+async fn survey(reader: Surveyor<'_>) -> Survey {
     let network = async {
         let (vpc, count) = Box::pin(reader.vpc()).await;
         let (named, quota) = tokio::join!(reader.named(&vpc), reader.vpc_quota(&vpc));
@@ -104,7 +104,7 @@ pub(crate) fn actions(cluster: &Cluster) -> impl Iterator<Item = &'static str> {
     all.into_iter().flat_map(|actions| actions(cluster))
 }
 
-struct Reader<'a> {
+struct Surveyor<'a> {
     /// For the reads that the inventory makes too.
     scan: &'a Scan<'a>,
     cluster: &'a Cluster,
@@ -115,7 +115,7 @@ struct Reader<'a> {
     gaps: RefCell<BTreeSet<Gap>>,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> Surveyor<'a> {
     fn new(scan: &'a Scan<'a>, Model { cluster, state, .. }: &'a Model) -> Self {
         let retry = RetryConfig::standard().with_max_attempts(2);
         let config = scan

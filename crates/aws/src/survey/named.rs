@@ -3,10 +3,12 @@
 use std::collections::BTreeSet;
 
 use kelson_manifest::Cluster;
-use kelson_model::survey::{Lookups, Named, Router, Seen, TargetGroup, Vpc, names};
+use kelson_model::survey::{
+    Lookups, NamedResources, RoutingInstance, Seen, TargetGroup, Vpc, names,
+};
 
 use super::network::list;
-use super::{Reader, count, each, filter, sorted_out, text, wanted};
+use super::{Surveyor, count, each, filter, sorted_out, text, wanted};
 
 pub(super) fn actions(cluster: &Cluster) -> Vec<&'static str> {
     let scaling = || cluster.groups.iter().map(|group| &group.scaling);
@@ -24,8 +26,8 @@ pub(super) fn actions(cluster: &Cluster) -> Vec<&'static str> {
     ])
 }
 
-impl Reader<'_> {
-    pub(super) async fn named(&self, vpc: &Seen<Vpc>) -> Named {
+impl Surveyor<'_> {
+    pub(super) async fn named(&self, vpc: &Seen<Vpc>) -> NamedResources {
         let scaling = || self.cluster.groups.iter().map(|group| &group.scaling);
         let targets = scaling().flat_map(|s| &s.target_groups).map(|arn| arn.as_str());
         let classic = scaling().flat_map(|s| &s.classic_load_balancers).map(|name| name.as_str());
@@ -36,7 +38,7 @@ impl Reader<'_> {
             each(targets.collect::<Vec<_>>(), |arn| self.target_group(arn)),
             each(classic.collect::<Vec<_>>(), |name| self.classic_load_balancer(name)),
         );
-        Named { strays, routers, prefix_lists, target_groups, classic_load_balancers }
+        NamedResources { strays, routers, prefix_lists, target_groups, classic_load_balancers }
     }
 
     /// Looks through the region for what the VPC was expected to hold and does not.
@@ -64,7 +66,7 @@ impl Reader<'_> {
         }
     }
 
-    async fn routers(&self, vpc: Option<&Vpc>) -> Lookups<Router> {
+    async fn routers(&self, vpc: Option<&Vpc>) -> Lookups<RoutingInstance> {
         let tables = vpc.and_then(|vpc| vpc.route_tables.found()).into_iter().flatten();
         // Only default routes: a route to each node's pods is no way out.
         let defaults =
@@ -87,7 +89,7 @@ impl Reader<'_> {
                 .instances()
                 .iter()
                 .find(|instance| instance.instance_id() == Some(id))?;
-            Some(Router {
+            Some(RoutingInstance {
                 vpc: text(instance.vpc_id()),
                 state: instance.state()?.name()?.as_str().to_owned(),
                 checks_source: instance.source_dest_check() == Some(true),

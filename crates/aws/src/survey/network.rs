@@ -9,7 +9,7 @@ use kelson_model::survey::{
     Seen, Subnet, Traffic, Vpc,
 };
 
-use super::{Reader, count, filter, tags, text, wanted};
+use super::{Surveyor, count, filter, tags, text, wanted};
 
 pub(super) fn actions(cluster: &Cluster) -> Vec<&'static str> {
     let always = [
@@ -58,7 +58,7 @@ macro_rules! list {
 }
 pub(super) use list;
 
-impl Reader<'_> {
+impl Surveyor<'_> {
     /// The cluster's VPC, and how many the account has.
     pub(super) async fn vpc(&self) -> (Seen<Vpc>, Seen<usize>) {
         let all = self.ask("ec2:DescribeVpcs", self.scan.vpcs()).await;

@@ -6,9 +6,9 @@ use aws_sdk_kms::types::{KeySpec, KeyState};
 use aws_sdk_s3::operation::list_objects_v2::ListObjectsV2Output;
 use aws_sdk_s3control::config::endpoint::{Endpoint, EndpointFuture, Params, ResolveEndpoint};
 use kelson_manifest::Cluster;
-use kelson_model::survey::{Bucket, Key, Lookups, Operator, PublicAccessBlock, Seen, names};
+use kelson_model::survey::{Bucket, KmsKey, Lookups, Operator, PublicAccessBlock, Seen, names};
 
-use super::{Reader, each, text, wanted};
+use super::{Surveyor, each, text, wanted};
 
 pub(super) fn actions(cluster: &Cluster) -> Vec<&'static str> {
     let always = [
@@ -28,9 +28,9 @@ pub(super) fn actions(cluster: &Cluster) -> Vec<&'static str> {
     wanted([(true, &always), (cluster.iam.discovery.is_some(), &public)])
 }
 
-impl Reader<'_> {
+impl Surveyor<'_> {
     /// The buckets, the keys, and the name of the account's default key for volumes.
-    pub(super) async fn storage(&self) -> (Lookups<Bucket>, Lookups<Key>, Seen<String>) {
+    pub(super) async fn storage(&self) -> (Lookups<Bucket>, Lookups<KmsKey>, Seen<String>) {
         let names: Vec<_> = names::buckets(self.cluster)
             .map(|name| name.as_str())
             .chain([&*self.state.bucket])
@@ -186,7 +186,7 @@ impl Reader<'_> {
             })
     }
 
-    async fn key(&self, name: &str, region: &str) -> Seen<Key> {
+    async fn key(&self, name: &str, region: &str) -> Seen<KmsKey> {
         let config =
             aws_sdk_kms::config::Builder::from(&self.config).region(Region::new(region.to_owned()));
         let kms = aws_sdk_kms::Client::from_conf(config.build());
@@ -195,12 +195,12 @@ impl Reader<'_> {
             Seen::Found(found) => found,
             other => return other.and_then(|_| None),
         };
-        let mut key = Key {
+        let mut key = KmsKey {
             arn: text(found.arn()),
             state: text(found.key_state().map(KeyState::as_str)),
             spec: text(found.key_spec().map(KeySpec::as_str)),
             aws_managed: found.key_manager().is_some_and(|manager| manager.as_str() == "AWS"),
-            ..Key::default()
+            ..KmsKey::default()
         };
         if !key.aws_managed {
             // Every attached volume holds a grant, so only the first page of them is read.

@@ -6,12 +6,12 @@ use kelson_manifest::testing::{MINIMAL, PRIVATE_HA};
 use kelson_model::Action::{Create, Delete, Replace, Update};
 use kelson_model::KindId::*;
 
-use crate::{REGION, Subject};
+use crate::{REGION, TestCluster};
 
-pub(crate) async fn hosted_zone(subject: &Subject, private: bool) {
-    let mut request = aws_sdk_route53::Client::new(&subject.config).create_hosted_zone();
+pub(crate) async fn hosted_zone(cluster: &TestCluster, private: bool) {
+    let mut request = aws_sdk_route53::Client::new(&cluster.config).create_hosted_zone();
     if private {
-        let vpc = subject
+        let vpc = cluster
             .ec2()
             .create_vpc()
             .cidr_block("10.0.0.0/16")
@@ -28,18 +28,18 @@ pub(crate) async fn hosted_zone(subject: &Subject, private: bool) {
     }
     let config = HostedZoneConfig::builder().private_zone(private).build();
     request
-        .name(&subject.domain)
-        .caller_reference(&subject.domain)
+        .name(&cluster.domain)
+        .caller_reference(&cluster.domain)
         .hosted_zone_config(config)
         .send()
         .await
         .expect("the emulator makes it");
 }
 
-pub(crate) async fn the_network() -> Subject {
-    let subject = Subject::new("network", PRIVATE_HA).await;
+pub(crate) async fn the_network() -> TestCluster {
+    let cluster = TestCluster::new("network", PRIVATE_HA).await;
     let no_dns = "spec.topology.dns.type=None";
-    (subject
+    (cluster
         .apply(&[
             no_dns,
             "spec.additionalNetworkCIDRs=[10.1.0.0/16]",
@@ -72,9 +72,9 @@ pub(crate) async fn the_network() -> Subject {
         );
 
     let gateway =
-        subject.ec2().create_transit_gateway().send().await.unwrap().transit_gateway.unwrap();
+        cluster.ec2().create_transit_gateway().send().await.unwrap().transit_gateway.unwrap();
     let through = format!("spec.subnets[1].egress={}", gateway.transit_gateway_id.unwrap());
-    let done = subject
+    let done = cluster
         .apply(&[
             no_dns,
             &through,
@@ -101,18 +101,18 @@ pub(crate) async fn the_network() -> Subject {
         Delete,
         &[VpcRange, ElasticIp, NatGateway, RouteTable, RouteTableAssociation, SecurityGroupRule],
     );
-    subject.delete(&done).await;
-    subject
+    cluster.delete(&done).await;
+    cluster
 }
 
-pub(crate) async fn machines() -> Subject {
-    let subject = Subject::new("machines", MINIMAL).await;
+pub(crate) async fn machines() -> TestCluster {
+    let cluster = TestCluster::new("machines", MINIMAL).await;
     let key = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8g";
     let credential = format!(
         "---\n{{apiVersion: kops.k8s.io/v1alpha2, kind: SSHCredential, metadata: {{name: admin}}, spec: {{publicKey: {key}}}}}\n"
     );
-    let subject = Subject { manifest: subject.manifest + &credential, ..subject };
-    (subject.apply(&["nodes:spec.maxPrice=0.10", "nodes:spec.taints=['a=b:NoSchedule']"]).await)
+    let cluster = TestCluster { manifest: cluster.manifest + &credential, ..cluster };
+    (cluster.apply(&["nodes:spec.maxPrice=0.10", "nodes:spec.taints=['a=b:NoSchedule']"]).await)
         .did(
             Create,
             &[KeyPair, NetworkInterface, Volume, LaunchTemplate, AutoscalingGroup, LifecycleHook],
@@ -127,34 +127,34 @@ pub(crate) async fn machines() -> Subject {
         "nodes:spec.volumes=[{device: /dev/xvdd, size: 20, type: gp2}]",
         "nodes:spec.tenancy=dedicated",
     ];
-    subject.apply(&changes).await.did(Update, &[Volume, LaunchTemplate, AutoscalingGroup]);
+    cluster.apply(&changes).await.did(Update, &[Volume, LaunchTemplate, AutoscalingGroup]);
 
     let warm = "nodes:spec.warmPool={minSize: 1, enableLifecycleHook: true}";
     let done =
-        subject.apply(&[changes[0], warm, "spec.nodeTerminationHandler.enabled=false"]).await;
+        cluster.apply(&[changes[0], warm, "spec.nodeTerminationHandler.enabled=false"]).await;
     done.did(Create, &[LifecycleHook])
         .did(Delete, &[LifecycleHook, Queue, EventRule, EventTarget, Object]);
 
-    let fleet = subject.cloud.fleet(&done.model.cluster.name).await.unwrap();
+    let fleet = cluster.cloud.fleet(&done.model.cluster.name).await.unwrap();
     let machines: Vec<_> =
         fleet.machines.iter().map(|machine| (machine.group.as_str(), machine.outdated)).collect();
     assert_eq!(machines, [("control-plane-us-east-1a", true), ("nodes", true), ("nodes", true)]);
 
     // The pool gives way to a mix in one plan.
     let done =
-        subject.apply(&[changes[0], changes[1], "spec.nodeTerminationHandler.enabled=false"]).await;
-    subject.delete(done.did(Update, &[AutoscalingGroup])).await;
-    subject
+        cluster.apply(&[changes[0], changes[1], "spec.nodeTerminationHandler.enabled=false"]).await;
+    cluster.delete(done.did(Update, &[AutoscalingGroup])).await;
+    cluster
 }
 
-pub(crate) async fn rights() -> Subject {
-    let subject = Subject::new("rights", MINIMAL).await;
+pub(crate) async fn rights() -> TestCluster {
+    let cluster = TestCluster::new("rights", MINIMAL).await;
     let large = [
         "spec.awsLoadBalancerController.enabled=true",
         "spec.certManager.enabled=true",
         "spec.clusterAutoscaler.enabled=true",
     ];
-    (subject.apply(&large).await).did(
+    (cluster.apply(&large).await).did(
         Create,
         &[
             Role,
@@ -174,63 +174,63 @@ pub(crate) async fn rights() -> Subject {
         r#"spec.additionalPolicies.master=[{{"Effect": "Allow", "Action": "sqs:*", "Resource": "arn:aws:sqs:*:*:100%25{}"}}]"#,
         "x".repeat(2000)
     );
-    subject
+    cluster
         .apply(&[large[0], large[1], large[2], &added, "spec.iam.allowContainerRegistry=true"])
         .await
         .did(Update, &[ManagedPolicy]);
 
-    aws_sdk_s3::Client::new(&subject.config)
+    aws_sdk_s3::Client::new(&cluster.config)
         .create_bucket()
         .bucket("rights-issuer")
         .send()
         .await
         .unwrap();
     let irsa = "spec.serviceAccountIssuerDiscovery={discoveryStore: 's3://rights-issuer/oidc', enableAWSOIDCProvider: true}";
-    (subject.apply(&[irsa]).await)
+    (cluster.apply(&[irsa]).await)
         .did(Create, &[OidcProvider, Role, Object])
         .did(Update, &[RolePolicy, Object])
         .did(Delete, &[ManagedPolicy, RoleAttachment, RolePolicy]);
 
-    let done = subject
+    let done = cluster
         .apply(&[irsa, "spec.serviceAccountIssuerDiscovery.additionalAudiences=[vault]"])
         .await;
-    subject.delete(done.did(Update, &[OidcProvider])).await;
-    subject
+    cluster.delete(done.did(Update, &[OidcProvider])).await;
+    cluster
 }
 
-pub(crate) async fn load_balancers_and_public_names() -> Subject {
-    let subject = Subject::new("public", MINIMAL).await;
-    hosted_zone(&subject, false).await;
+pub(crate) async fn load_balancers_and_public_names() -> TestCluster {
+    let cluster = TestCluster::new("public", MINIMAL).await;
+    hosted_zone(&cluster, false).await;
     let dns = "spec.topology.dns.type=Public";
-    subject
+    cluster
         .apply(&[dns, "spec.api={dns: {}}"])
         .await
         .did(Create, &[ElasticIp, AddressAssociation, Record]);
-    (subject.apply(&[dns]).await)
+    (cluster.apply(&[dns]).await)
         .did(Create, &[LoadBalancer, TargetGroup, Listener])
         .did(Update, &[Record, AutoscalingGroup])
         .did(Delete, &[ElasticIp, AddressAssociation]);
 
-    subject
+    cluster
         .apply(&[dns, "spec.api.loadBalancer.crossZoneLoadBalancing=true"])
         .await
         .did(Update, &[LoadBalancer]);
     let internal =
         "spec.api.loadBalancer={class: Network, type: Internal, subnets: [{name: us-east-1a}]}";
-    subject.apply(&[dns, internal]).await.did(Replace, &[LoadBalancer]);
-    let done = subject.apply(&[internal]).await;
-    subject.delete(done.did(Delete, &[Record])).await;
-    subject
+    cluster.apply(&[dns, internal]).await.did(Replace, &[LoadBalancer]);
+    let done = cluster.apply(&[internal]).await;
+    cluster.delete(done.did(Delete, &[Record])).await;
+    cluster
 }
 
-pub(crate) async fn private_zones() -> Subject {
-    let subject = Subject::new("private", MINIMAL).await;
-    hosted_zone(&subject, true).await;
-    let done = subject.apply(&["spec.topology.dns.type=Private"]).await;
-    subject.delete(done.did(Create, &[ZoneAssociation, Record])).await;
+pub(crate) async fn private_zones() -> TestCluster {
+    let cluster = TestCluster::new("private", MINIMAL).await;
+    hosted_zone(&cluster, true).await;
+    let done = cluster.apply(&["spec.topology.dns.type=Private"]).await;
+    cluster.delete(done.did(Create, &[ZoneAssociation, Record])).await;
 
     let own = "metadata.annotations={kelson/private-zone: create}";
-    let done = subject.apply(&["spec.topology.dns.type=Private", own]).await;
-    subject.delete(done.did(Create, &[PrivateZone, Record])).await;
-    subject
+    let done = cluster.apply(&["spec.topology.dns.type=Private", own]).await;
+    cluster.delete(done.did(Create, &[PrivateZone, Record])).await;
+    cluster
 }

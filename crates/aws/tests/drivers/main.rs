@@ -4,10 +4,10 @@
 #![allow(clippy::unwrap_used, reason = "the scenarios are the bodies of tests")]
 
 mod coverage;
+mod faults;
 mod kinds;
 mod ownership;
 mod survey;
-mod weather;
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
@@ -23,7 +23,7 @@ const REGION: &str = "us-east-1";
 
 /// One cluster, `cluster.<test>.test`, in the account that all tests share.
 #[derive(Clone)]
-struct Subject {
+struct TestCluster {
     domain: String,
     manifest: String,
     config: SdkConfig,
@@ -32,7 +32,7 @@ struct Subject {
     executed: RefCell<BTreeSet<String>>,
 }
 
-impl Subject {
+impl TestCluster {
     async fn new(test: &str, manifest: &str) -> Self {
         let config =
             Emulator::shared().expect("the emulator starts").access(REGION).sdk_config().await;
@@ -70,7 +70,7 @@ impl Subject {
     }
 
     /// Applies the manifest with `changes`, and tells what was done to which kinds.
-    async fn apply(&self, changes: &[&str]) -> Done {
+    async fn apply(&self, changes: &[&str]) -> Applied {
         let model = self.model(changes);
         let plan = self.plan(&model).await;
         let known = self.execute(&plan).await.unwrap_or_else(|stopped| panic!("{stopped}"));
@@ -80,14 +80,14 @@ impl Subject {
             "{:#?}",
             left.iter().map(|it| (&it.key, it.action, &it.differences)).collect::<Vec<_>>()
         );
-        Done { model, known, actions: actions(&plan).collect() }
+        Applied { model, known, actions: actions(&plan).collect() }
     }
 
     async fn sweep(&self, model: &Model) -> Inventory {
         self.cloud.sweep(&model.cluster.name, Some(model)).await
     }
 
-    async fn delete(&self, Done { model, .. }: &Done) {
+    async fn delete(&self, Applied { model, .. }: &Applied) {
         self.execute(&teardown(&self.sweep(model).await))
             .await
             .unwrap_or_else(|stopped| panic!("{stopped}"));
@@ -103,13 +103,13 @@ fn actions(plan: &Plan) -> impl Iterator<Item = String> {
     plan.changes.iter().map(|change| format!("{} {}", change.action, change.key.kind))
 }
 
-struct Done {
+struct Applied {
     model: Model,
     known: Known,
     actions: BTreeSet<String>,
 }
 
-impl Done {
+impl Applied {
     #[track_caller]
     fn did(&self, action: Action, kinds: &[KindId]) -> &Self {
         for kind in kinds {

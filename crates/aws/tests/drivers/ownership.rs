@@ -9,35 +9,35 @@ use kelson_manifest::testing::MINIMAL;
 use kelson_model::Action::Create;
 use kelson_model::{Blocker, KindId, teardown};
 
-use crate::{Done, Subject};
+use crate::{Applied, TestCluster};
 
-fn ownership(subject: &Subject) -> String {
-    format!("kubernetes.io/cluster/cluster.{}", subject.domain)
+fn ownership(cluster: &TestCluster) -> String {
+    format!("kubernetes.io/cluster/cluster.{}", cluster.domain)
 }
 
-fn owned(subject: &Subject, kind: ResourceType) -> TagSpecification {
+fn owned(cluster: &TestCluster, kind: ResourceType) -> TagSpecification {
     TagSpecification::builder()
         .resource_type(kind)
-        .tags(Tag::builder().key(ownership(subject)).value("owned").build())
+        .tags(Tag::builder().key(ownership(cluster)).value("owned").build())
         .build()
 }
 
-fn subnet(done: &Done) -> String {
+fn subnet(done: &Applied) -> String {
     done.known.fill(done.model.subnets["us-east-1a"].as_str())
 }
 
-pub(crate) async fn what_kubernetes_made_stays_until_the_cluster_goes() -> Subject {
-    let subject = Subject::new("leftovers", MINIMAL).await;
-    let (done, ec2) = (subject.apply(&[]).await, subject.ec2());
+pub(crate) async fn what_kubernetes_made_stays_until_the_cluster_goes() -> TestCluster {
+    let cluster = TestCluster::new("leftovers", MINIMAL).await;
+    let (done, ec2) = (cluster.apply(&[]).await, cluster.ec2());
     let claim = ec2.create_volume().availability_zone("us-east-1a").size(1);
-    claim.tag_specifications(owned(&subject, ResourceType::Volume)).send().await.unwrap();
+    claim.tag_specifications(owned(&cluster, ResourceType::Volume)).send().await.unwrap();
     let group = ec2
         .create_security_group()
         .group_name("k8s-elb")
         .description("a Service")
         .vpc_id(done.known.fill(done.model.vpc.as_str()));
     let group = group
-        .tag_specifications(owned(&subject, ResourceType::SecurityGroup))
+        .tag_specifications(owned(&cluster, ResourceType::SecurityGroup))
         .send()
         .await
         .unwrap()
@@ -49,8 +49,8 @@ pub(crate) async fn what_kubernetes_made_stays_until_the_cluster_goes() -> Subje
         .instance_port(30080)
         .build()
         .unwrap();
-    let tag = classic::Tag::builder().key(ownership(&subject)).value("owned").build().unwrap();
-    let service = aws_sdk_elasticloadbalancing::Client::new(&subject.config)
+    let tag = classic::Tag::builder().key(ownership(&cluster)).value("owned").build().unwrap();
+    let service = aws_sdk_elasticloadbalancing::Client::new(&cluster.config)
         .create_load_balancer()
         .load_balancer_name("service");
     service
@@ -73,30 +73,30 @@ pub(crate) async fn what_kubernetes_made_stays_until_the_cluster_goes() -> Subje
         .min_count(1)
         .max_count(1)
         .network_interfaces(interface.build());
-    loose.tag_specifications(owned(&subject, ResourceType::Instance)).send().await.unwrap();
+    loose.tag_specifications(owned(&cluster, ResourceType::Instance)).send().await.unwrap();
 
-    assert!(subject.plan(&done.model).await.changes.is_empty());
-    let doomed = teardown(&subject.sweep(&done.model).await).changes;
+    assert!(cluster.plan(&done.model).await.changes.is_empty());
+    let doomed = teardown(&cluster.sweep(&done.model).await).changes;
     let count = |kind| doomed.iter().filter(|change| change.key.kind == kind).count();
     assert_eq!(
         [KindId::Volume, KindId::ClassicLoadBalancer, KindId::Instance].map(count),
         [3, 1, 1]
     );
-    subject.delete(&done).await;
-    subject
+    cluster.delete(&done).await;
+    cluster
 }
 
 #[tokio::test]
 async fn a_blocked_delete_names_what_is_in_the_way() {
-    let subject = Subject::new("blocked", MINIMAL).await;
-    let done = subject.apply(&[]).await;
+    let cluster = TestCluster::new("blocked", MINIMAL).await;
+    let done = cluster.apply(&[]).await;
     let theirs =
-        subject.ec2().create_network_interface().subnet_id(subnet(&done)).description("a database");
+        cluster.ec2().create_network_interface().subnet_id(subnet(&done)).description("a database");
     let theirs =
         theirs.send().await.unwrap().network_interface.unwrap().network_interface_id.unwrap();
 
-    let stopped = subject
-        .execute(&teardown(&subject.sweep(&done.model).await))
+    let stopped = cluster
+        .execute(&teardown(&cluster.sweep(&done.model).await))
         .await
         .unwrap_err()
         .to_string();
@@ -105,17 +105,17 @@ async fn a_blocked_delete_names_what_is_in_the_way() {
             && stopped.contains(&format!("{theirs} (a database)")),
         "{stopped}"
     );
-    subject.ec2().delete_network_interface().network_interface_id(theirs).send().await.unwrap();
-    subject.delete(&done).await;
+    cluster.ec2().delete_network_interface().network_interface_id(theirs).send().await.unwrap();
+    cluster.delete(&done).await;
 }
 
-pub(crate) async fn what_the_user_brought_survives_even_with_the_clusters_tag() -> Subject {
-    let subject = Subject::new("brought", MINIMAL).await;
-    let ec2 = subject.ec2();
+pub(crate) async fn what_the_user_brought_survives_even_with_the_clusters_tag() -> TestCluster {
+    let cluster = TestCluster::new("brought", MINIMAL).await;
+    let ec2 = cluster.ec2();
     let vpc = ec2
         .create_vpc()
         .cidr_block("172.20.0.0/16")
-        .tag_specifications(owned(&subject, ResourceType::Vpc));
+        .tag_specifications(owned(&cluster, ResourceType::Vpc));
     let vpc = vpc.send().await.unwrap().vpc.unwrap().vpc_id.unwrap();
     let subnet = ec2
         .create_subnet()
@@ -125,7 +125,7 @@ pub(crate) async fn what_the_user_brought_survives_even_with_the_clusters_tag() 
     let subnet = subnet.send().await.unwrap().subnet.unwrap().subnet_id.unwrap();
     let group = ec2.create_security_group().vpc_id(&vpc).group_name("theirs").description("theirs");
     let group = group
-        .tag_specifications(owned(&subject, ResourceType::SecurityGroup))
+        .tag_specifications(owned(&cluster, ResourceType::SecurityGroup))
         .send()
         .await
         .unwrap()
@@ -139,17 +139,17 @@ pub(crate) async fn what_the_user_brought_survives_even_with_the_clusters_tag() 
         "spec.subnets[0].type=Private".to_owned(),
         "spec.api.loadBalancer.type=Internal".to_owned(),
     ];
-    let done = subject.apply(&changes.each_ref().map(String::as_str)).await;
+    let done = cluster.apply(&changes.each_ref().map(String::as_str)).await;
     // A Service's load balancer is let into their group, beside a rule of their own.
     let service = ec2.create_security_group().vpc_id(&vpc).group_name("k8s-elb").description("web");
-    let service = service.tag_specifications(owned(&subject, ResourceType::SecurityGroup));
+    let service = service.tag_specifications(owned(&cluster, ResourceType::SecurityGroup));
     for peer in [service.send().await.unwrap().group_id.unwrap(), group.clone()] {
         let peer = UserIdGroupPair::builder().group_id(peer).build();
         let rule = IpPermission::builder().ip_protocol("-1").user_id_group_pairs(peer).build();
         let request = ec2.authorize_security_group_ingress().group_id(&group);
         request.ip_permissions(rule).send().await.unwrap();
     }
-    subject.delete(done.did(Create, &[KindId::SharedTag])).await;
+    cluster.delete(done.did(Create, &[KindId::SharedTag])).await;
 
     assert_eq!(
         ec2.describe_subnets().subnet_ids(subnet).send().await.unwrap().subnets()[0].tags(),
@@ -159,17 +159,17 @@ pub(crate) async fn what_the_user_brought_survives_even_with_the_clusters_tag() 
     let rules = left.security_groups()[0].ip_permissions().iter();
     let peers = rules.flat_map(IpPermission::user_id_group_pairs).map(UserIdGroupPair::group_id);
     assert_eq!(peers.collect::<Vec<_>>(), [Some(&*group)]);
-    subject
+    cluster
 }
 
 #[tokio::test]
 async fn another_teams_role_with_the_same_name_stops_the_plan() {
-    let subject = Subject::new("taken", MINIMAL).await;
-    let model = subject.model(&[]);
+    let cluster = TestCluster::new("taken", MINIMAL).await;
+    let model = cluster.model(&[]);
     let role = model.groups["nodes"].role.clone().unwrap();
-    let request = aws_sdk_iam::Client::new(&subject.config).create_role().role_name(&role.name);
+    let request = aws_sdk_iam::Client::new(&cluster.config).create_role().role_name(&role.name);
     request.assume_role_policy_document(model.roles[0].trust.to_json()).send().await.unwrap();
 
-    assert_eq!(subject.plan(&model).await.blockers, [Blocker::Taken(role)]);
-    assert!(teardown(&subject.sweep(&model).await).changes.is_empty());
+    assert_eq!(cluster.plan(&model).await.blockers, [Blocker::Taken(role)]);
+    assert!(teardown(&cluster.sweep(&model).await).changes.is_empty());
 }

@@ -5,7 +5,7 @@ use kelson_aws::Cloud;
 use kelson_manifest::testing::MINIMAL;
 use kelson_model::survey::{Seen, Traffic};
 
-use crate::Subject;
+use crate::TestCluster;
 
 const TRUST: &str = r#"{"Version":"2012-10-17","Statement":[{"Effect":"Allow",
     "Principal":{"Service":"ec2.amazonaws.com"},"Action":"sts:AssumeRole"}]}"#;
@@ -14,8 +14,8 @@ const RIGHTS: &str =
 
 #[tokio::test]
 async fn what_the_user_brings_is_read_and_what_is_missing_is_absent() {
-    let subject = Subject::new("survey", MINIMAL).await;
-    let (ec2, iam) = (subject.ec2(), aws_sdk_iam::Client::new(&subject.config));
+    let cluster = TestCluster::new("survey", MINIMAL).await;
+    let (ec2, iam) = (cluster.ec2(), aws_sdk_iam::Client::new(&cluster.config));
     let vpc = ec2
         .create_vpc()
         .cidr_block("172.20.0.0/16")
@@ -66,14 +66,14 @@ async fn what_the_user_brings_is_read_and_what_is_missing_is_absent() {
         .await
         .unwrap();
 
-    let model = subject.model(&[
+    let model = cluster.model(&[
         &format!("spec.networkID={vpc}"),
         "spec.sshKeyName=missing",
         &format!("nodes:spec.iam.profile={}", profile.instance_profile.unwrap().arn),
         "nodes:spec.additionalSecurityGroups=[sg-0123456789abcdef0]",
         "nodes:spec.rootVolumeEncryptionKey=alias/missing",
     ]);
-    let survey = subject.cloud.observe(&model).await.survey;
+    let survey = cluster.cloud.observe(&model).await.survey;
 
     let found = survey.vpc.found().unwrap();
     assert!(found.internet_gateway.is_absent());
@@ -94,17 +94,17 @@ async fn what_the_user_brings_is_read_and_what_is_missing_is_absent() {
 
 #[tokio::test]
 async fn reads_that_fail_are_gaps_whose_actions_the_read_only_policy_has() {
-    let subject = Subject::new("gaps", MINIMAL).await;
+    let cluster = TestCluster::new("gaps", MINIMAL).await;
     // The port is this test's own, and nothing answers on it.
     let unheard = tokio::net::TcpSocket::new_v4().unwrap();
     unheard.bind(([127, 0, 0, 1], 0).into()).unwrap();
-    let config = subject
+    let config = cluster
         .config
         .to_builder()
         .endpoint_url(format!("http://{}", unheard.local_addr().unwrap()))
         .build();
 
-    let model = subject.model(&["spec.topology.dns.type=Public", "spec.sshKeyName=ops"]);
+    let model = cluster.model(&["spec.topology.dns.type=Public", "spec.sshKeyName=ops"]);
     let survey = Cloud::new(&config).survey(&model).await;
     assert!(
         survey.vpc.is_unseen() && survey.zones.is_unseen() && survey.compute.key_pair.is_unseen()
@@ -124,14 +124,14 @@ async fn a_look_up_that_holds_a_late_value_is_not_made() {
     use kelson_model::kinds::Parameter;
     use kelson_model::{Attr, Key, KindId, Variant};
 
-    let subject = Subject::new("unasked", MINIMAL).await;
-    let mut model = subject.model(&["nodes:spec.image=ssm:/no/such/parameter"]);
+    let cluster = TestCluster::new("unasked", MINIMAL).await;
+    let mut model = cluster.model(&["nodes:spec.image=ssm:/no/such/parameter"]);
     let image = model.groups["nodes"].image.clone();
-    let inventory = subject.cloud.inventory(&model).await;
+    let inventory = cluster.cloud.inventory(&model).await;
     assert!(inventory.unanswered[&image].starts_with("there is no image <"), "{inventory:?}");
 
     let asked = model.lookups.get_mut(&Key::of::<Parameter>(image.name.as_str())).unwrap();
     asked.lookup = Parameter { name: image.late(Attr::Id) }.wrap();
-    let why = &subject.cloud.inventory(&model).await.unseen[&KindId::Parameter];
+    let why = &cluster.cloud.inventory(&model).await.unseen[&KindId::Parameter];
     assert!(why.starts_with("the look-up of a Parameter needs <id of Image"), "{why}");
 }

@@ -7,11 +7,11 @@ use kelson_model::survey::names;
 
 use super::principal::may_be_denied;
 use crate::codes::{ACCESS_UNKNOWN, LIMIT, LOAD_BALANCER, NOT_FOUND, STATE_EXPOSED};
-use crate::iam::{Caller, Decision, Named, Policies, Request, evaluate};
-use crate::ledger::{Ledger, error_if};
+use crate::iam::{Caller, Decision, NamedPolicy, Policies, Request, evaluate};
+use crate::outcome::{Outcomes, error_if};
 use crate::world::World;
 
-pub(super) fn check(world: &World<'_>, out: &mut Ledger) {
+pub(super) fn check(world: &World<'_>, out: &mut Outcomes) {
     let cluster = world.cluster;
     for name in names::buckets(cluster).filter(|name| world.survey.buckets.get(name).is_absent()) {
         out.error(
@@ -27,7 +27,7 @@ pub(super) fn check(world: &World<'_>, out: &mut Ledger) {
 }
 
 /// A bucket with a dot in its name is addressed by path, and S3's FIPS endpoints serve no paths.
-fn fips_name(world: &World<'_>, out: &mut Ledger) {
+fn fips_name(world: &World<'_>, out: &mut Outcomes) {
     let name = &world.model.state.bucket;
     if world.model.fips && name.contains('.') {
         let message = format!(
@@ -53,13 +53,13 @@ pub(super) fn as_anyone(
     evaluate(
         &request,
         &Policies {
-            resource: policy.map(|policy| Named { name: bucket, policy }),
+            resource: policy.map(|policy| NamedPolicy { name: bucket, policy }),
             ..Policies::default()
         },
     )
 }
 
-fn state(world: &World<'_>, out: &mut Ledger) {
+fn state(world: &World<'_>, out: &mut Outcomes) {
     let state = &world.model.state;
     let name = &state.bucket;
     let shared = world
@@ -114,7 +114,7 @@ fn state(world: &World<'_>, out: &mut Ledger) {
 }
 
 /// Elastic Load Balancing writes a test object, and refuses the setting if it cannot.
-fn access_logs(world: &World<'_>, out: &mut Ledger) {
+fn access_logs(world: &World<'_>, out: &mut Outcomes) {
     const DELIVERY: &str = "delivery.logs.amazonaws.com";
 
     let Some(log) =
@@ -145,7 +145,7 @@ fn access_logs(world: &World<'_>, out: &mut Ledger) {
     let objects = world.partition().arn("s3", "", "", &format!("{name}/{folder}"));
     let mut request = Request::new(Caller::Service(DELIVERY.into()), "s3:PutObject", &objects);
     request.context.unknown("*");
-    let resource = bucket.policy.found().map(|policy| Named { name, policy });
+    let resource = bucket.policy.found().map(|policy| NamedPolicy { name, policy });
     let request = request.with("aws:SecureTransport", ["true"]);
     let decision = evaluate(&request, &Policies { resource, ..Policies::default() });
     if may_be_denied(&decision) {

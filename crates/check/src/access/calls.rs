@@ -2,24 +2,24 @@
 
 use itertools::Itertools;
 use kelson_iam::policy::Statement;
-use kelson_model::survey::{Key, Seen};
+use kelson_model::survey::{KmsKey, Seen};
 use kelson_protocol::steps::{Need, Permission};
 
-use super::machines::Machine;
-use super::principal::{Guard, Principal, Ruling, bucket_guard};
+use super::machines::InstanceRole;
+use super::principal::{Principal, ResourcePolicy, Ruling, bucket_guard};
 use crate::codes::{ACCESS_DENIED, ACCESS_UNKNOWN};
-use crate::iam::{Decision, Denial, Layer, glob};
-use crate::ledger::{Ledger, Outcome, Subject};
+use crate::iam::{Decision, Denial, PolicyType, glob};
 use crate::network::Origin;
+use crate::outcome::{Outcome, Outcomes, Requirer};
 
-impl Machine<'_> {
+impl InstanceRole<'_> {
     /// Records whether the role may make the calls that `permission` stands for.
     pub(crate) fn may(
         &self,
-        subject: Subject<'_>,
+        subject: Requirer<'_>,
         permission: &Permission,
         origin: &Origin<'_>,
-        out: &mut Ledger,
+        out: &mut Outcomes,
     ) {
         for (resource, guard) in self.resources(permission) {
             let need = format!("{} on {resource}", permission.action);
@@ -36,15 +36,16 @@ impl Machine<'_> {
     }
 
     /// The resources that `permission` will really be used on, as far as they are known.
-    fn resources<'p>(&'p self, permission: &'p Permission) -> Vec<(String, Guard<'p>)> {
+    fn resources<'p>(&'p self, permission: &'p Permission) -> Vec<(String, ResourcePolicy<'p>)> {
         let (survey, cluster) = (self.world.survey, self.world.cluster);
-        let guarded = |key: Seen<&'p Key>| match key {
-            Seen::Found(key) if !key.aws_managed => {
-                Some((key.arn.clone(), Guard { name: &key.arn, policy: key.policy.as_ref() }))
-            }
+        let guarded = |key: Seen<&'p KmsKey>| match key {
+            Seen::Found(key) if !key.aws_managed => Some((
+                key.arn.clone(),
+                ResourcePolicy { name: &key.arn, policy: key.policy.as_ref() },
+            )),
             Seen::Unseen => Some((
                 permission.resource.clone(),
-                Guard { name: "the KMS key", policy: Seen::Unseen },
+                ResourcePolicy { name: "the KMS key", policy: Seen::Unseen },
             )),
             _ => None,
         };
@@ -77,7 +78,7 @@ impl Machine<'_> {
                 let found = workers.filter_map(|profile| {
                     survey.profiles.get(&profile.name).found().map(|it| it.arn.clone())
                 });
-                found.unique().map(|arn| (arn, Guard::NONE)).collect()
+                found.unique().map(|arn| (arn, ResourcePolicy::NONE)).collect()
             }
             _ => {
                 vec![(permission.resource.clone(), bucket_guard(self.world, &permission.resource))]
@@ -90,7 +91,7 @@ impl Machine<'_> {
         role: &Principal<'_>,
         permission: &Permission,
         resource: &str,
-        guard: Guard<'_>,
+        guard: ResourcePolicy<'_>,
         origin: &Origin<'_>,
     ) -> Ruling {
         let mut request = role.request(permission.action, resource, origin);
@@ -153,7 +154,7 @@ impl Machine<'_> {
         }
     }
 
-    /// Statements for all of boot's calls that meet the same `denial`, so that one edit mends them.
+    /// Statements for all of boot's calls that meet the same `denial`, so that one edit fixes them.
     fn denied_alike(
         &self,
         role: &Principal<'_>,
@@ -164,7 +165,7 @@ impl Machine<'_> {
         let permissions = needs.filter_map(|need| {
             if let Need::Allowed(permission) = need { Some(permission) } else { None }
         });
-        let is_endpoints = matches!(denial, Denial::Implicit { layer: Layer::Endpoint, .. });
+        let is_endpoints = matches!(denial, Denial::Implicit { layer: PolicyType::Endpoint, .. });
         let origin = if is_endpoints { origin } else { &Origin::Unknown };
         let passes_here = |permission: &&Permission| match origin {
             Origin::Endpoint(endpoint) => permission
@@ -175,7 +176,7 @@ impl Machine<'_> {
             _ => true,
         };
         let denied = permissions.filter(passes_here).flat_map(|permission| {
-            let alike = move |(resource, guard): &(String, Guard<'_>)| {
+            let alike = move |(resource, guard): &(String, ResourcePolicy<'_>)| {
                 matches!(self.rule(role, permission, resource, *guard, origin), Ok(Decision::Denied(other)) if other == *denial)
             };
             self.resources(permission).into_iter().filter(alike).map(|(resource, _)| (permission.action, resource))

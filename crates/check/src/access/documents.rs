@@ -8,7 +8,7 @@ use kelson_model::survey::names;
 
 use crate::codes::{FOREIGN_ARN, INVALID_POLICY, LIMIT, NOT_FOUND, QUOTA};
 use crate::iam::glob;
-use crate::ledger::{Ledger, error_if};
+use crate::outcome::{Outcomes, error_if};
 use crate::world::World;
 
 /// The characters of a trust policy, unless the quota was raised.
@@ -20,7 +20,7 @@ const MANAGED_LIMIT: usize = 10;
 const REGIONAL_S3: [&str; 5] =
     ["access-grants", "accesspoint", "async-request", "job", "storage-lens"];
 
-pub(super) fn check(world: &World<'_>, out: &mut Ledger) {
+pub(super) fn check(world: &World<'_>, out: &mut Outcomes) {
     for (what, policy) in written(world.cluster) {
         for (number, statement) in (1..).zip(&policy.statements) {
             let place = format!("statement {number} of {what}");
@@ -147,13 +147,13 @@ pub(super) fn is_foreign(world: &World<'_>, arn: &str) -> Option<(String, String
     }
 }
 
-fn foreign_arn(world: &World<'_>, what: &str, arn: Spanned<&str>, out: &mut Ledger) -> bool {
+fn foreign_arn(world: &World<'_>, what: &str, arn: Spanned<&str>, out: &mut Outcomes) -> bool {
     let Some((problem, hint)) = is_foreign(world, &arn) else { return false };
     out.error(FOREIGN_ARN, arn.span, format!("{what} {arn} {problem}"), hint);
     true
 }
 
-fn form(place: &str, statement: &Statement, span: Span, out: &mut Ledger) {
+fn form(place: &str, statement: &Statement, span: Span, out: &mut Outcomes) {
     let mut refuse = |problem: String, hint: &str| {
         out.error(INVALID_POLICY, span, format!("{place} {problem}"), hint);
     };
@@ -188,7 +188,7 @@ fn form(place: &str, statement: &Statement, span: Span, out: &mut Ledger) {
     }
 }
 
-fn resource_arn(world: &World<'_>, place: &str, resource: &str, span: Span, out: &mut Ledger) {
+fn resource_arn(world: &World<'_>, place: &str, resource: &str, span: Span, out: &mut Outcomes) {
     let ours = world.partition();
     match resource.splitn(6, ':').collect::<Vec<_>>()[..] {
         ["arn", partition, ..] if !glob(partition, ours.name()) => {
@@ -215,7 +215,7 @@ fn resource_arn(world: &World<'_>, place: &str, resource: &str, span: Span, out:
     }
 }
 
-fn sizes(world: &World<'_>, out: &mut Ledger) {
+fn sizes(world: &World<'_>, out: &mut Outcomes) {
     let model = world.model;
     for (key, managed) in
         model.all::<ManagedPolicy>().filter(|(_, it)| it.policy.size() > ManagedPolicy::LIMIT)

@@ -9,11 +9,11 @@ use super::buckets::as_anyone;
 use super::service_accounts;
 use crate::codes::ISSUER;
 use crate::iam::{Decision, Denial};
-use crate::ledger::{Ledger, error_if};
+use crate::outcome::{Outcomes, error_if};
 use crate::words::list;
 use crate::world::World;
 
-pub(super) fn check(world: &World<'_>, out: &mut Ledger) {
+pub(super) fn check(world: &World<'_>, out: &mut Outcomes) {
     let cluster = world.cluster;
     let Some(discovery) = &cluster.iam.discovery else { return };
     let bucket = world.survey.buckets.get(&discovery.bucket).found().copied();
@@ -35,7 +35,7 @@ fn readable(
     discovery: &Discovery,
     issuer: &Issuer,
     bucket: &Bucket,
-    out: &mut Ledger,
+    out: &mut Outcomes,
 ) {
     let name = &discovery.bucket;
     // Under another name, something such as CloudFront serves them.
@@ -90,7 +90,7 @@ fn readable(
     }
 }
 
-fn provider(world: &World<'_>, discovery: &Discovery, issuer: &Issuer, out: &mut Ledger) {
+fn provider(world: &World<'_>, discovery: &Discovery, issuer: &Issuer, out: &mut Outcomes) {
     let (url, span) = (
         &issuer.url,
         discovery.issuer.as_ref().map_or(discovery.bucket.span, |issuer| issuer.span),

@@ -4,21 +4,21 @@ use std::borrow::Cow;
 
 use kelson_iam::policy::{Operator, PrincipalKind, Statement};
 use kelson_manifest::{Span, Volume};
-use kelson_model::survey::{Identity, Key, Seen, names};
+use kelson_model::survey::{KmsKey, Seen, UserOrRole, names};
 
 use super::documents::is_foreign;
-use super::principal::{Guard, Principal};
+use super::principal::{Principal, ResourcePolicy};
 use crate::codes::{KEY_UNUSABLE, NOT_FOUND};
-use crate::iam::{Decision, Denial, Layer};
-use crate::ledger::{Ledger, Outcome, Subject};
+use crate::iam::{Decision, Denial, PolicyType};
 use crate::network::Origin;
+use crate::outcome::{Outcome, Outcomes, Requirer};
 use crate::world::World;
 
 /// What EBS does with a key in the name of whoever makes or attaches a volume.
 const EBS_ACTIONS: [&str; 3] =
     ["kms:CreateGrant", "kms:GenerateDataKeyWithoutPlaintext", "kms:Decrypt"];
 
-pub(super) fn check(world: &World<'_>, out: &mut Ledger) {
+pub(super) fn check(world: &World<'_>, out: &mut Outcomes) {
     let survey = world.survey;
     if let Some(name) =
         survey.buckets.get(&world.model.state.bucket).found().and_then(|bucket| bucket.key.found())
@@ -32,9 +32,9 @@ pub(super) fn check(world: &World<'_>, out: &mut Ledger) {
         );
     }
     let path = "role/aws-service-role/autoscaling.amazonaws.com/AWSServiceRoleForAutoScaling";
-    let linked = Identity {
+    let linked = UserOrRole {
         arn: world.partition().arn("iam", "", world.account(), path),
-        ..Identity::default()
+        ..UserOrRole::default()
     };
     let auto_scaling = Principal::new(world, Cow::Owned(linked), "AutoScaling");
     let operator = survey
@@ -44,7 +44,7 @@ pub(super) fn check(world: &World<'_>, out: &mut Ledger) {
         .map(|it| Principal::new(world, Cow::Borrowed(it), ""));
 
     for (group, placed) in world.groups() {
-        let subject = |purpose, span| Subject {
+        let subject = |purpose, span| Requirer {
             noun: "instance group",
             name: &group.name,
             subnet: None,
@@ -93,7 +93,7 @@ pub(super) fn check(world: &World<'_>, out: &mut Ledger) {
                 .filter(|_| member.volume.key.is_none())
                 .and_then(|role| Principal::planned(world, role))
             {
-                let mut outcome = may_use(world, &role, "the members' role", key);
+                let mut outcome = may_use(world, &role, "the control plane's role", key);
                 outcome.blame.iter_mut().for_each(|blame| {
                     blame.hint =
                         format!("it is the account's default for EBS; set kmsKeyId: {}", key.arn);
@@ -113,8 +113,8 @@ fn key_of<'a>(
     world: &World<'a>,
     owner: &str,
     volume: &Volume,
-    out: &mut Ledger,
-) -> Option<(&'a Key, Span)> {
+    out: &mut Outcomes,
+) -> Option<(&'a KmsKey, Span)> {
     let default = world.survey.compute.default_volume_key.found().filter(|_| volume.encrypted);
     let (name, span) = match &volume.key {
         Some(name) if is_foreign(world, name).is_some() => return None,
@@ -129,8 +129,8 @@ fn usable<'a>(
     owner: &str,
     name: &str,
     span: Span,
-    out: &mut Ledger,
-) -> Option<&'a Key> {
+    out: &mut Outcomes,
+) -> Option<&'a KmsKey> {
     let key = match world.survey.keys.get(name) {
         Seen::Found(key) => key,
         // AWS makes its own keys when they are first used.
@@ -168,7 +168,7 @@ fn usable<'a>(
     None
 }
 
-fn may_use(world: &World<'_>, principal: &Principal<'_>, title: &str, key: &Key) -> Outcome {
+fn may_use(world: &World<'_>, principal: &Principal<'_>, title: &str, key: &KmsKey) -> Outcome {
     let who = format!("{title} ({})", principal.name());
     if key.grantees.contains(&principal.identity.arn) {
         return Outcome::holds(format!("{who} holds a grant on it"));
@@ -182,14 +182,14 @@ fn may_use(world: &World<'_>, principal: &Principal<'_>, title: &str, key: &Key)
         request.context.unknown("aws:CalledVia*");
         match principal.rule(
             &request,
-            Guard { name: &key.arn, policy: key.policy.as_ref() },
+            ResourcePolicy { name: &key.arn, policy: key.policy.as_ref() },
             &Origin::Unknown,
         ) {
             Err(what) => Outcome::unseen(what),
             Ok(decision @ Decision::Allowed(_)) => Outcome::holds(decision.to_string()),
             Ok(decision) => {
                 let why = match decision {
-                    Decision::Denied(Denial::Implicit { layer: Layer::Identity, .. }) => {
+                    Decision::Denied(Denial::Implicit { layer: PolicyType::Identity, .. }) => {
                         format!("the key policy does not allow {action} to {who}, and neither do its own policies")
                     }
                     _ => format!("{who} needs {action}, and {decision}"),

@@ -12,8 +12,8 @@ use kelson_protocol::steps::Need;
 use super::principal::{Principal, denials};
 use super::registry::images_are_in_ecr;
 use crate::codes::{ACCESS_DENIED, ACCESS_UNKNOWN, NOT_FOUND, PROFILE_WITHOUT_ROLE, TRUST};
-use crate::iam::{Caller, Decision, Denial, Layer, Named, Policies, Request, evaluate};
-use crate::ledger::{Ledger, Outcome, Subject, error_if};
+use crate::iam::{Caller, Decision, Denial, NamedPolicy, Policies, PolicyType, Request, evaluate};
+use crate::outcome::{Outcome, Outcomes, Requirer, error_if};
 use crate::words::list;
 use crate::world::World;
 
@@ -21,14 +21,14 @@ use crate::world::World;
 const CNI_ACTIONS: [&str; 2] = ["ec2:AssignPrivateIpAddresses", "ec2:DescribeNetworkInterfaces"];
 
 /// The rights of what runs on the machines beside boot.
-pub(super) fn check(world: &World<'_>, out: &mut Ledger) {
+pub(super) fn check(world: &World<'_>, out: &mut Outcomes) {
     for (group, placed) in world
         .groups()
         .unique_by(|(group, _)| (group.role, group.profile.as_ref().map(|it| &it.name)))
     {
-        let machine = Machine::of(world, group, placed);
+        let machine = InstanceRole::of(world, group, placed);
         if placed.steps.is_empty() {
-            let subject = Subject {
+            let subject = Requirer {
                 noun: "instance group",
                 name: &group.name,
                 subnet: None,
@@ -46,8 +46,8 @@ pub(super) fn check(world: &World<'_>, out: &mut Ledger) {
     }
 }
 
-/// The machines of one group.
-pub(crate) struct Machine<'a> {
+/// The role of one group's machines.
+pub(crate) struct InstanceRole<'a> {
     pub(super) world: &'a World<'a>,
     pub(super) group: &'a Group,
     pub(super) placed: &'a GroupModel,
@@ -55,7 +55,7 @@ pub(crate) struct Machine<'a> {
     pub(super) role: Option<Principal<'a>>,
 }
 
-impl<'a> Machine<'a> {
+impl<'a> InstanceRole<'a> {
     pub(crate) fn of(world: &'a World<'a>, group: &'a Group, placed: &'a GroupModel) -> Self {
         let role = match &group.profile {
             Some(profile) => {
@@ -72,7 +72,7 @@ impl<'a> Machine<'a> {
         Self { world, group, placed, role }
     }
 
-    /// `role x`, and whose it is if kelson does not make it.
+    /// `role x`, followed by the role's owner if kelson does not make it.
     pub(super) fn who(&self, role: &Principal<'_>) -> String {
         role.name()
             + &self
@@ -90,8 +90,10 @@ impl<'a> Machine<'a> {
         });
         match (&self.group.profile, layer) {
             (Some(profile), _) => Some(profile.span),
-            (None, Some(Layer::Boundary)) => iam.permissions_boundary.as_ref().map(|arn| arn.span),
-            (None, Some(Layer::Identity)) => {
+            (None, Some(PolicyType::Boundary)) => {
+                iam.permissions_boundary.as_ref().map(|arn| arn.span)
+            }
+            (None, Some(PolicyType::Identity)) => {
                 iam.additional_policies.get(&self.group.role).map(|policy| policy.span)
             }
             _ => None,
@@ -99,7 +101,7 @@ impl<'a> Machine<'a> {
     }
 
     /// Whether EC2 will hand the machines credentials. Even a worker needs them, to prove who it is.
-    pub(crate) fn credentials(&self, subject: Subject<'_>, out: &mut Ledger) {
+    pub(crate) fn credentials(&self, subject: Requirer<'_>, out: &mut Outcomes) {
         let outcome = match (&self.group.profile, &self.role) {
             (_, Some(role)) => self.trusts_ec2(role),
             (None, None) => Outcome::unseen("the role"),
@@ -115,7 +117,7 @@ impl<'a> Machine<'a> {
             },
         };
         out.need(
-            Subject { purpose: "boot", ..subject },
+            Requirer { purpose: "boot", ..subject },
             "AWS credentials".to_owned(),
             outcome.at(self.span(None)),
         );
@@ -127,7 +129,7 @@ impl<'a> Machine<'a> {
             return Outcome::unseen(format!("the trust policy of {who}"));
         };
         let policies =
-            Policies { resource: Some(Named { name: &who, policy }), ..Policies::default() };
+            Policies { resource: Some(NamedPolicy { name: &who, policy }), ..Policies::default() };
         let decisions = partition.ec2_principals().iter().map(|ec2| {
             let mut request = Request::new(
                 Caller::Service((*ec2).to_owned()),
@@ -160,7 +162,7 @@ impl<'a> Machine<'a> {
     }
 
     /// The rights that fall to the machines' role because an add-on or the kubelet uses them.
-    fn add_ons(&self, out: &mut Ledger) {
+    fn add_ons(&self, out: &mut Outcomes) {
         let Some(role) = &self.role else { return };
         let of_boot = |action: &str| {
             let mut needs = self.placed.steps.iter().flat_map(|step| &step.needs);

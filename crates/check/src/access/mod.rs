@@ -11,13 +11,13 @@ mod principal;
 mod registry;
 mod service_accounts;
 
-pub(crate) use self::machines::Machine;
+pub(crate) use self::machines::InstanceRole;
 pub(crate) use self::registry::layers;
 use crate::Rights;
-use crate::ledger::Ledger;
+use crate::outcome::Outcomes;
 use crate::world::World;
 
-pub(crate) fn check(world: &World<'_>, rights: Rights<'_>, out: &mut Ledger) {
+pub(crate) fn check(world: &World<'_>, rights: Rights<'_>, out: &mut Outcomes) {
     documents::check(world, out);
     keys::check(world, out);
     buckets::check(world, out);

@@ -12,24 +12,24 @@ use super::principal::{Principal, Ruling};
 use crate::Rights;
 use crate::codes::{ACCESS_UNKNOWN, OPERATOR_DENIED};
 use crate::iam::{Decision, Denial};
-use crate::ledger::{Ledger, Outcome, Subject, error_if};
+use crate::outcome::{Outcome, Outcomes, Requirer, error_if};
 use crate::words::list;
 use crate::world::World;
 
 /// The resources of each action that one cause denies.
-type Lacks<'a> = BTreeMap<&'a str, BTreeSet<&'a str>>;
+type DeniedResources<'a> = BTreeMap<&'a str, BTreeSet<&'a str>>;
 
 /// What came of testing each call.
 #[derive(Default)]
-struct Tally<'a> {
+struct CallResults<'a> {
     /// By whether the plan makes the calls, and by cause.
-    denied: BTreeMap<(bool, String), (Denial, Lacks<'a>)>,
+    denied: BTreeMap<(bool, String), (Denial, DeniedResources<'a>)>,
     /// The actions that each statement leaves in doubt.
     doubts: BTreeMap<String, Vec<&'a str>>,
     may_write: bool,
 }
 
-pub(super) fn check(world: &World<'_>, rights: Rights<'_>, out: &mut Ledger) {
+pub(super) fn check(world: &World<'_>, rights: Rights<'_>, out: &mut Outcomes) {
     let Seen::Found(caller) = &world.survey.operator else { return };
     let Seen::Found(identity) = &caller.identity else { return };
     let operator = Principal::new(
@@ -38,7 +38,7 @@ pub(super) fn check(world: &World<'_>, rights: Rights<'_>, out: &mut Ledger) {
         caller.arn.rsplit('/').next().unwrap_or_default(),
     );
     let (step, purpose) = ("apply", "carry out the plan");
-    let subject = Subject {
+    let subject = Requirer {
         noun: "",
         name: "operator",
         subnet: None,
@@ -48,7 +48,7 @@ pub(super) fn check(world: &World<'_>, rights: Rights<'_>, out: &mut Ledger) {
         span: Span::default(),
     };
 
-    let mut tally = Tally::default();
+    let mut tally = CallResults::default();
     let tested = calls(rights.plan)
         .map(|call| (true, call))
         .chain(calls(rights.all).map(|call| (false, call)));
@@ -71,7 +71,7 @@ pub(super) fn check(world: &World<'_>, rights: Rights<'_>, out: &mut Ledger) {
     tally.report(&operator, &format!("the operator, {}", caller.arn), out);
 }
 
-impl<'a> Tally<'a> {
+impl<'a> CallResults<'a> {
     fn count(
         &mut self,
         planned: bool,
@@ -89,15 +89,17 @@ impl<'a> Tally<'a> {
             }
             Ok(Decision::Denied(denial)) => {
                 let why = denial.to_string();
-                let (_, lacks) =
-                    self.denied.entry((planned, why.clone())).or_insert((denial, Lacks::new()));
+                let (_, lacks) = self
+                    .denied
+                    .entry((planned, why.clone()))
+                    .or_insert((denial, DeniedResources::new()));
                 lacks.entry(action).or_default().insert(resource);
                 Outcome::fails(why)
             }
         }
     }
 
-    fn report(self, operator: &Principal<'_>, who: &str, out: &mut Ledger) {
+    fn report(self, operator: &Principal<'_>, who: &str, out: &mut Outcomes) {
         let nowhere = Span::default();
         if !self.may_write && !self.denied.is_empty() {
             let message = format!(

@@ -6,13 +6,13 @@ use itertools::Itertools;
 use kelson_iam::policy::{Comparison, Effect, Grant, Policy, PrincipalKind, Statement};
 use kelson_manifest::Span;
 use kelson_model::kinds::{ManagedPolicy, Role, RoleAttachment, RolePolicy};
-use kelson_model::survey::{Identity, Seen};
+use kelson_model::survey::{Seen, UserOrRole};
 use kelson_model::{Attr, Key, Ref};
 
 use crate::codes::ACCESS_UNKNOWN;
-use crate::iam::{Caller, Decision, Denial, Layer, Named, Policies, Request, evaluate};
-use crate::ledger::Ledger;
+use crate::iam::{Caller, Decision, Denial, NamedPolicy, Policies, PolicyType, Request, evaluate};
 use crate::network::Origin;
+use crate::outcome::Outcomes;
 use crate::words::list;
 use crate::world::World;
 
@@ -34,19 +34,19 @@ const ABSENT: [&str; 10] = [
 ];
 
 pub(super) struct Principal<'a> {
-    pub(super) identity: Cow<'a, Identity>,
+    pub(super) identity: Cow<'a, UserOrRole>,
     caller: Caller,
     world: &'a World<'a>,
 }
 
 /// What a resource's own policy is known to be.
 #[derive(Clone, Copy)]
-pub(super) struct Guard<'a> {
+pub(super) struct ResourcePolicy<'a> {
     pub(super) name: &'a str,
     pub(super) policy: Seen<&'a Policy>,
 }
 
-impl Guard<'_> {
+impl ResourcePolicy<'_> {
     /// For resources that have no policy of their own.
     pub(super) const NONE: Self = Self { name: "", policy: Seen::Absent };
 }
@@ -55,7 +55,7 @@ impl Guard<'_> {
 pub(super) type Ruling = Result<Decision, String>;
 
 impl<'a> Principal<'a> {
-    pub(super) fn new(world: &'a World<'a>, identity: Cow<'a, Identity>, session: &str) -> Self {
+    pub(super) fn new(world: &'a World<'a>, identity: Cow<'a, UserOrRole>, session: &str) -> Self {
         let arn = identity.arn.clone();
         let caller = if arn.contains(":user/") {
             Caller::User(arn)
@@ -71,7 +71,7 @@ impl<'a> Principal<'a> {
         let role = model.get::<Role>(key)?;
         let inline =
             model.all::<RolePolicy>().filter(|(_, it)| it.role.key().as_ref() == Some(key));
-        let mut identity = Identity {
+        let mut identity = UserOrRole {
             arn: world.partition().arn("iam", "", world.account(), &format!("role/{}", role.name)),
             // No policy can name the unique ID of a role that does not exist yet.
             id: if known.contains(key) {
@@ -83,7 +83,7 @@ impl<'a> Principal<'a> {
             trust: Some(role.trust.clone()),
             policies: inline.map(|(_, it)| (it.name.clone(), known.resolve(&it.policy))).collect(),
             tags: model.resources.get(key)?.tags.clone(),
-            ..Identity::default()
+            ..UserOrRole::default()
         };
         let mut read = |arn: &Ref<ManagedPolicy>| {
             let own = model.follow(arn).map(|it| (it.name.clone(), known.resolve(&it.policy)));
@@ -107,7 +107,7 @@ impl<'a> Principal<'a> {
         format!("{kind} {}", self.identity.arn.rsplit('/').next().unwrap_or_default())
     }
 
-    /// A request of its own on `resource`, in whose account field `*` stands for the cluster's.
+    /// The principal's request on `resource`, in whose account field `*` stands for the cluster's.
     pub(super) fn request(&self, action: &str, resource: &str, origin: &Origin<'_>) -> Request {
         let world = self.world;
         let mut parts: Vec<_> = resource.splitn(6, ':').collect();
@@ -160,7 +160,8 @@ impl<'a> Principal<'a> {
         request
     }
 
-    /// Whether it may use `statement` for one action on one resource, with the conditions met.
+    /// Whether the principal may use `statement` for one action on one resource, its conditions
+    /// met.
     pub(super) fn use_of(&self, statement: &Statement, action: &str, resource: &str) -> Ruling {
         let mut request =
             self.request(action, &self.world.plan.known.fill(resource), &Origin::Unknown);
@@ -180,16 +181,16 @@ impl<'a> Principal<'a> {
         }
         // Which key a pattern stands for is not known, and so neither is its policy.
         let guard = if resource.contains(":kms:") {
-            Guard { name: "the key", policy: Seen::Unseen }
+            ResourcePolicy { name: "the key", policy: Seen::Unseen }
         } else {
             bucket_guard(self.world, resource)
         };
         self.rule(&request, guard, &Origin::Unknown)
     }
 
-    /// What keeps it from `action` on each of `statement`'s resources: a denial, or a `Deny` that
-    /// may apply. Those are the resources of all the statement's actions, so one that is allowed is
-    /// taken to be the one that is meant.
+    /// What keeps the principal from `action` on each of `statement`'s resources: a denial, or a
+    /// `Deny` that may apply. Those are the resources of all the statement's actions, so one that
+    /// is allowed is taken to be the one that is meant.
     pub(super) fn obstacle(&self, statement: &Statement, action: &str) -> Option<Decision> {
         let mut rulings = Vec::new();
         for resource in statement.resources.iter().flat_map(|resources| &resources.items) {
@@ -202,22 +203,27 @@ impl<'a> Principal<'a> {
         rulings.into_iter().flatten().find(|decision| denied || may_be_denied(decision))
     }
 
-    pub(super) fn rule(&self, request: &Request, guard: Guard<'_>, origin: &Origin<'_>) -> Ruling {
-        fn named((name, policy): &(String, Policy)) -> Named<'_> {
-            Named { name, policy }
+    pub(super) fn rule(
+        &self,
+        request: &Request,
+        guard: ResourcePolicy<'_>,
+        origin: &Origin<'_>,
+    ) -> Ruling {
+        fn named((name, policy): &(String, Policy)) -> NamedPolicy<'_> {
+            NamedPolicy { name, policy }
         }
         let endpoint = if let Origin::Endpoint(endpoint) = origin { Some(*endpoint) } else { None };
         let policies = Policies {
             identity: self.identity.policies.iter().map(named).collect(),
             boundary: self.identity.boundary.as_ref().map(named),
-            resource: guard.policy.found().map(|policy| Named { name: guard.name, policy }),
+            resource: guard.policy.found().map(|policy| NamedPolicy { name: guard.name, policy }),
             endpoint: endpoint
-                .and_then(|it| Some(Named { name: &it.id, policy: it.policy.as_ref()? })),
+                .and_then(|it| Some(NamedPolicy { name: &it.id, policy: it.policy.as_ref()? })),
         };
         match evaluate(request, &policies) {
             decision @ Decision::Denied(
                 Denial::Explicit(_)
-                | Denial::Implicit { layer: Layer::Boundary | Layer::Endpoint, .. },
+                | Denial::Implicit { layer: PolicyType::Boundary | PolicyType::Endpoint, .. },
             ) => Ok(decision),
             _ if self.identity.incomplete => Err(format!("a policy of {}", self.name())),
             _ if guard.policy.is_unseen() => Err(format!("the policy of {}", guard.name)),
@@ -225,14 +231,14 @@ impl<'a> Principal<'a> {
         }
     }
 
-    /// How to mend `denial`, given the statements that would allow what is denied.
+    /// How to fix `denial`, given the statements that would allow what is denied.
     pub(super) fn remedy(&self, denial: &Denial, statements: &[Statement]) -> String {
         let Denial::Implicit { layer, policy } = denial else {
             return format!("remove that statement, or make it spare {}", self.identity.arn);
         };
         let statements = statements.iter().cloned().map(|statement| match layer {
-            Layer::Identity | Layer::Boundary => statement,
-            Layer::Endpoint => statement.to(PrincipalKind::Anyone, ["*"]),
+            PolicyType::Identity | PolicyType::Boundary => statement,
+            PolicyType::Endpoint => statement.to(PrincipalKind::Anyone, ["*"]),
             _ => statement.to(PrincipalKind::Aws, [&self.identity.arn]),
         });
         let to = policy
@@ -253,7 +259,7 @@ pub(super) fn denials<'g>(
     role: &Principal<'_>,
     wants: impl Iterator<Item = (&'g Grant, &'g String)>,
     span: Span,
-    out: &mut Ledger,
+    out: &mut Outcomes,
 ) -> Vec<(Denial, &'g Grant, &'g String)> {
     let (mut denied, mut doubted) = (Vec::new(), Vec::new());
     for (grant, action) in wants {
@@ -271,14 +277,14 @@ pub(super) fn denials<'g>(
 }
 
 /// What a request on `resource` has to get past, beside its caller's policies.
-pub(super) fn bucket_guard<'a>(world: &'a World<'_>, resource: &'a str) -> Guard<'a> {
+pub(super) fn bucket_guard<'a>(world: &'a World<'_>, resource: &'a str) -> ResourcePolicy<'a> {
     let ["arn", _, "s3", "", "", path] = resource.splitn(6, ':').collect::<Vec<_>>()[..] else {
-        return Guard::NONE;
+        return ResourcePolicy::NONE;
     };
     let name = path.split('/').next().unwrap_or(path);
     match world.survey.buckets.get(name) {
-        Seen::Found(bucket) => Guard { name, policy: bucket.policy.as_ref() },
-        _ if name == world.model.state.bucket => Guard { name, policy: Seen::Unseen },
-        _ => Guard::NONE,
+        Seen::Found(bucket) => ResourcePolicy { name, policy: bucket.policy.as_ref() },
+        _ if name == world.model.state.bucket => ResourcePolicy { name, policy: Seen::Unseen },
+        _ => ResourcePolicy::NONE,
     }
 }

@@ -5,12 +5,12 @@ use kelson_manifest::{Cluster, Cni, ImageMirror};
 use kelson_model::survey::Endpoint;
 
 use crate::codes::{ACCESS_DENIED, ACCESS_UNKNOWN};
-use crate::iam::{Caller, Decision, Named, Policies, Request, evaluate};
-use crate::ledger::{Ledger, Outcome};
+use crate::iam::{Caller, Decision, NamedPolicy, Policies, Request, evaluate};
+use crate::outcome::{Outcome, Outcomes};
 use crate::world::World;
 
 /// ECR takes no anonymous pulls, and the machines log in only where the manifest lets them.
-pub(super) fn check(world: &World<'_>, out: &mut Ledger) {
+pub(super) fn check(world: &World<'_>, out: &mut Outcomes) {
     let Some(mirror) = &world.cluster.assets.images else { return };
     let (ImageMirror::Proxy(base) | ImageMirror::Registry(base)) = &mirror.value;
     if images_are_in_ecr(world.cluster) && !kelson_addons::pulls_from_ecr(world.cluster) {
@@ -34,8 +34,9 @@ pub(crate) fn layers(world: &World<'_>, endpoint: &Endpoint, bucket: &str) -> Op
     let mut request = Request::new(Caller::Anonymous, "s3:GetObject", objects);
     request.context.unknown("*");
     let open = Policy::from_iter([wanted.clone()]);
-    let resource = Some(Named { name: bucket, policy: &open });
-    let endpoint_policy = Some(Named { name: &endpoint.id, policy: endpoint.policy.as_ref()? });
+    let resource = Some(NamedPolicy { name: bucket, policy: &open });
+    let endpoint_policy =
+        Some(NamedPolicy { name: &endpoint.id, policy: endpoint.policy.as_ref()? });
     Some(
         match evaluate(
             &request,

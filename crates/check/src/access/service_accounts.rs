@@ -8,12 +8,12 @@ use kelson_model::kinds::Role;
 
 use super::principal::{Principal, denials};
 use crate::codes::{ACCESS_DENIED, ACCESS_UNKNOWN, TRUST};
-use crate::iam::{Caller, Decision, Named, Policies, Request, evaluate};
-use crate::ledger::Ledger;
+use crate::iam::{Caller, Decision, NamedPolicy, Policies, Request, evaluate};
+use crate::outcome::Outcomes;
 use crate::words::list;
 use crate::world::World;
 
-pub(super) fn check(world: &World<'_>, issuer: &Issuer, out: &mut Ledger) {
+pub(super) fn check(world: &World<'_>, issuer: &Issuer, out: &mut Outcomes) {
     for identity in kelson_addons::identities(world.cluster, Some("*")) {
         trusted(world, issuer, &identity, out);
         capable(world, &identity, out);
@@ -21,7 +21,7 @@ pub(super) fn check(world: &World<'_>, issuer: &Issuer, out: &mut Ledger) {
 }
 
 /// Whether a role that another team made admits the tokens of `identity`.
-fn trusted(world: &World<'_>, issuer: &Issuer, identity: &Identity, out: &mut Ledger) {
+fn trusted(world: &World<'_>, issuer: &Issuer, identity: &Identity, out: &mut Outcomes) {
     let Some(arn) = &identity.existing_role else { return };
     let Some(policy) = world.survey.roles.get(arn).found().and_then(|role| role.trust.as_ref())
     else {
@@ -30,7 +30,8 @@ fn trusted(world: &World<'_>, issuer: &Issuer, identity: &Identity, out: &mut Le
     let address = issuer.url.trim_start_matches("https://");
     let provider =
         world.partition().arn("iam", "", world.account(), &format!("oidc-provider/{address}"));
-    let policies = Policies { resource: Some(Named { name: arn, policy }), ..Policies::default() };
+    let policies =
+        Policies { resource: Some(NamedPolicy { name: arn, policy }), ..Policies::default() };
     let decide = |subject: &String, audience: &String| {
         let mut request =
             Request::new(Caller::Federated(provider.clone()), "sts:AssumeRoleWithWebIdentity", arn);
@@ -75,7 +76,7 @@ fn trusted(world: &World<'_>, issuer: &Issuer, identity: &Identity, out: &mut Le
 }
 
 /// Whether a boundary, or another team's policies, leave a service account what it is granted.
-fn capable(world: &World<'_>, identity: &Identity, out: &mut Ledger) {
+fn capable(world: &World<'_>, identity: &Identity, out: &mut Outcomes) {
     let name = kelson_model::names::service_account_role(
         &world.cluster.name,
         &identity.namespace,

@@ -7,9 +7,9 @@ use kelson_protocol::addon::Chart;
 use kelson_protocol::assets::PAUSE_IMAGE;
 use kelson_protocol::steps::{AgentStep, StepId};
 
-use super::{HTTPS, Site};
-use crate::ledger::{Ledger, Subject};
+use super::{GroupInSubnet, HTTPS};
 use crate::network::Origin;
+use crate::outcome::{Outcomes, Requirer};
 
 const HTTP: u16 = 80;
 /// The add-ons without which no Node takes pods.
@@ -44,9 +44,9 @@ pub(super) fn chart_sources(cluster: &Cluster) -> Vec<ChartSource> {
     sources
 }
 
-impl Site<'_> {
+impl GroupInSubnet<'_> {
     /// The image may have the packages already, so this is never an error.
-    pub(super) fn install_packages(&self, out: &mut Ledger) {
+    pub(super) fn install_packages(&self, out: &mut Outcomes) {
         let purpose = if self.config.host.packages.is_empty() {
             self.network_packages()
         } else {
@@ -54,7 +54,7 @@ impl Site<'_> {
         };
         if let Some(purpose) = purpose {
             let subject = self.subject(StepId::Agent(AgentStep::PrepareHost).name(), purpose);
-            let subject = Subject { essential: false, ..subject };
+            let subject = Requirer { essential: false, ..subject };
             self.fetch(subject, "", ("the package mirror", HTTP), true, out);
         }
     }
@@ -73,7 +73,7 @@ impl Site<'_> {
     }
 
     /// No pod starts without the pause image, and no Node is Ready without its CNI's.
-    pub(super) fn pull_images(&self, out: &mut Ledger) {
+    pub(super) fn pull_images(&self, out: &mut Outcomes) {
         let containerd = &self.config.host.containerd;
         let mirrored = self.world.cluster.assets.images.as_ref().map(|it| it.remap(PAUSE_IMAGE));
         let pause = containerd.sandbox_image.as_deref().unwrap_or(PAUSE_IMAGE);
@@ -87,13 +87,13 @@ impl Site<'_> {
             let from = redirected.filter(|_| mirrored.is_none()).map_or(registry, String::as_str);
             self.pull(
                 from,
-                Subject { essential, ..self.subject("pull-images", "pull images") },
+                Requirer { essential, ..self.subject("pull-images", "pull images") },
                 out,
             );
         }
     }
 
-    fn pull(&self, from: &str, subject: Subject<'_>, out: &mut Ledger) {
+    fn pull(&self, from: &str, subject: Requirer<'_>, out: &mut Outcomes) {
         let ((name, port), own) = (address(from), from != registry(PAUSE_IMAGE));
         self.fetch(subject, "the registry ", (name, port), own, out);
 
@@ -110,18 +110,18 @@ impl Site<'_> {
             && let Some(outcome) = crate::access::layers(self.world, endpoint, &bucket)
         {
             let need = format!("layers from bucket {bucket}");
-            out.need(Subject { essential, ..subject }, need, outcome);
+            out.need(Requirer { essential, ..subject }, need, outcome);
         }
     }
 
-    /// Any member may come to lead, and the leader fetches the add-ons' charts.
-    pub(super) fn fetch_charts(&self, charts: &[ChartSource], out: &mut Ledger) {
+    /// Any control-plane node may come to lead, and the leader fetches the add-ons' charts.
+    pub(super) fn fetch_charts(&self, charts: &[ChartSource], out: &mut Outcomes) {
         if self.group.role != Role::ControlPlane {
             return;
         }
         for ChartSource { addon, url, own } in charts {
             let subject = self.subject("install-addons", "install add-ons");
-            let subject = Subject { essential: ESSENTIAL.contains(&addon.as_str()), ..subject };
+            let subject = Requirer { essential: ESSENTIAL.contains(&addon.as_str()), ..subject };
             self.fetch(subject, &format!("the chart of {addon} at "), address(url), *own, out);
         }
     }
@@ -129,11 +129,11 @@ impl Site<'_> {
     /// Records the need to reach a host, or the proxy that would carry the connection.
     fn fetch(
         &self,
-        subject: Subject<'_>,
+        subject: Requirer<'_>,
         what: &str,
         (name, port): (&str, u16),
         own: bool,
-        out: &mut Ledger,
+        out: &mut Outcomes,
     ) {
         let proxy = self.config.host.proxy.as_ref().filter(|proxy| proxy.carries(name));
         let (need, outcome) = match proxy {

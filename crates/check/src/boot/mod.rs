@@ -13,10 +13,10 @@ use kelson_model::survey::Traffic;
 use kelson_protocol::steps::{AgentStep, Need, Permission, StepId, Target};
 use kelson_protocol::{NodeConfig, Role, ports};
 
-use crate::access::Machine;
+use crate::access::InstanceRole;
 use crate::codes::PATH_UNKNOWN;
-use crate::ledger::{Ledger, Outcome, Subject};
 use crate::network::{Host, Origin, Remote, describe};
+use crate::outcome::{Outcome, Outcomes, Requirer};
 use crate::report::Verdict;
 use crate::world::World;
 
@@ -24,14 +24,14 @@ const HTTPS: u16 = 443;
 /// Cilium's health probes and Hubble, without which pods still reach each other.
 const ONLY_OBSERVING: [Protocol; 3] = [Protocol::Icmp, Protocol::Tcp(4240), Protocol::Tcp(4244)];
 
-pub(crate) fn check(world: &World<'_>, out: &mut Ledger) {
+pub(crate) fn check(world: &World<'_>, out: &mut Outcomes) {
     let machines: Vec<_> =
-        world.groups().map(|(group, placed)| Machine::of(world, group, placed)).collect();
+        world.groups().map(|(group, placed)| InstanceRole::of(world, group, placed)).collect();
     let mut sites = Vec::new();
     for ((group, placed), machine) in world.groups().zip(&machines) {
         let Some(config) = &placed.config else { continue };
         for subnet in &group.subnets {
-            sites.push(Site {
+            sites.push(GroupInSubnet {
                 world,
                 group,
                 placed,
@@ -43,12 +43,12 @@ pub(crate) fn check(world: &World<'_>, out: &mut Ledger) {
             });
         }
     }
-    let members = ends(sites.iter().filter(|site| site.group.role == Role::ControlPlane));
+    let control_plane = ends(sites.iter().filter(|site| site.group.role == Role::ControlPlane));
     let everyone = ends(sites.iter().filter(|site| site.group.role.is_node()));
     let between_nodes = between_nodes(world);
     let charts = downloads::chart_sources(world.cluster);
     for site in &sites {
-        site.boot(&members, out);
+        site.boot(&control_plane, out);
         if !site.group.role.is_node() {
             continue;
         }
@@ -60,21 +60,23 @@ pub(crate) fn check(world: &World<'_>, out: &mut Ledger) {
 }
 
 /// Machines that share their addresses and security groups, and so are the same far end.
-struct End<'a> {
+struct Destination<'a> {
     host: Option<&'a Host<'a>>,
     /// The group, if this is its only machine. That needs no network to reach itself.
     alone: Option<&'a str>,
 }
 
-fn ends<'a>(sites: impl Iterator<Item = &'a Site<'a>>) -> Vec<End<'a>> {
-    let mut ends: Vec<End<'_>> = Vec::new();
+fn ends<'a>(sites: impl Iterator<Item = &'a GroupInSubnet<'a>>) -> Vec<Destination<'a>> {
+    let mut ends: Vec<Destination<'_>> = Vec::new();
     for site in sites {
         let place = |host: Option<&'a Host<'a>>| host.map(|host| (host.addresses, &host.groups));
         let host = site.host.as_ref();
         match ends.iter_mut().find(|end| place(end.host) == place(host)) {
             Some(shared) => shared.alone = None,
-            None => ends
-                .push(End { host, alone: (*site.group.max_size <= 1).then_some(&site.group.name) }),
+            None => ends.push(Destination {
+                host,
+                alone: (*site.group.max_size <= 1).then_some(&site.group.name),
+            }),
         }
     }
     ends
@@ -102,23 +104,23 @@ fn between_nodes(world: &World<'_>) -> Vec<(Traffic, &'static str, bool)> {
 }
 
 /// The machines of one group in one subnet.
-struct Site<'a> {
+struct GroupInSubnet<'a> {
     world: &'a World<'a>,
     group: &'a Group,
     placed: &'a GroupModel,
     config: &'a NodeConfig,
-    machine: &'a Machine<'a>,
-    /// The first member, who signs the links that workers download by.
-    signer: &'a Machine<'a>,
+    machine: &'a InstanceRole<'a>,
+    /// The role of the first control-plane node, which signs the links that workers download by.
+    signer: &'a InstanceRole<'a>,
     subnet: &'a str,
     /// `None` if the subnet was not seen.
     host: Option<Host<'a>>,
 }
 
-impl Site<'_> {
-    fn subject(&self, step: &'static str, purpose: &'static str) -> Subject<'_> {
+impl GroupInSubnet<'_> {
+    fn subject(&self, step: &'static str, purpose: &'static str) -> Requirer<'_> {
         let written = self.group.subnets.iter().find(|name| ***name == self.subnet);
-        Subject {
+        Requirer {
             noun: "instance group",
             name: &self.group.name,
             subnet: Some(self.subnet),
@@ -133,7 +135,7 @@ impl Site<'_> {
         self.host.as_ref().map_or_else(|| Outcome::unseen(format!("subnet {}", self.subnet)), trace)
     }
 
-    fn boot(&self, members: &[End<'_>], out: &mut Ledger) {
+    fn boot(&self, control_plane: &[Destination<'_>], out: &mut Outcomes) {
         let machine = self.machine;
         // A worker gets its agent without saying who it is.
         let first_signed = if self.group.role.reads_state() {
@@ -154,7 +156,7 @@ impl Site<'_> {
                         out.need(subject, format!("resolve {name}"), outcome);
                     }
                     Need::Reach { to, port } => {
-                        let (whom, outcome) = self.reach(to, *port, members);
+                        let (whom, outcome) = self.reach(to, *port, control_plane);
                         out.need(subject, format!("TCP {port} to {whom}"), outcome);
                     }
                     Need::Allowed(permission) => {
@@ -171,14 +173,14 @@ impl Site<'_> {
         }
     }
 
-    /// A worker downloads by links that a member signed, so S3 judges the member's role, coming
-    /// from the worker's subnet.
-    fn download(&self, step: StepId, subject: Subject<'_>, out: &mut Ledger) {
+    /// A worker downloads by links that a control-plane node signed, so S3 judges that node's role,
+    /// coming from the worker's subnet.
+    fn download(&self, step: StepId, subject: Requirer<'_>, out: &mut Outcomes) {
         let state = &self.world.model.state;
         let folder = match step {
             StepId::FetchAgent => state.agents(),
             StepId::Agent(AgentStep::InstallAssets) => state.assets(),
-            _ => return,
+            StepId::Agent(_) => return,
         };
         let resource = state.arn(&format!("{folder}*"));
         let permission =
@@ -186,10 +188,15 @@ impl Site<'_> {
         self.signer.may(subject, &permission, &self.origin(&permission), out);
     }
 
-    fn reach(&self, to: &Target, port: u16, members: &[End<'_>]) -> (String, Outcome) {
+    fn reach(
+        &self,
+        to: &Target,
+        port: u16,
+        control_plane: &[Destination<'_>],
+    ) -> (String, Outcome) {
         match to {
             Target::ControlPlane => {
-                ("the control plane".to_owned(), self.reach_all(members, &Traffic::tcp(port)))
+                ("the control plane".to_owned(), self.reach_all(control_plane, &Traffic::tcp(port)))
             }
             Target::Service { service, region } => {
                 (service.to_uppercase(), self.service(service, region, port).0)
@@ -204,7 +211,7 @@ impl Site<'_> {
         }
     }
 
-    fn reach_all(&self, ends: &[End<'_>], traffic: &Traffic) -> Outcome {
+    fn reach_all(&self, ends: &[Destination<'_>], traffic: &Traffic) -> Outcome {
         self.tracing(|from| {
             let others = ends.iter().filter(|end| end.alone != Some(&self.group.name));
             let outcomes = others.map(|end| match end.host {
@@ -324,12 +331,12 @@ impl Site<'_> {
 
     fn join_network(
         &self,
-        everyone: &[End<'_>],
+        everyone: &[Destination<'_>],
         traffic: &[(Traffic, &'static str, bool)],
-        out: &mut Ledger,
+        out: &mut Outcomes,
     ) {
         for (traffic, purpose, essential) in traffic {
-            let subject = Subject {
+            let subject = Requirer {
                 essential: *essential,
                 ..self.subject("pod-network", "join the pod network")
             };

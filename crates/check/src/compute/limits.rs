@@ -11,14 +11,14 @@ use kelson_model::kinds::LaunchTemplate;
 use kelson_model::{Key, KindId, Resource, Tags, late};
 
 use crate::codes::LIMIT;
-use crate::ledger::Ledger;
+use crate::outcome::Outcomes;
 use crate::world::World;
 
 const MOST_TAGS: usize = 50;
 const TAG_KEY: usize = 128;
 const TAG_VALUE: usize = 256;
 
-pub(super) fn check(world: &World<'_>, out: &mut Ledger) {
+pub(super) fn check(world: &World<'_>, out: &mut Outcomes) {
     let mut counted = false;
     for (key, declared) in &world.model.resources {
         let span = declared.span.unwrap_or(world.cluster.name.span);
@@ -71,8 +71,8 @@ pub(super) fn check(world: &World<'_>, out: &mut Ledger) {
     }
 }
 
-/// Workers called `a.masters` would have the resources of a member called `a`.
-fn shared_names(world: &World<'_>, out: &mut Ledger) {
+/// Workers called `a.masters` would have the resources of a control-plane node called `a`.
+fn shared_names(world: &World<'_>, out: &mut Outcomes) {
     let mut seen = BTreeMap::new();
     for (group, placed) in world.groups() {
         if let Some(first) = seen.insert(&placed.scaling_group, &group.name) {
@@ -93,7 +93,7 @@ fn gzipped(text: &str) -> usize {
         .map_or(text.len(), |bytes| bytes.len())
 }
 
-fn tags(world: &World<'_>, tags: &Tags, strict: bool, span: Span, out: &mut Ledger) {
+fn tags(world: &World<'_>, tags: &Tags, strict: bool, span: Span, out: &mut Outcomes) {
     let refused = |text: &str| {
         text.chars().find(|c| strict && !c.is_alphanumeric() && !" _.:/=+-@".contains(*c))
     };
@@ -157,7 +157,7 @@ enum Demand<'a> {
 }
 
 fn demand(resource: &Resource) -> Demand<'_> {
-    #[expect(clippy::enum_glob_use, reason = "every kind is named")]
+    #[allow(clippy::enum_glob_use, reason = "every kind is named")]
     use Resource::*;
     match resource {
         LaunchTemplate(it) => Demand::NameWithin(&it.name, 128),
@@ -196,7 +196,7 @@ fn demand(resource: &Resource) -> Demand<'_> {
     }
 }
 
-fn name(key: &Key, name: &str, limit: usize, span: Span, out: &mut Ledger) {
+fn name(key: &Key, name: &str, limit: usize, span: Span, out: &mut Outcomes) {
     if name.len() > limit {
         let message = format!(
             "the name of {key} is too long: {} characters exceed AWS's limit of {limit}",

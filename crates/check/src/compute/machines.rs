@@ -10,7 +10,7 @@ use crate::codes::{
     ACCESS_UNKNOWN, IMAGE_NOT_FOUND, IMAGE_UNFIT, INVALID_GROUP, MACHINE_TOO_SMALL, NOT_FOUND,
     TYPE_UNAVAILABLE,
 };
-use crate::ledger::{Ledger, error_if};
+use crate::outcome::{Outcomes, error_if};
 use crate::words::{list, several};
 use crate::world::World;
 
@@ -22,13 +22,13 @@ const OWN_FORMAT: &[&str] = &["bottlerocket", "talos"];
 const ONLY_IGNITION: &[&str] = &["fedora-coreos", "rhcos"];
 const ONLY_CLOUD_INIT: &[&str] = &["al2023", "debian", "ubuntu"];
 
-pub(super) fn check(world: &World<'_>, out: &mut Ledger) {
+pub(super) fn check(world: &World<'_>, out: &mut Outcomes) {
     key_pair(world, out);
     for (group, placed) in world.groups() {
         image(world, group, placed, out);
         zones(world, group, out);
         for name in names::instance_types(group) {
-            let machine = Machine { world, group, placed, name };
+            let machine = GroupInstanceType { world, group, placed, name };
             match world.survey.compute.types.get(name) {
                 Seen::Absent => {
                     let message = format!(
@@ -54,7 +54,7 @@ pub(super) fn check(world: &World<'_>, out: &mut Ledger) {
     }
 }
 
-fn key_pair(world: &World<'_>, out: &mut Ledger) {
+fn key_pair(world: &World<'_>, out: &mut Outcomes) {
     let Some(key) = &world.cluster.ssh_key else { return };
     match &key.value {
         SshKey::Existing(name) if world.survey.compute.key_pair.is_absent() => {
@@ -84,7 +84,7 @@ fn key_pair(world: &World<'_>, out: &mut Ledger) {
     }
 }
 
-fn image(world: &World<'_>, group: &Group, placed: &GroupModel, out: &mut Ledger) {
+fn image(world: &World<'_>, group: &Group, placed: &GroupModel, out: &mut Outcomes) {
     let (image, region) = (&group.machine.image, &world.cluster.region);
     if world.inventory.unanswered.contains_key(&placed.image) {
         let users = world.cluster.groups.iter().filter(|other| other.machine.image == *image);
@@ -136,7 +136,7 @@ fn image(world: &World<'_>, group: &Group, placed: &GroupModel, out: &mut Ledger
 }
 
 /// An image that can be seen may still not be Auto Scaling's to launch.
-fn licence(world: &World<'_>, image: &Spanned<Image>, placed: &GroupModel, out: &mut Ledger) {
+fn licence(world: &World<'_>, image: &Spanned<Image>, placed: &GroupModel, out: &mut Outcomes) {
     if world.known(&placed.image, Attr::Encrypted) == Some("true") {
         let message = format!("image {image} is encrypted, and its key was not checked");
         let hint = "if that is a customer's key, see that AWSServiceRoleForAutoScaling may use it and make grants of it";
@@ -164,7 +164,7 @@ fn unread_user_data(name: &str, ignition: bool) -> Option<(&'static str, &'stati
 }
 
 /// Auto Scaling passes over a type that a zone lacks, so a zone fails only if it has none of them.
-fn zones(world: &World<'_>, group: &Group, out: &mut Ledger) {
+fn zones(world: &World<'_>, group: &Group, out: &mut Outcomes) {
     let compute = &world.survey.compute;
     let types = names::instance_types(group)
         .iter()
@@ -201,19 +201,19 @@ fn zones(world: &World<'_>, group: &Group, out: &mut Ledger) {
 }
 
 /// One instance type of one group.
-struct Machine<'a> {
+struct GroupInstanceType<'a> {
     world: &'a World<'a>,
     group: &'a Group,
     placed: &'a GroupModel,
     name: &'a Spanned<String>,
 }
 
-impl Machine<'_> {
+impl GroupInstanceType<'_> {
     fn label(&self) -> String {
         format!("instance type {} of instance group {}", self.name, self.group.name)
     }
 
-    fn architecture(&self, kind: Option<&InstanceType>, out: &mut Ledger) {
+    fn architecture(&self, kind: Option<&InstanceType>, out: &mut Outcomes) {
         let image = &self.group.machine.image;
         let spelt = |arch: Arch| format!("{} ({})", arch.name(), arch.uname());
         let runs: Vec<_> = match kind {
@@ -251,7 +251,7 @@ impl Machine<'_> {
         }
     }
 
-    fn tenancy(&self, out: &mut Ledger) {
+    fn tenancy(&self, out: &mut Outcomes) {
         let (machine, network) = (&self.group.machine, &self.world.network);
         let asked = machine.tenancy.as_ref().filter(|tenancy| ***tenancy == "dedicated");
         let (span, why) = match asked {
@@ -266,7 +266,7 @@ impl Machine<'_> {
         }
     }
 
-    fn features(&self, kind: &InstanceType, out: &mut Ledger) {
+    fn features(&self, kind: &InstanceType, out: &mut Outcomes) {
         let (machine, mixed, label) =
             (&self.group.machine, self.group.scaling.mixed.is_some(), self.label());
         if kind.needs_ena && self.world.known(&self.placed.image, Attr::Ena) == Some("false") {
@@ -302,7 +302,7 @@ impl Machine<'_> {
         }
     }
 
-    fn size(&self, kind: &InstanceType, out: &mut Ledger) {
+    fn size(&self, kind: &InstanceType, out: &mut Outcomes) {
         let (role, memory, label) = (self.group.role, kind.memory, self.label());
         let (least, enough) = if role.serves_api() { (1025, 2048) } else { (0, 1024) };
         if role.is_node() && (1..enough).contains(&memory) {

@@ -6,10 +6,10 @@ mod quotas;
 mod scaling;
 mod volumes;
 
-use crate::ledger::Ledger;
+use crate::outcome::Outcomes;
 use crate::world::World;
 
-pub(crate) fn check(world: &World<'_>, out: &mut Ledger) {
+pub(crate) fn check(world: &World<'_>, out: &mut Outcomes) {
     machines::check(world, out);
     volumes::check(world, out);
     for group in &world.cluster.groups {

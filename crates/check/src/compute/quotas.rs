@@ -8,7 +8,7 @@ use kelson_model::kinds::{Direction, Peer, SecurityGroup, SecurityGroupRule};
 use kelson_model::survey::names::{self, CpuQuota};
 
 use crate::codes::QUOTA;
-use crate::ledger::{Ledger, error_if};
+use crate::outcome::{Outcomes, error_if};
 use crate::world::World;
 
 const RAISE: &str = "have the quota raised in Service Quotas";
@@ -16,7 +16,7 @@ const RAISE: &str = "have the quota raised in Service Quotas";
 const GROUPS_PER_INTERFACE: usize = 5;
 const RULES_PER_GROUP: usize = 60;
 
-pub(super) fn check(world: &World<'_>, out: &mut Ledger) {
+pub(super) fn check(world: &World<'_>, out: &mut Outcomes) {
     let compute = &world.survey.compute;
     let addresses =
         compute.addresses.found().map(|all| all.iter().filter(|address| address.counted).count());
@@ -32,7 +32,7 @@ fn counted(
     kind: KindId,
     used: Option<usize>,
     quota: Option<usize>,
-    out: &mut Ledger,
+    out: &mut Outcomes,
 ) {
     let (Some(used), Some(quota)) = (used, quota) else { return };
     let replaced = world
@@ -58,7 +58,7 @@ fn counted(
 }
 
 /// Only the cluster's own machines are counted: listing the account's would take calls without bound.
-fn cpus(world: &World<'_>, out: &mut Ledger) {
+fn cpus(world: &World<'_>, out: &mut Outcomes) {
     let compute = &world.survey.compute;
     let mut needs = BTreeMap::<_, (u64, u64)>::new();
     for group in &world.cluster.groups {
@@ -84,7 +84,7 @@ fn cpus(world: &World<'_>, out: &mut Ledger) {
     }
 }
 
-fn security_groups(world: &World<'_>, out: &mut Ledger) {
+fn security_groups(world: &World<'_>, out: &mut Outcomes) {
     let quotas = &world.survey.compute.quotas;
     let mut against = |what: String,
                        count: usize,

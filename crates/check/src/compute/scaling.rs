@@ -4,7 +4,7 @@ use itertools::Itertools;
 use kelson_manifest::{Group, MixedInstances, Span, Spanned};
 
 use crate::codes::INVALID_GROUP;
-use crate::ledger::Ledger;
+use crate::outcome::Outcomes;
 use crate::words::list;
 
 const PROCESSES: [&str; 9] = [
@@ -27,8 +27,8 @@ const SPOT_STRATEGIES: [&str; 4] = [
 ];
 const DAY: u32 = 86_400;
 
-pub(super) fn check(group: &Group, out: &mut Ledger) {
-    let mut rules = Rules { group, out };
+pub(super) fn check(group: &Group, out: &mut Outcomes) {
+    let mut rules = ScalingRules { group, out };
     rules.sizes();
     rules.machine();
     rules.processes();
@@ -38,12 +38,12 @@ pub(super) fn check(group: &Group, out: &mut Ledger) {
     }
 }
 
-struct Rules<'a> {
+struct ScalingRules<'a> {
     group: &'a Group,
-    out: &'a mut Ledger,
+    out: &'a mut Outcomes,
 }
 
-impl Rules<'_> {
+impl ScalingRules<'_> {
     fn refuse(&mut self, span: Span, problem: &str, hint: &str) {
         self.out.error(
             INVALID_GROUP,

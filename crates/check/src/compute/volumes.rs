@@ -7,11 +7,11 @@ use kelson_model::{Attr, GroupModel};
 use kelson_protocol::{Role, bootstrap};
 
 use crate::codes::{INVALID_VOLUME, MACHINE_TOO_SMALL, UNENCRYPTED_KEYS};
-use crate::ledger::Ledger;
+use crate::outcome::Outcomes;
 use crate::words::list;
 use crate::world::World;
 
-struct Limits {
+struct VolumeLimits {
     kind: &'static str,
     /// In GiB.
     size: RangeInclusive<u32>,
@@ -20,14 +20,14 @@ struct Limits {
     boots: bool,
 }
 
-const LIMITS: [Limits; 7] = [
-    Limits { kind: "gp3", size: 1..=65_536, iops: Some((3000..=80_000, 500)), boots: true },
-    Limits { kind: "gp2", size: 1..=16_384, iops: None, boots: true },
-    Limits { kind: "io1", size: 4..=16_384, iops: Some((100..=64_000, 50)), boots: true },
-    Limits { kind: "io2", size: 4..=65_536, iops: Some((100..=256_000, 1000)), boots: true },
-    Limits { kind: "st1", size: 125..=16_384, iops: None, boots: false },
-    Limits { kind: "sc1", size: 125..=16_384, iops: None, boots: false },
-    Limits { kind: "standard", size: 1..=1024, iops: None, boots: true },
+const LIMITS: [VolumeLimits; 7] = [
+    VolumeLimits { kind: "gp3", size: 1..=65_536, iops: Some((3000..=80_000, 500)), boots: true },
+    VolumeLimits { kind: "gp2", size: 1..=16_384, iops: None, boots: true },
+    VolumeLimits { kind: "io1", size: 4..=16_384, iops: Some((100..=64_000, 50)), boots: true },
+    VolumeLimits { kind: "io2", size: 4..=65_536, iops: Some((100..=256_000, 1000)), boots: true },
+    VolumeLimits { kind: "st1", size: 125..=16_384, iops: None, boots: false },
+    VolumeLimits { kind: "sc1", size: 125..=16_384, iops: None, boots: false },
+    VolumeLimits { kind: "standard", size: 1..=1024, iops: None, boots: true },
 ];
 
 /// gp3's MiB/s. It gives one for every four IOPS at most.
@@ -37,7 +37,7 @@ const BASELINE: u32 = 3000;
 /// Where the agent attaches etcd's volumes.
 const ETCD_DEVICES: RangeInclusive<&str> = "u"..="x";
 
-pub(super) fn check(world: &World<'_>, out: &mut Ledger) {
+pub(super) fn check(world: &World<'_>, out: &mut Outcomes) {
     for etcd in &world.cluster.etcd {
         for member in &etcd.members {
             settings(
@@ -61,7 +61,7 @@ pub(super) fn check(world: &World<'_>, out: &mut Ledger) {
     }
 }
 
-fn keys_at_rest(world: &World<'_>, out: &mut Ledger) {
+fn keys_at_rest(world: &World<'_>, out: &mut Outcomes) {
     let cluster = world.cluster;
     let holding = cluster.etcd.iter().filter(|etcd| *etcd.name == bootstrap::VOLUME);
     let members = holding.flat_map(|etcd| &etcd.members).filter(|_| *cluster.temporary_bootstrap);
@@ -74,7 +74,7 @@ fn keys_at_rest(world: &World<'_>, out: &mut Ledger) {
     }
 }
 
-fn settings(what: &str, volume: &Volume, out: &mut Ledger) {
+fn settings(what: &str, volume: &Volume, out: &mut Outcomes) {
     let Volume { size, kind, iops, throughput, .. } = volume;
     let Some(limits) = LIMITS.iter().find(|limits| limits.kind == **kind) else {
         let hint = format!("choose among {}", list(LIMITS.iter().map(|limits| limits.kind)));
@@ -135,7 +135,7 @@ fn settings(what: &str, volume: &Volume, out: &mut Ledger) {
     }
 }
 
-fn root(world: &World<'_>, group: &Group, placed: &GroupModel, out: &mut Ledger) {
+fn root(world: &World<'_>, group: &Group, placed: &GroupModel, out: &mut Outcomes) {
     let (volume, what) =
         (&group.machine.root_volume, format!("the root volume of instance group {}", group.name));
     settings(&what, volume, out);
@@ -170,7 +170,7 @@ fn root(world: &World<'_>, group: &Group, placed: &GroupModel, out: &mut Ledger)
     }
 }
 
-fn devices(world: &World<'_>, group: &Group, placed: &GroupModel, out: &mut Ledger) {
+fn devices(world: &World<'_>, group: &Group, placed: &GroupModel, out: &mut Outcomes) {
     // EC2 takes /dev/sdf and /dev/xvdf, and a partition of either, for the same device.
     let slot = |device: &str| {
         let name = device.trim_start_matches("/dev/");

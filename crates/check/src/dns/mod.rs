@@ -4,10 +4,10 @@ mod resolver;
 mod zones;
 
 pub(crate) use self::resolver::resolves;
-use crate::ledger::Ledger;
+use crate::outcome::Outcomes;
 use crate::world::World;
 
-pub(crate) fn check(world: &World<'_>, out: &mut Ledger) {
+pub(crate) fn check(world: &World<'_>, out: &mut Outcomes) {
     resolver::check(world, out);
     zones::check(world, out);
 }

@@ -7,8 +7,8 @@ use kelson_model::kinds::DhcpOptions;
 use kelson_model::survey::{Seen, Traffic};
 
 use crate::codes::RESOLVER;
-use crate::ledger::{Ledger, Outcome, error_if};
 use crate::network::{Host, Remote};
+use crate::outcome::{Outcome, Outcomes, error_if};
 use crate::report::Verdict;
 use crate::world::World;
 
@@ -69,7 +69,7 @@ pub(crate) fn resolves(world: &World<'_>, host: Option<&Host<'_>>) -> Outcome {
     servers.min_by_key(|outcome| outcome.verdict).unwrap_or_else(none).at(vpc_span(world))
 }
 
-pub(super) fn check(world: &World<'_>, out: &mut Ledger) {
+pub(super) fn check(world: &World<'_>, out: &mut Outcomes) {
     let (network, vpc) = (&world.network, &world.network.id);
     let Some(span) = vpc_span(world) else { return };
     let private_zone = matches!(*world.cluster.dns, Dns::Zone { private: true, .. })

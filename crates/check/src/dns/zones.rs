@@ -10,11 +10,11 @@ use crate::codes::{
     NAME_TAKEN, UNSEEN, ZONE_AMBIGUOUS, ZONE_NOT_ASSOCIATED, ZONE_NOT_DELEGATED, ZONE_NOT_FOUND,
     ZONE_VISIBILITY,
 };
-use crate::ledger::{Ledger, error_if};
+use crate::outcome::{Outcomes, error_if};
 use crate::words::list;
 use crate::world::World;
 
-pub(super) fn check(world: &World<'_>, out: &mut Ledger) {
+pub(super) fn check(world: &World<'_>, out: &mut Outcomes) {
     let (Dns::Zone { private, zone }, Seen::Found(all)) =
         (&*world.cluster.dns, &world.survey.zones)
     else {
@@ -54,7 +54,7 @@ fn values<'a>(zone: &'a HostedZone, name: &str, kind: &str) -> Option<&'a [Strin
 }
 
 impl<'a> Zones<'a> {
-    fn check(&self, written: &Zone, out: &mut Ledger) {
+    fn check(&self, written: &Zone, out: &mut Outcomes) {
         let Some(chosen) = self.choose(written, out) else { return };
         for name in self.names() {
             self.holds(chosen, &name, out);
@@ -74,7 +74,7 @@ impl<'a> Zones<'a> {
     }
 
     /// Whether kelson can make its own zone, and put the names into it.
-    fn makeable(&self, out: &mut Ledger) {
+    fn makeable(&self, out: &mut Outcomes) {
         let domain = self.world.cluster.name.as_str();
         for name in self.names().filter(|name| !encloses(domain, name)) {
             let message = format!("{name} is outside {domain}, the private zone that kelson makes");
@@ -96,7 +96,7 @@ impl<'a> Zones<'a> {
         zone.vpcs.found().is_some_and(|vpcs| vpcs.contains(&self.world.network.id))
     }
 
-    fn choose(&self, written: &Zone, out: &mut Ledger) -> Option<&'a HostedZone> {
+    fn choose(&self, written: &Zone, out: &mut Outcomes) -> Option<&'a HostedZone> {
         let (cluster, wanted) = (&self.world.cluster.name, visibility(self.private));
         let (sought, fitting): (_, Vec<_>) = match written {
             Zone::Id(id) => (
@@ -175,7 +175,7 @@ impl<'a> Zones<'a> {
     }
 
     /// Whether questions about `name` end in `zone`.
-    fn holds(&self, zone: &HostedZone, name: &Spanned<String>, out: &mut Ledger) {
+    fn holds(&self, zone: &HostedZone, name: &Spanned<String>, out: &mut Outcomes) {
         let own = label(zone);
         if !encloses(&zone.name, name) {
             let message =
@@ -232,7 +232,7 @@ impl<'a> Zones<'a> {
         }
     }
 
-    fn associated(&self, zone: &HostedZone, out: &mut Ledger) {
+    fn associated(&self, zone: &HostedZone, out: &mut Outcomes) {
         let (vpc, id) = (&self.world.network.id, &zone.id);
         if self.world.survey.vpc.found().is_some()
             && matches!(self.world.cluster.network.vpc, Vpc::Existing { .. })
@@ -252,7 +252,7 @@ impl<'a> Zones<'a> {
     }
 
     /// Follows the delegations up, as far as the account has the parent zones.
-    fn delegated(&self, zone: &HostedZone, out: &mut Ledger) {
+    fn delegated(&self, zone: &HostedZone, out: &mut Outcomes) {
         let above = self.all.iter().filter(|other| {
             !other.private && other.name != zone.name && encloses(&other.name, &zone.name)
         });
@@ -294,7 +294,7 @@ impl<'a> Zones<'a> {
     }
 
     /// Said only while the records are new: every chain of zones ends outside the account.
-    fn delegation_unseen(&self, zone: &HostedZone, out: &mut Ledger) {
+    fn delegation_unseen(&self, zone: &HostedZone, out: &mut Outcomes) {
         if let Some(servers) = zone
             .name_servers
             .found()
@@ -314,7 +314,7 @@ impl<'a> Zones<'a> {
         }
     }
 
-    fn taken(&self, zone: &HostedZone, out: &mut Ledger) {
+    fn taken(&self, zone: &HostedZone, out: &mut Outcomes) {
         let world = self.world;
         let blocked = world
             .plan

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use kelson_iam::policy::{Comparison, Operator, Quantifier, Statement};
 
 use super::pattern::Pattern;
-use super::request::{Context, Lookup};
+use super::request::{Context, ContextValue};
 use super::truth::Truth;
 
 pub(super) fn holds(statement: &Statement, context: &Context) -> Truth {
@@ -21,9 +21,9 @@ pub(super) fn holds(statement: &Statement, context: &Context) -> Truth {
 fn key_holds(operator: Operator, key: &str, wanted: &BTreeSet<String>, context: &Context) -> Truth {
     let Operator { comparison, negated, quantifier, if_exists } = operator;
     let given = match context.get(key) {
-        Lookup::Unknown => return Truth::Maybe(key.to_owned()),
-        Lookup::Absent => &[][..],
-        Lookup::Present(given) => given,
+        ContextValue::Unknown => return Truth::Maybe(key.to_owned()),
+        ContextValue::Absent => &[][..],
+        ContextValue::Present(given) => given,
     };
     if comparison == Comparison::Null {
         let absent = given.is_empty().to_string();

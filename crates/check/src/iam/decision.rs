@@ -4,18 +4,15 @@ use std::fmt;
 
 use kelson_iam::policy::Statement;
 
-/// The answer to a request.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Decision {
     /// Allowed, by this statement among others.
     Allowed(Citation),
-    /// Denied.
     Denied(Denial),
     /// Allowed or denied, according to something that is not known.
     Unknown {
-        /// The statement that may or may not apply.
         statement: Citation,
-        /// The condition key that it turns on.
+        /// The condition key on which the decision turns.
         key: String,
     },
 }
@@ -27,16 +24,13 @@ impl Decision {
     }
 }
 
-/// Why a request is denied.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Denial {
-    /// A statement denies it.
     Explicit(Citation),
     /// A kind of policy that has to allow it does not.
     Implicit {
-        /// Which kind.
-        layer: Layer,
-        /// That policy's name, if there is exactly one.
+        layer: PolicyType,
+        /// The name of the policy of that kind, if there is exactly one.
         policy: Option<String>,
     },
 }
@@ -44,34 +38,24 @@ pub enum Denial {
 /// A statement, and where it stands.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Citation {
-    /// The kind of policy.
-    pub layer: Layer,
-    /// The policy's name.
+    pub layer: PolicyType,
     pub policy: String,
     /// The statement's position, from 1.
     pub number: usize,
-    /// The statement.
     pub statement: Box<Statement>,
 }
 
-/// The kinds of policy.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Layer {
-    /// A user's or role's own.
+pub enum PolicyType {
     Identity,
-    /// A permissions boundary.
     Boundary,
-    /// A bucket's.
     Resource,
-    /// A role's trust policy.
     Trust,
-    /// A KMS key's.
     Key,
-    /// A VPC endpoint's.
     Endpoint,
 }
 
-impl Layer {
+impl PolicyType {
     /// How a sentence refers to the policy of this kind called `name`.
     pub(crate) fn describe(self, name: &str) -> String {
         let kind = match self {
@@ -109,7 +93,7 @@ impl fmt::Display for Denial {
             Self::Implicit { layer, policy: Some(name) } => {
                 write!(f, "{} does not allow it", layer.describe(name))
             }
-            Self::Implicit { layer: Layer::Identity, .. } => {
+            Self::Implicit { layer: PolicyType::Identity, .. } => {
                 f.write_str("no identity policy allows it")
             }
             Self::Implicit { .. } => f.write_str("the resource has no policy that allows it"),

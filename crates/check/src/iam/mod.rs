@@ -13,32 +13,28 @@ mod truth;
 
 use kelson_iam::policy::{Effect, Policy};
 
-pub use self::decision::{Citation, Decision, Denial, Layer};
+pub use self::decision::{Citation, Decision, Denial, PolicyType};
 pub(crate) use self::pattern::glob;
 pub use self::request::{Caller, Context, Request};
 use self::statement::{Match, Naming};
 use self::truth::Truth;
 
-/// A policy, and what to call it in a decision.
 #[derive(Debug, Clone, Copy)]
-pub struct Named<'a> {
-    /// Such as a policy's name, or a bucket's.
+pub struct NamedPolicy<'a> {
+    /// What a decision calls the policy: its own name, or a bucket's.
     pub name: &'a str,
-    /// The document.
     pub policy: &'a Policy,
 }
 
-/// The policies that bear on one request.
 #[derive(Debug, Clone, Default)]
 pub struct Policies<'a> {
     /// The caller's inline and attached policies.
-    pub identity: Vec<Named<'a>>,
-    /// The caller's permissions boundary.
-    pub boundary: Option<Named<'a>>,
+    pub identity: Vec<NamedPolicy<'a>>,
+    pub boundary: Option<NamedPolicy<'a>>,
     /// The resource's own policy; for `sts:AssumeRole…`, the role's trust policy.
-    pub resource: Option<Named<'a>>,
+    pub resource: Option<NamedPolicy<'a>>,
     /// The policy of the VPC endpoint that the request passes through.
-    pub endpoint: Option<Named<'a>>,
+    pub endpoint: Option<NamedPolicy<'a>>,
 }
 
 /// Decides `request`. The answer is unknown only if it turns on something that the request
@@ -69,10 +65,10 @@ pub fn evaluate(request: &Request, policies: &Policies<'_>) -> Decision {
 
 /// Every statement that applies to the request, or may.
 fn matches<'a>(request: &Request, policies: &Policies<'a>) -> Vec<Match<'a>> {
-    let layers = (policies.identity.iter().map(|named| (Layer::Identity, named)))
-        .chain(policies.boundary.iter().map(|named| (Layer::Boundary, named)))
+    let layers = (policies.identity.iter().map(|named| (PolicyType::Identity, named)))
+        .chain(policies.boundary.iter().map(|named| (PolicyType::Boundary, named)))
         .chain(policies.resource.iter().map(|named| (request.resource_layer(), named)))
-        .chain(policies.endpoint.iter().map(|named| (Layer::Endpoint, named)));
+        .chain(policies.endpoint.iter().map(|named| (PolicyType::Endpoint, named)));
     let bounded = policies.boundary.is_some();
     layers
         .flat_map(|(layer, named)| statement::matches(request, layer, *named, bounded))
@@ -89,16 +85,16 @@ fn decide<'m, 'a>(
     if let Some(deny) = matches.iter().find(|m| m.statement.effect == Effect::Deny) {
         return Err(Denial::Explicit(deny.citation()));
     }
-    let allow = |layer: Layer, named: Option<Named<'_>>| {
+    let allow = |layer: PolicyType, named: Option<NamedPolicy<'_>>| {
         let best = matches.iter().filter(|m| m.layer == layer).max_by_key(|m| m.naming);
         let policy = named.map(|named| named.name.to_owned());
         best.copied().ok_or(Denial::Implicit { layer, policy })
     };
-    let within = |layer, named: Option<Named<'_>>| match named {
+    let within = |layer, named: Option<NamedPolicy<'_>>| match named {
         Some(_) => allow(layer, named).map(drop),
         None => Ok(()),
     };
-    within(Layer::Endpoint, policies.endpoint)?;
+    within(PolicyType::Endpoint, policies.endpoint)?;
 
     let by_resource = allow(request.resource_layer(), policies.resource);
     if request.caller.account().is_none() {
@@ -108,12 +104,12 @@ fn decide<'m, 'a>(
     let granted = match by_resource {
         Ok(m) if !foreign && m.naming == Naming::Caller => return Ok(m),
         Ok(m) if !foreign && m.naming == Naming::Role => m,
-        Err(denial) if foreign || request.resource_layer() != Layer::Resource => {
+        Err(denial) if foreign || request.resource_layer() != PolicyType::Resource => {
             return Err(denial);
         }
-        _ => allow(Layer::Identity, None)?,
+        _ => allow(PolicyType::Identity, None)?,
     };
-    within(Layer::Boundary, policies.boundary)?;
+    within(PolicyType::Boundary, policies.boundary)?;
     Ok(granted)
 }
 

@@ -1,6 +1,6 @@
 //! Wildcards and policy variables.
 
-use super::request::{Context, Lookup};
+use super::request::{Context, ContextValue};
 use super::truth::Truth;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -126,8 +126,8 @@ fn value<'a>(variable: &'a str, context: &'a Context) -> Result<&'a str, Truth> 
         None => (variable.trim(), None),
     };
     match context.get(key) {
-        Lookup::Present([value]) => Ok(value),
-        Lookup::Present(_) | Lookup::Absent => default.ok_or(Truth::No),
-        Lookup::Unknown => Err(Truth::Maybe(key.to_owned())),
+        ContextValue::Present([value]) => Ok(value),
+        ContextValue::Present(_) | ContextValue::Absent => default.ok_or(Truth::No),
+        ContextValue::Unknown => Err(Truth::Maybe(key.to_owned())),
     }
 }

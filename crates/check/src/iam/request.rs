@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
-use super::{Layer, glob};
+use super::{PolicyType, glob};
 
-/// Who makes a request.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Caller {
     /// An unsigned request.
@@ -15,9 +14,7 @@ pub enum Caller {
     Service(String),
     /// The holder of a token from the identity provider with this ARN.
     Federated(String),
-    /// An IAM user, by ARN.
     User(String),
-    /// A session of a role.
     Role {
         /// The role's ARN, with its path.
         arn: String,
@@ -27,7 +24,6 @@ pub enum Caller {
 }
 
 impl Caller {
-    /// The ARN of the user or role.
     pub(super) fn arn(&self) -> Option<&str> {
         match self {
             Self::User(arn) | Self::Role { arn, .. } => Some(arn),
@@ -35,7 +31,6 @@ impl Caller {
         }
     }
 
-    /// The account of the user or role.
     pub(super) fn account(&self) -> Option<&str> {
         self.arn()?.split(':').nth(4)
     }
@@ -57,7 +52,6 @@ impl Caller {
 /// One action on one resource. A call that touches several resources is one request for each.
 #[derive(Debug, Clone)]
 pub struct Request {
-    /// Who asks.
     pub caller: Caller,
     /// Such as `s3:GetObject`.
     pub action: String,
@@ -67,7 +61,6 @@ pub struct Request {
     pub(crate) vague: bool,
     /// The account that owns the resource. Without it, the caller's does.
     pub owner: Option<String>,
-    /// The condition keys.
     pub context: Context,
 }
 
@@ -105,7 +98,6 @@ impl Request {
         Self { caller, action: action.into(), resource, vague: false, owner, context }
     }
 
-    /// Sets a condition key.
     pub fn with(mut self, key: &str, values: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.context.set(key, values);
         self
@@ -116,13 +108,13 @@ impl Request {
     }
 
     /// Which kind of policy the resource has. Trust and key policies must themselves allow.
-    pub(super) fn resource_layer(&self) -> Layer {
+    pub(super) fn resource_layer(&self) -> PolicyType {
         if glob("arn:*:kms:*:key/*", &self.resource) {
-            Layer::Key
+            PolicyType::Key
         } else if glob("sts:*", &self.action) && glob("arn:*:iam::*:role/*", &self.resource) {
-            Layer::Trust
+            PolicyType::Trust
         } else {
-            Layer::Resource
+            PolicyType::Resource
         }
     }
 }
@@ -136,14 +128,13 @@ pub struct Context {
     unset: Vec<(String, bool)>,
 }
 
-pub(super) enum Lookup<'a> {
+pub(super) enum ContextValue<'a> {
     Present(&'a [String]),
     Absent,
     Unknown,
 }
 
 impl Context {
-    /// Gives `key` its values.
     pub fn set(&mut self, key: &str, values: impl IntoIterator<Item = impl Into<String>>) {
         self.values.insert(key.to_lowercase(), values.into_iter().map(Into::into).collect());
     }
@@ -158,14 +149,14 @@ impl Context {
         self.unset.push((pattern.to_lowercase(), false));
     }
 
-    pub(super) fn get(&self, key: &str) -> Lookup<'_> {
+    pub(super) fn get(&self, key: &str) -> ContextValue<'_> {
         let key = key.to_lowercase();
         match self.values.get(&key) {
-            Some(values) if values.is_empty() => Lookup::Absent,
-            Some(values) => Lookup::Present(values),
+            Some(values) if values.is_empty() => ContextValue::Absent,
+            Some(values) => ContextValue::Present(values),
             None => match self.unset.iter().rfind(|(pattern, _)| glob(pattern, &key)) {
-                Some((_, true)) => Lookup::Unknown,
-                _ => Lookup::Absent,
+                Some((_, true)) => ContextValue::Unknown,
+                _ => ContextValue::Absent,
             },
         }
     }

@@ -4,21 +4,21 @@ use kelson_iam::policy::{Effect, Principal, PrincipalKind, Selection, Statement}
 
 use super::pattern::{Pattern, glob_any_case, may_overlap};
 use super::truth::Truth;
-use super::{Caller, Citation, Layer, Named, Request, condition};
+use super::{Caller, Citation, NamedPolicy, PolicyType, Request, condition};
 
 /// How closely a resource policy names the caller, which decides what else must allow.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Naming {
-    /// Only its account: the decision passes to the identity policies.
+    /// The policy names only the caller's account: the decision passes to the identity policies.
     Account,
-    /// Its role: no identity policy is needed, but the boundary still applies.
+    /// The policy names the caller's role: no identity policy is needed, but the boundary applies.
     Role,
     /// The very user or session, or everyone.
     Caller,
 }
 
 pub(super) struct Match<'a> {
-    pub(super) layer: Layer,
+    pub(super) layer: PolicyType,
     pub(super) statement: &'a Statement,
     pub(super) truth: Truth,
     pub(super) naming: Naming,
@@ -40,8 +40,8 @@ impl Match<'_> {
 /// Tests each statement of a policy that is about the request's action.
 pub(super) fn matches<'a>(
     request: &Request,
-    layer: Layer,
-    Named { name, policy }: Named<'a>,
+    layer: PolicyType,
+    NamedPolicy { name, policy }: NamedPolicy<'a>,
     bounded: bool,
 ) -> impl Iterator<Item = Match<'a>> {
     let covers_action = move |Selection { negated, items }: &Selection<String>| {

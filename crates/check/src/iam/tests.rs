@@ -13,8 +13,9 @@ fn request(action: &str, resource: &str) -> Request {
 /// Identity, boundary, resource and endpoint policy; an empty text is no policy.
 fn decide(request: &Request, texts: [&str; 4]) -> String {
     let parsed = texts.map(|text| (!text.is_empty()).then(|| Policy::parse(text).unwrap()));
-    let [identity, boundary, resource, endpoint] =
-        parsed.each_ref().map(|policy| policy.as_ref().map(|policy| Named { name: "p", policy }));
+    let [identity, boundary, resource, endpoint] = parsed
+        .each_ref()
+        .map(|policy| policy.as_ref().map(|policy| NamedPolicy { name: "p", policy }));
     let identity = identity.into_iter().collect();
     evaluate(request, &Policies { identity, boundary, resource, endpoint }).to_string()
 }

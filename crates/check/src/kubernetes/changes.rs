@@ -5,10 +5,10 @@ use kelson_protocol::KubernetesVersion;
 use kelson_protocol::roster::PodDependencies;
 
 use crate::codes::{DISRUPTIVE_CHANGE, UNSEEN, VERSION_SKEW};
-use crate::ledger::Ledger;
+use crate::outcome::Outcomes;
 use crate::world::World;
 
-pub(super) fn check(world: &World<'_>, out: &mut Ledger) {
+pub(super) fn check(world: &World<'_>, out: &mut Outcomes) {
     let applied = match world.applied_roster() {
         None => return,
         Some(Ok(applied)) => applied,
@@ -32,7 +32,7 @@ pub(super) fn check(world: &World<'_>, out: &mut Ledger) {
 }
 
 /// API servers have to stay within one minor of each other, and stored objects only move forward.
-fn skew(cluster: &Cluster, from: KubernetesVersion, out: &mut Ledger) {
+fn skew(cluster: &Cluster, from: KubernetesVersion, out: &mut Outcomes) {
     let to = cluster.version;
     let (problem, hint) = if to.minor < from.minor {
         ("is a downgrade, which Kubernetes does not support", format!("stay on 1.{}", from.minor))
@@ -52,7 +52,7 @@ fn skew(cluster: &Cluster, from: KubernetesVersion, out: &mut Ledger) {
     );
 }
 
-fn network(cluster: &Cluster, from: &PodDependencies, to: &PodDependencies, out: &mut Ledger) {
+fn network(cluster: &Cluster, from: &PodDependencies, to: &PodDependencies, out: &mut Outcomes) {
     let ranges = &cluster.network;
     if from.services != to.services {
         let message = format!(
@@ -92,7 +92,7 @@ fn network(cluster: &Cluster, from: &PodDependencies, to: &PodDependencies, out:
 }
 
 /// Add-ons take up their roles at once, and API servers a new issuer only as they are replaced.
-fn issuer(cluster: &Cluster, from: &[String], to: &[String], out: &mut Ledger) {
+fn issuer(cluster: &Cluster, from: &[String], to: &[String], out: &mut Outcomes) {
     let Some((old, new)) = from.first().zip(to.first()).filter(|(old, new)| old != new) else {
         return;
     };
@@ -102,15 +102,16 @@ fn issuer(cluster: &Cluster, from: &[String], to: &[String], out: &mut Ledger) {
     );
     if kelson_addons::addons_have_roles(cluster) {
         let message = format!(
-            "the add-ons would lose AWS: their roles trust {new}, and until the members are replaced tokens are of {old}"
+            "the add-ons would lose AWS: their roles trust {new}, and until the control-plane nodes are replaced tokens are of {old}"
         );
         let hint = format!(
             "set iam.useServiceAccountExternalPermissions to false and, {keep}; apply and roll that, and then turn the roles on"
         );
         out.error(DISRUPTIVE_CHANGE, span, message, hint);
     } else if !to.contains(old) {
-        let message =
-            format!("new members will refuse the tokens that running pods have from {old}");
+        let message = format!(
+            "new control-plane nodes will refuse the tokens that running pods have from {old}"
+        );
         out.warn(DISRUPTIVE_CHANGE, span, message, keep);
     }
 }

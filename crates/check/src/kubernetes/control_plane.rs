@@ -5,7 +5,7 @@ use kelson_protocol::{ComponentSettings, Role};
 use kelson_text::spelling::nearest;
 
 use super::settings::{Name, Rules, seconds};
-use crate::ledger::Ledger;
+use crate::outcome::Outcomes;
 
 const PLUGINS: &str = "AlwaysAdmit AlwaysDeny AlwaysPullImages CertificateApproval CertificateSigning \
     CertificateSubjectRestriction ClusterTrustBundleAttest DefaultIngressClass DefaultStorageClass \
@@ -53,7 +53,7 @@ const FILES: [Name<'_>; 9] = [
     ("tokenAuthFile", "token-auth-file"),
 ];
 
-pub(super) fn check(cluster: &Cluster, group: &Group, out: &mut Ledger) {
+pub(super) fn check(cluster: &Cluster, group: &Group, out: &mut Outcomes) {
     let components = &group.components;
     let mut each = |component, settings: &ComponentSettings, own: fn(&mut Rules<'_>)| {
         let mut rules = Rules { cluster, group, component, settings, out };

@@ -5,16 +5,16 @@ use kelson_manifest::Cluster;
 use kelson_protocol::Role;
 
 use crate::codes::QUORUM;
-use crate::ledger::{Ledger, error_if};
+use crate::outcome::{Outcomes, error_if};
 use crate::words::several;
 
-pub(super) fn check(cluster: &Cluster, out: &mut Ledger) {
+pub(super) fn check(cluster: &Cluster, out: &mut Outcomes) {
     // Every etcd cluster has one member on each of these.
-    let members: Vec<_> = cluster.groups_of(Role::ControlPlane).collect();
-    let (count, quorum) = (members.len(), members.len() / 2 + 1);
+    let nodes: Vec<_> = cluster.groups_of(Role::ControlPlane).collect();
+    let (count, quorum) = (nodes.len(), nodes.len() / 2 + 1);
     let span = cluster.etcd.first().map_or(cluster.name.span, |etcd| etcd.name.span);
 
-    let stopped: Vec<_> = members.iter().filter(|group| *group.min_size == 0).collect();
+    let stopped: Vec<_> = nodes.iter().filter(|group| *group.min_size == 0).collect();
     if let Some(first) = stopped.first() {
         let running = count - stopped.len();
         let names = several("control-plane group", stopped.iter().map(|group| &group.name));
@@ -38,7 +38,7 @@ pub(super) fn check(cluster: &Cluster, out: &mut Ledger) {
         );
         out.warn(QUORUM, span, message, "use an odd number of control-plane groups, such as 3");
     }
-    let zones = members
+    let zones = nodes
         .iter()
         .filter_map(|group| cluster.subnets_of(group).next())
         .map(|subnet| subnet.zone.as_str())

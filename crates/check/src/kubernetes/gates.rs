@@ -4,26 +4,26 @@ use kelson_manifest::Cluster;
 use kelson_text::spelling::nearest;
 
 use crate::codes::FEATURE_GATE;
-use crate::ledger::Ledger;
+use crate::outcome::Outcomes;
 
 const TABLE: &str = include_str!("gates.txt");
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum State {
+enum GateState {
     Free,
     Locked(bool),
     Removed,
 }
 
 /// Each gate with a minor and the state that it enters there, oldest first.
-fn changes() -> impl Iterator<Item = (&'static str, u32, State)> {
+fn changes() -> impl Iterator<Item = (&'static str, u32, GateState)> {
     TABLE.split("\n[1.").skip(1).filter_map(|section| section.split_once(']')).flat_map(
         |(heading, names)| {
             let (minor, state) = heading.split_once(' ').unwrap_or_default();
             let state = match state {
-                "free" => State::Free,
-                "removed" => State::Removed,
-                locked => State::Locked(locked == "on"),
+                "free" => GateState::Free,
+                "removed" => GateState::Removed,
+                locked => GateState::Locked(locked == "on"),
             };
             let minor = minor.parse().unwrap_or_default();
             names.split_whitespace().map(move |name| (name, minor, state))
@@ -31,7 +31,7 @@ fn changes() -> impl Iterator<Item = (&'static str, u32, State)> {
     )
 }
 
-pub(super) fn check(cluster: &Cluster, out: &mut Ledger) {
+pub(super) fn check(cluster: &Cluster, out: &mut Outcomes) {
     let minor = cluster.version.minor;
     for (component, gate, value) in
         cluster.feature_gates().filter(|(_, gate, _)| !matches!(**gate, "AllAlpha" | "AllBeta"))
@@ -40,8 +40,10 @@ pub(super) fn check(cluster: &Cluster, out: &mut Ledger) {
             .filter(|(name, ..)| *name == *gate)
             .partition(|(_, since, _)| *since <= minor);
         let problem = match (past.last(), future.first()) {
-            (Some((_, since, State::Removed)), _) => format!("was removed in Kubernetes 1.{since}"),
-            (Some((.., State::Locked(locked))), _) if *locked != value => {
+            (Some((_, since, GateState::Removed)), _) => {
+                format!("was removed in Kubernetes 1.{since}")
+            }
+            (Some((.., GateState::Locked(locked))), _) if *locked != value => {
                 format!(
                     "is locked to {locked} in Kubernetes 1.{minor}, and cannot be set to {value}"
                 )

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::settings::{Rules, seconds};
 use crate::codes::INVALID_SETTING;
-use crate::ledger::Ledger;
+use crate::outcome::Outcomes;
 
 const RESERVATIONS: [&str; 2] = ["kubeReserved", "systemReserved"];
 const RESOURCES: [&str; 4] = ["cpu", "ephemeral-storage", "memory", "pid"];
@@ -40,7 +40,7 @@ const CHOICES: [(&str, &str, &str); 7] = [
     ),
 ];
 
-pub(super) fn check(cluster: &Cluster, group: &Group, out: &mut Ledger) {
+pub(super) fn check(cluster: &Cluster, group: &Group, out: &mut Outcomes) {
     if !group.role.is_node() {
         return;
     }

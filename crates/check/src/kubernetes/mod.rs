@@ -12,10 +12,10 @@ use kelson_protocol::Role;
 
 pub(crate) use self::kubelet::reserved_memory;
 use crate::codes::{INVALID_SETTING, NO_WORKERS};
-use crate::ledger::Ledger;
+use crate::outcome::Outcomes;
 use crate::world::World;
 
-pub(crate) fn check(world: &World<'_>, out: &mut Ledger) {
+pub(crate) fn check(world: &World<'_>, out: &mut Outcomes) {
     let cluster = world.cluster;
     etcd::check(cluster, out);
     gates::check(cluster, out);
@@ -36,7 +36,7 @@ pub(crate) fn check(world: &World<'_>, out: &mut Ledger) {
     }
 }
 
-fn workers(cluster: &Cluster, out: &mut Ledger) {
+fn workers(cluster: &Cluster, out: &mut Outcomes) {
     let repels = |group: &&kelson_manifest::Group| {
         group
             .taints

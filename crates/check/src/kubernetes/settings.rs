@@ -6,7 +6,7 @@ use kelson_text::spelling::nearest;
 use serde_json::Value;
 
 use crate::codes::INVALID_SETTING;
-use crate::ledger::{Ledger, error_if};
+use crate::outcome::{Outcomes, error_if};
 
 /// Go's names for the cipher suites, which are the only ones that Kubernetes takes.
 const CIPHERS: &str = "TLS_AES_128_GCM_SHA256 TLS_AES_256_GCM_SHA384 TLS_CHACHA20_POLY1305_SHA256 \
@@ -30,7 +30,7 @@ pub(super) struct Rules<'a> {
     pub(super) group: &'a Group,
     pub(super) component: Component,
     pub(super) settings: &'a ComponentSettings,
-    pub(super) out: &'a mut Ledger,
+    pub(super) out: &'a mut Outcomes,
 }
 
 impl<'a> Rules<'a> {

@@ -7,7 +7,7 @@ use ipnet::Ipv4Net;
 use kelson_manifest::Span;
 use kelson_model::survey::{Endpoint, Subnet, Traffic};
 
-use super::filter::Far;
+use super::filter::FarEnd;
 
 /// Stands for all of the internet when a route is chosen. It is reserved for documentation.
 const SOMEWHERE: Ipv4Addr = Ipv4Addr::new(198, 51, 100, 1);
@@ -16,16 +16,16 @@ const SOMEWHERE: Ipv4Addr = Ipv4Addr::new(198, 51, 100, 1);
 #[derive(Clone, Debug)]
 pub(crate) struct Host<'a> {
     pub(crate) subnet: &'a Subnet,
-    /// The addresses that it may have.
+    /// The addresses that the interface may have.
     pub(crate) addresses: Ipv4Net,
-    /// Its security groups. With none, as on a NAT gateway, nothing is filtered.
+    /// The IDs of the security groups. With none, as on a NAT gateway, nothing is filtered.
     pub(crate) groups: Vec<String>,
     pub(crate) public: bool,
-    /// Its public address, where that is fixed and exists already.
+    /// The public address, where that is fixed and exists already.
     pub(crate) public_ip: Option<String>,
-    /// Where the manifest denies it a public address.
+    /// Where the manifest denies the interface a public address.
     pub(crate) withheld: Option<Span>,
-    /// The ports that its connections come from.
+    /// The ports that connections from here come from.
     pub(crate) ephemeral: RangeInclusive<u16>,
 }
 
@@ -38,11 +38,11 @@ impl<'a> Host<'a> {
         Some(Self { subnet, addresses, groups, public, public_ip: None, withheld: None, ephemeral })
     }
 
-    pub(super) fn far(&self) -> Far<'_> {
-        Far { range: self.addresses, internet: false, any: false, groups: &self.groups }
+    pub(super) fn far(&self) -> FarEnd<'_> {
+        FarEnd { range: self.addresses, internet: false, any: false, groups: &self.groups }
     }
 
-    /// The replies to its `traffic`. DNS has them; the overlays' UDP and IP-in-IP have none.
+    /// The replies to `traffic` from here. DNS has them; the overlays' UDP and IP-in-IP have none.
     pub(super) fn replies(&self, traffic: &Traffic) -> Option<Traffic> {
         (traffic.protocol == Some(Traffic::TCP) || *traffic == Traffic::udp(53))
             .then(|| Traffic { ports: self.ephemeral.clone(), ..*traffic })
@@ -57,12 +57,12 @@ pub(crate) enum Remote {
 }
 
 impl Remote {
-    pub(super) fn far(self) -> Far<'static> {
+    pub(super) fn far(self) -> FarEnd<'static> {
         let (range, internet) = match self {
             Self::Internet => (Ipv4Net::default(), true),
             Self::Address(address) => (address.into(), false),
         };
-        Far { range, internet, any: false, groups: &[] }
+        FarEnd { range, internet, any: false, groups: &[] }
     }
 
     pub(super) fn address(self) -> Ipv4Addr {

@@ -6,7 +6,7 @@ use super::filter::is_private;
 use super::trace::{Trace, route};
 use super::{Hop, Host, Origin, Remote};
 use crate::codes::{NAT_UNUSABLE, NO_PUBLIC_ADDRESS, NO_ROUTE, PATH_UNKNOWN, UNREACHABLE};
-use crate::ledger::Outcome;
+use crate::outcome::Outcome;
 use crate::report::Verdict;
 
 impl Trace<'_> {

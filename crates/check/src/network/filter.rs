@@ -12,7 +12,7 @@ use kelson_model::survey::{AclRule, Peer, Rule, Subnet, Traffic};
 
 use super::Network;
 use crate::codes::{ACL_BLOCKS, PATH_UNKNOWN, SECURITY_GROUP_BLOCKS};
-use crate::ledger::Outcome;
+use crate::outcome::Outcome;
 use crate::words::several;
 
 /// The ranges that the internet does not route.
@@ -36,14 +36,14 @@ const PRIVATE: [Ipv4Net; 8] = {
 const NEGLIGIBLE: u64 = 50;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Way {
+pub(super) enum Direction {
     In,
     Out,
 }
 
 /// The far end of a packet, as a filter sees it.
 #[derive(Clone, Copy)]
-pub(super) struct Far<'a> {
+pub(super) struct FarEnd<'a> {
     pub(super) range: Ipv4Net,
     /// Whether only the range's public addresses count.
     pub(super) internet: bool,
@@ -56,7 +56,7 @@ pub(crate) fn is_private(range: Ipv4Net) -> bool {
     PRIVATE.iter().any(|private| private.contains(&range))
 }
 
-impl std::fmt::Display for Far<'_> {
+impl std::fmt::Display for FarEnd<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self.range.prefix_len() {
             0 if self.internet => f.write_str("the internet"),
@@ -98,7 +98,7 @@ fn pieces(whole: (u64, u64), ranges: impl Iterator<Item = (u64, u64)>) -> Vec<(u
 }
 
 /// What `rules`, of which the first that matches decides, do to `traffic` with `far`.
-fn passage<'r>(rules: &[&'r AclRule], far: Far<'_>, traffic: &Traffic) -> Passage<'r> {
+fn passage<'r>(rules: &[&'r AclRule], far: FarEnd<'_>, traffic: &Traffic) -> Passage<'r> {
     // Most often one rule allows all of it, and there is nothing to count.
     let mut before_any_deny = rules.iter().take_while(|rule| rule.allow);
     if before_any_deny.any(|rule| rule.cidr.contains(&far.range) && rule.traffic.covers(traffic)) {
@@ -144,8 +144,8 @@ fn passage<'r>(rules: &[&'r AclRule], far: Far<'_>, traffic: &Traffic) -> Passag
     }
 }
 
-fn sides(way: Way) -> (&'static str, &'static str) {
-    if way == Way::In { ("inbound", "from") } else { ("outbound", "to") }
+fn sides(way: Direction) -> (&'static str, &'static str) {
+    if way == Direction::In { ("inbound", "from") } else { ("outbound", "to") }
 }
 
 impl Network {
@@ -153,15 +153,15 @@ impl Network {
     pub(super) fn through_acl(
         &self,
         subnet: &Subnet,
-        way: Way,
-        far: Far<'_>,
+        way: Direction,
+        far: FarEnd<'_>,
         traffic: &Traffic,
     ) -> Outcome {
         let place = || self.label(&subnet.id);
         let Some(acl) = self.acl_of(subnet) else {
             return Outcome::unseen(format!("the network ACL of {}", place()));
         };
-        let rules = if way == Way::In { &acl.inbound } else { &acl.outbound };
+        let rules = if way == Direction::In { &acl.inbound } else { &acl.outbound };
         let rules: Vec<_> = rules.iter().sorted_by_key(|rule| rule.number).collect();
         let (share, rule) = match passage(&rules, far, traffic) {
             Passage::All => return Outcome::holds(""),
@@ -205,14 +205,14 @@ impl Network {
     pub(super) fn through_groups(
         &self,
         ids: &[String],
-        way: Way,
-        far: Far<'_>,
+        way: Direction,
+        far: FarEnd<'_>,
         traffic: &Traffic,
     ) -> Outcome {
         let groups: Vec<_> = ids.iter().filter_map(|id| self.group(id)).collect();
         let rules = groups
             .iter()
-            .flat_map(|group| if way == Way::In { &group.inbound } else { &group.outbound });
+            .flat_map(|group| if way == Direction::In { &group.inbound } else { &group.outbound });
         let (mut allows, mut list) = (Vec::new(), None);
         for Rule { traffic: admitted, peer } in rules {
             let cidr = match peer {

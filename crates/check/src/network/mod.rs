@@ -11,8 +11,8 @@ use std::collections::BTreeMap;
 
 use ipnet::Ipv4Net;
 use kelson_model::survey::{
-    Acl, DhcpOptions, Endpoint, Lookups, NatGateway, RouteTable, Router, SecurityGroup, Seen,
-    Subnet,
+    Acl, DhcpOptions, Endpoint, Lookups, NatGateway, RouteTable, RoutingInstance, SecurityGroup,
+    Seen, Subnet,
 };
 
 pub(crate) use self::ends::{Host, Origin, Remote};
@@ -40,7 +40,7 @@ pub(crate) struct Network {
     endpoints: Vec<Endpoint>,
     endpoints_seen: bool,
     groups: Vec<SecurityGroup>,
-    routers: Lookups<Router>,
+    routers: Lookups<RoutingInstance>,
     /// The ID of each subnet, by its name in the manifest.
     pub(crate) ids: BTreeMap<String, String>,
     pub(crate) planned: PlannedIds,

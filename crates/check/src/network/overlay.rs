@@ -47,6 +47,7 @@ macro_rules! off_the_path {
     };
 }
 
+#[expect(clippy::unnested_or_patterns, reason = "two matches share `off_the_path!`")]
 impl Network {
     pub(crate) fn after(model: &Model, plan: &Plan, survey: &Survey) -> Self {
         let known = &plan.known;

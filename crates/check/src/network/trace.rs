@@ -5,10 +5,10 @@ use std::net::Ipv4Addr;
 use ipnet::Ipv4Net;
 use kelson_model::survey::{Route, RouteTable, Subnet, Traffic};
 
-use super::filter::{Far, Way, is_private};
+use super::filter::{Direction, FarEnd, is_private};
 use super::{Hop, Host, Network, Origin, Remote};
 use crate::codes::{NO_ROUTE, PATH_UNKNOWN};
-use crate::ledger::Outcome;
+use crate::outcome::Outcome;
 use crate::report::Verdict;
 
 /// The hops so far, and all that was found on the way.
@@ -131,21 +131,22 @@ impl Network {
     /// A connection to `to` from some client in `range`: over the internet if `to` is public.
     pub(crate) fn client(&self, range: Ipv4Net, to: &Host<'_>, port: u16) -> Outcome {
         let internet = to.public && !is_private(range);
-        let (far, traffic) = (Far { range, internet, any: true, groups: &[] }, Traffic::tcp(port));
+        let (far, traffic) =
+            (FarEnd { range, internet, any: true, groups: &[] }, Traffic::tcp(port));
         let mut trace = self.trace(to.subnet);
         if internet {
             trace.faces_internet(to.subnet);
         }
         if !to.addresses.contains(&range) && (internet || !range.contains(&to.addresses)) {
-            trace.note(self.through_acl(to.subnet, Way::In, far, &traffic));
+            trace.note(self.through_acl(to.subnet, Direction::In, far, &traffic));
             trace.note(self.through_acl(
                 to.subnet,
-                Way::Out,
+                Direction::Out,
                 far,
                 &Traffic { ports: 1024..=u16::MAX, ..traffic },
             ));
         }
-        trace.groups(to, Way::In, far, &traffic);
+        trace.groups(to, Direction::In, far, &traffic);
         trace.path.reverse();
         trace.end()
     }
@@ -216,40 +217,40 @@ impl Trace<'_> {
         }
     }
 
-    fn groups(&mut self, host: &Host<'_>, way: Way, far: Far<'_>, traffic: &Traffic) {
+    fn groups(&mut self, host: &Host<'_>, way: Direction, far: FarEnd<'_>, traffic: &Traffic) {
         if !host.groups.is_empty() {
             self.note(self.network.through_groups(&host.groups, way, far, traffic));
         }
     }
 
     /// Out of `from` and its subnet, and the reply back in.
-    pub(super) fn step_out(&mut self, from: &Host<'_>, far: Far<'_>, traffic: &Traffic) {
-        self.groups(from, Way::Out, far, traffic);
-        self.note(self.network.through_acl(from.subnet, Way::Out, far, traffic));
+    pub(super) fn step_out(&mut self, from: &Host<'_>, far: FarEnd<'_>, traffic: &Traffic) {
+        self.groups(from, Direction::Out, far, traffic);
+        self.note(self.network.through_acl(from.subnet, Direction::Out, far, traffic));
         if let Some(replies) = from.replies(traffic) {
-            self.note(self.network.through_acl(from.subnet, Way::In, far, &replies));
+            self.note(self.network.through_acl(from.subnet, Direction::In, far, &replies));
         }
     }
 
     /// Into the subnet of `to`, and the reply back out.
     pub(super) fn step_in(&mut self, from: &Host<'_>, to: &Subnet, traffic: &Traffic) {
         self.path.push(to.id.clone());
-        self.note(self.network.through_acl(to, Way::In, from.far(), traffic));
+        self.note(self.network.through_acl(to, Direction::In, from.far(), traffic));
         if let Some(replies) = from.replies(traffic) {
-            self.note(self.network.through_acl(to, Way::Out, from.far(), &replies));
+            self.note(self.network.through_acl(to, Direction::Out, from.far(), &replies));
         }
     }
 
     fn inside(&mut self, from: &Host<'_>, to: &Host<'_>, traffic: &Traffic) {
         if from.subnet.id == to.subnet.id {
-            self.groups(from, Way::Out, to.far(), traffic);
+            self.groups(from, Direction::Out, to.far(), traffic);
         } else {
             self.step_out(from, to.far(), traffic);
             self.detour(from.subnet, to);
             self.step_in(from, to.subnet, traffic);
             self.detour(to.subnet, from);
         }
-        self.groups(to, Way::In, from.far(), traffic);
+        self.groups(to, Direction::In, from.far(), traffic);
     }
 
     /// A route more specific than the VPC's own can divert traffic between subnets.

@@ -8,15 +8,15 @@ use kelson_model::kinds::{LoadBalancer, NatGateway};
 use kelson_model::survey::names;
 
 use crate::codes::OUT_OF_ADDRESSES;
-use crate::ledger::{Ledger, error_if};
 use crate::network::id;
+use crate::outcome::{Outcomes, error_if};
 use crate::words::list;
 use crate::world::World;
 
 /// What a load balancer demands in each of its subnets. It then takes one.
 const BALANCER_ADDRESSES: u32 = 8;
 
-pub(super) fn check(world: &World<'_>, out: &mut Ledger) {
+pub(super) fn check(world: &World<'_>, out: &mut Outcomes) {
     let network = &world.network;
     let mut free: BTreeMap<_, _> =
         network.subnets.iter().map(|subnet| (subnet.id.clone(), subnet.free_addresses)).collect();
@@ -57,7 +57,12 @@ pub(super) fn check(world: &World<'_>, out: &mut Ledger) {
 }
 
 /// Auto Scaling turns to a group's other subnets when one is full, so their addresses add up.
-fn machines(world: &World<'_>, group: &Group, free: &mut BTreeMap<String, u32>, out: &mut Ledger) {
+fn machines(
+    world: &World<'_>,
+    group: &Group,
+    free: &mut BTreeMap<String, u32>,
+    out: &mut Outcomes,
+) {
     let subnets: Option<Vec<_>> =
         group.subnets.iter().map(|name| Some(&world.network.subnet_named(name)?.id)).collect();
     let Some(subnets) = subnets else { return };

@@ -9,29 +9,31 @@ use kelson_model::{Key, names};
 use kelson_protocol::{Role, ports};
 
 use crate::codes::{LOAD_BALANCER, UNREACHABLE};
-use crate::ledger::{Ledger, Outcome, Subject, error_if};
 use crate::network::{Host, id, is_private};
+use crate::outcome::{Outcome, Outcomes, Requirer, error_if};
 use crate::words::{list, several};
 use crate::world::World;
 
-pub(super) fn check(world: &World<'_>, out: &mut Ledger) {
+pub(super) fn check(world: &World<'_>, out: &mut Outcomes) {
     let cluster = world.cluster;
     for (key, balancer) in world.model.all::<LoadBalancer>() {
         let bastion = cluster
             .bastion
             .as_ref()
             .filter(|_| balancer.name == names::balancer(&cluster.name, "bastion"));
-        let door = match (bastion, &cluster.api.load_balancer) {
-            (Some(bastion), _) => Door {
+        let entrypoint = match (bastion, &cluster.api.load_balancer) {
+            (Some(bastion), _) => Entrypoint {
                 name: "the bastion's load balancer",
                 goal: "reach the bastion",
                 span: bastion.scheme.span,
                 essential: false,
                 access: &cluster.access.ssh,
             },
-            (None, api) => Door::api(world, api.as_ref().map(|api| api.span).unwrap_or_default()),
+            (None, api) => {
+                Entrypoint::api(world, api.as_ref().map(|api| api.span).unwrap_or_default())
+            }
         };
-        door.check(world, key, balancer, out);
+        entrypoint.check(world, key, balancer, out);
     }
     match &cluster.api.load_balancer {
         Some(written) => addresses(world, written, out),
@@ -40,8 +42,8 @@ pub(super) fn check(world: &World<'_>, out: &mut Ledger) {
     admitted(world, out);
 }
 
-/// One way in.
-struct Door<'a> {
+/// A way for clients to reach the API or the bastion.
+struct Entrypoint<'a> {
     name: &'static str,
     goal: &'static str,
     span: Span,
@@ -49,7 +51,7 @@ struct Door<'a> {
     access: &'a [Spanned<Peer>],
 }
 
-impl<'a> Door<'a> {
+impl<'a> Entrypoint<'a> {
     fn api(world: &World<'a>, span: Span) -> Self {
         Self {
             name: "the API's load balancer",
@@ -60,7 +62,7 @@ impl<'a> Door<'a> {
         }
     }
 
-    fn check(&self, world: &World<'_>, key: &Key, balancer: &LoadBalancer, out: &mut Ledger) {
+    fn check(&self, world: &World<'_>, key: &Key, balancer: &LoadBalancer, out: &mut Outcomes) {
         let (network, known) = (&world.network, &world.plan.known);
         let groups: Vec<_> =
             balancer.groups.iter().map(|group| id(known, group.as_str())).collect();
@@ -90,7 +92,7 @@ impl<'a> Door<'a> {
         world: &World<'_>,
         balancer: &LoadBalancer,
         hosts: &[Host<'_>],
-        out: &mut Ledger,
+        out: &mut Outcomes,
     ) {
         let name = self.name;
         if balancer.subnets.is_empty() {
@@ -126,9 +128,9 @@ impl<'a> Door<'a> {
     }
 
     /// A client is handed any of the addresses, so each of `hosts` has to answer.
-    fn clients(&self, world: &World<'_>, hosts: &[Host<'_>], port: u16, out: &mut Ledger) {
+    fn clients(&self, world: &World<'_>, hosts: &[Host<'_>], port: u16, out: &mut Outcomes) {
         for (range, span) in ranges(self.access) {
-            let subject = Subject {
+            let subject = Requirer {
                 noun: "",
                 name: "clients",
                 subnet: None,
@@ -147,7 +149,7 @@ impl<'a> Door<'a> {
                 let outcome = world.network.client(range, host, port);
                 let for_all = outcome.blame.as_ref().is_some_and(|blame| blame.code == UNREACHABLE);
                 out.need(
-                    Subject {
+                    Requirer {
                         essential: subject.essential || for_all && self.essential,
                         ..subject
                     },
@@ -164,7 +166,7 @@ impl<'a> Door<'a> {
         hosts: &[Host<'_>],
         cross_zone: bool,
         listener: &Listener,
-        out: &mut Ledger,
+        out: &mut Outcomes,
     ) {
         let Some(port) =
             world.model.follow::<TargetGroup>(&listener.targets).map(|targets| targets.port)
@@ -177,7 +179,7 @@ impl<'a> Door<'a> {
                 .get::<AutoscalingGroup>(key)
                 .is_some_and(|it| it.target_groups.contains(&listener.targets))
         };
-        let subject = Subject {
+        let subject = Requirer {
             noun: "",
             name: self.name,
             subnet: None,
@@ -234,7 +236,7 @@ fn ranges(access: &[Spanned<Peer>]) -> impl Iterator<Item = (Ipv4Net, Span)> {
 }
 
 /// The fixed addresses that the manifest gives the API's load balancer.
-fn addresses(world: &World<'_>, written: &kelson_manifest::LoadBalancer, out: &mut Ledger) {
+fn addresses(world: &World<'_>, written: &kelson_manifest::LoadBalancer, out: &mut Outcomes) {
     let public = *written.scheme == Scheme::Public;
     for mapping in &written.subnets {
         if let Some(id) = mapping.allocation_id.as_ref().filter(|_| !public) {
@@ -280,14 +282,15 @@ fn addresses(world: &World<'_>, written: &kelson_manifest::LoadBalancer, out: &m
     }
 }
 
-/// Without a load balancer, clients go straight to the members.
-fn direct(world: &World<'_>, out: &mut Ledger) {
-    let members = world.groups().filter(|(group, _)| group.role == Role::ControlPlane);
-    let hosts: Vec<_> = members
+/// Without a load balancer, clients go straight to the control-plane nodes.
+fn direct(world: &World<'_>, out: &mut Outcomes) {
+    let control_plane = world.groups().filter(|(group, _)| group.role == Role::ControlPlane);
+    let hosts: Vec<_> = control_plane
         .filter_map(|(group, placed)| world.machine(group, placed, group.subnets.first()?))
         .collect();
-    let door = Door { name: "the control plane", ..Door::api(world, Span::default()) };
-    door.clients(world, &hosts, ports::API, out);
+    let entrypoint =
+        Entrypoint { name: "the control plane", ..Entrypoint::api(world, Span::default()) };
+    entrypoint.clients(world, &hosts, ports::API, out);
     if !hosts.is_empty() && hosts.iter().all(|host| !host.public) {
         let message = "the control plane has no public address and no load balancer, so the API can be reached only from inside the VPC";
         let hint = "run kelson and kubectl there or over a VPN, or add a Public api.loadBalancer";
@@ -296,7 +299,7 @@ fn direct(world: &World<'_>, out: &mut Ledger) {
 }
 
 /// Whether the access list admits anyone who could get to the API.
-fn admitted(world: &World<'_>, out: &mut Ledger) {
+fn admitted(world: &World<'_>, out: &mut Outcomes) {
     let api = &world.cluster.api;
     let balancer = api.load_balancer.as_deref();
     if balancer

@@ -9,11 +9,11 @@ use crate::codes::{
     LOAD_BALANCER, NAME_TAKEN, NAT_UNUSABLE, NETWORK_MISMATCH, NO_INTERNET_GATEWAY, NO_ROUTE,
     NOT_FOUND, WRONG_VPC,
 };
-use crate::ledger::Ledger;
+use crate::outcome::Outcomes;
 use crate::words::list;
 use crate::world::World;
 
-pub(super) fn check(world: &World<'_>, out: &mut Ledger) {
+pub(super) fn check(world: &World<'_>, out: &mut Outcomes) {
     zones(world, out);
     elastic_ips(world, out);
     for id in names::prefix_lists(world.cluster) {
@@ -42,7 +42,7 @@ pub(super) fn check(world: &World<'_>, out: &mut Ledger) {
     external_balancers(world, out);
 }
 
-fn absent(world: &World<'_>, kind: &str, id: Spanned<&str>, out: &mut Ledger) {
+fn absent(world: &World<'_>, kind: &str, id: Spanned<&str>, out: &mut Outcomes) {
     let message = format!("{kind} {id} does not exist in {}", world.cluster.region);
     out.error(
         NOT_FOUND,
@@ -53,7 +53,7 @@ fn absent(world: &World<'_>, kind: &str, id: Spanned<&str>, out: &mut Ledger) {
 }
 
 /// Reports `id` unless it is in the cluster's VPC, given the VPC that it is in.
-fn belongs(world: &World<'_>, kind: &str, id: Spanned<&str>, vpc: Seen<&str>, out: &mut Ledger) {
+fn belongs(world: &World<'_>, kind: &str, id: Spanned<&str>, vpc: Seen<&str>, out: &mut Outcomes) {
     let ours = &world.network.id;
     match vpc {
         Seen::Absent => absent(world, kind, id, out),
@@ -78,7 +78,7 @@ fn belongs(world: &World<'_>, kind: &str, id: Spanned<&str>, vpc: Seen<&str>, ou
     }
 }
 
-fn zones(world: &World<'_>, out: &mut Ledger) {
+fn zones(world: &World<'_>, out: &mut Outcomes) {
     let Seen::Found(zones) = &world.survey.compute.zones else { return };
     for subnet in &world.cluster.network.subnets {
         let (name, zone) = (&subnet.name, &subnet.zone);
@@ -92,7 +92,7 @@ fn zones(world: &World<'_>, out: &mut Ledger) {
 }
 
 /// Only a VPC's owner can make its subnets, and what routes them.
-fn shared_vpc(world: &World<'_>, out: &mut Ledger) {
+fn shared_vpc(world: &World<'_>, out: &mut Outcomes) {
     let (vpc, Some(owner)) = (&world.network.id, &world.network.shared_by) else { return };
     let kinds = [KindId::Subnet, KindId::RouteTable, KindId::NatGateway];
     if let Some(key) = kinds.into_iter().find_map(|kind| world.created(kind).next()) {
@@ -102,7 +102,7 @@ fn shared_vpc(world: &World<'_>, out: &mut Ledger) {
     }
 }
 
-fn existing_ranges(world: &World<'_>, out: &mut Ledger) {
+fn existing_ranges(world: &World<'_>, out: &mut Outcomes) {
     let network = &world.network;
     if let (Vpc::Existing { id, cidr: Some(cidr) }, Some(vpc)) =
         (&world.cluster.network.vpc, world.survey.vpc.found())
@@ -142,7 +142,7 @@ fn existing_ranges(world: &World<'_>, out: &mut Ledger) {
     }
 }
 
-fn internet_gateway(world: &World<'_>, out: &mut Ledger) {
+fn internet_gateway(world: &World<'_>, out: &mut Outcomes) {
     let model = world.model;
     let public =
         model.all::<kelson_model::kinds::LoadBalancer>().any(|(_, balancer)| !balancer.internal);
@@ -168,7 +168,7 @@ fn internet_gateway(world: &World<'_>, out: &mut Ledger) {
 }
 
 /// The existing targets of the routes that the plan writes.
-fn next_hops(world: &World<'_>, out: &mut Ledger) {
+fn next_hops(world: &World<'_>, out: &mut Outcomes) {
     let vpc = &world.network.id;
     for id in names::route_targets(world.cluster) {
         if id.starts_with("i-") {
@@ -213,7 +213,7 @@ fn next_hops(world: &World<'_>, out: &mut Ledger) {
     }
 }
 
-fn elastic_ips(world: &World<'_>, out: &mut Ledger) {
+fn elastic_ips(world: &World<'_>, out: &mut Outcomes) {
     let Seen::Found(addresses) = &world.survey.compute.addresses else { return };
     let cluster = world.cluster;
     let of_gateways = cluster.network.subnets.iter().filter_map(|subnet| match &*subnet.egress {
@@ -245,7 +245,7 @@ fn elastic_ips(world: &World<'_>, out: &mut Ledger) {
     }
 }
 
-fn external_balancers(world: &World<'_>, out: &mut Ledger) {
+fn external_balancers(world: &World<'_>, out: &mut Outcomes) {
     let named = &world.survey.named;
     for scaling in world.cluster.groups.iter().map(|group| &group.scaling) {
         for arn in &scaling.target_groups {

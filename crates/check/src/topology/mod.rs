@@ -6,10 +6,10 @@ mod layout;
 mod ranges;
 mod tags;
 
-use crate::ledger::Ledger;
+use crate::outcome::Outcomes;
 use crate::world::World;
 
-pub(crate) fn check(world: &World<'_>, out: &mut Ledger) {
+pub(crate) fn check(world: &World<'_>, out: &mut Outcomes) {
     layout::check(world, out);
     ranges::check(world, out);
     addresses::check(world, out);

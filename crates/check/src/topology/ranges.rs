@@ -9,14 +9,14 @@ use kelson_model::survey::Subnet;
 use kelson_protocol::tags;
 
 use crate::codes::{INVALID_RANGE, OUT_OF_ADDRESSES, RANGES_OVERLAP};
-use crate::ledger::{Ledger, error_if};
+use crate::outcome::{Outcomes, error_if};
 use crate::words::list;
 use crate::world::World;
 
 /// The prefix lengths that AWS takes for a VPC or a subnet.
 const PREFIXES: RangeInclusive<u8> = 16..=28;
 
-pub(super) fn check(world: &World<'_>, out: &mut Ledger) {
+pub(super) fn check(world: &World<'_>, out: &mut Outcomes) {
     vpc(world, out);
     subnets(world, out);
     services(world, out);
@@ -32,7 +32,7 @@ fn overlap(a: Ipv4Net, b: Ipv4Net) -> bool {
     a.contains(&b.network()) || b.contains(&a.network())
 }
 
-fn size(what: &str, range: Spanned<Ipv4Net>, out: &mut Ledger) {
+fn size(what: &str, range: Spanned<Ipv4Net>, out: &mut Outcomes) {
     if !PREFIXES.contains(&range.prefix_len()) {
         let too = if range.prefix_len() < *PREFIXES.start() { "large" } else { "small" };
         let message =
@@ -41,7 +41,7 @@ fn size(what: &str, range: Spanned<Ipv4Net>, out: &mut Ledger) {
     }
 }
 
-fn vpc(world: &World<'_>, out: &mut Ledger) {
+fn vpc(world: &World<'_>, out: &mut Outcomes) {
     let network = &world.cluster.network;
     let Vpc::Owned { cidr: primary } = network.vpc else { return };
     let ranges = || std::iter::once(&primary).chain(&network.additional_cidrs);
@@ -76,7 +76,7 @@ fn vpc(world: &World<'_>, out: &mut Ledger) {
     }
 }
 
-fn subnets(world: &World<'_>, out: &mut Ledger) {
+fn subnets(world: &World<'_>, out: &mut Outcomes) {
     let (cluster, network) = (world.cluster, &world.network);
     let written = cluster
         .network
@@ -140,7 +140,7 @@ fn against_vpc(
     what: &str,
     range: Spanned<Ipv4Net>,
     always_fatal: bool,
-    out: &mut Ledger,
+    out: &mut Outcomes,
 ) {
     let (cluster, network) = (world.cluster, &world.network);
     let written = cluster.network.vpc.cidr().map(|written| written.value);
@@ -166,7 +166,7 @@ fn against_vpc(
     out.add(error_if(always_fatal || !used.is_empty()), RANGES_OVERLAP, range.span, message, hint);
 }
 
-fn services(world: &World<'_>, out: &mut Ledger) {
+fn services(world: &World<'_>, out: &mut Outcomes) {
     let cluster = world.cluster;
     let (range, dns) = (cluster.network.service_cidr, cluster.network.cluster_dns);
     against_vpc(world, "the Service range (serviceClusterIPRange)", range, false, out);
@@ -189,7 +189,7 @@ fn services(world: &World<'_>, out: &mut Ledger) {
     }
 }
 
-fn pods(world: &World<'_>, out: &mut Ledger) {
+fn pods(world: &World<'_>, out: &mut Outcomes) {
     let network = &world.cluster.network;
     let (pods, services) = (network.pod_cidr, network.service_cidr);
     // Every address of the pod range is routed to some Node, whether a pod has it or not. An
@@ -225,7 +225,7 @@ fn pods(world: &World<'_>, out: &mut Ledger) {
 }
 
 /// The controller manager gives each Node a part of the pod range.
-fn node_ranges(world: &World<'_>, out: &mut Ledger) {
+fn node_ranges(world: &World<'_>, out: &mut Outcomes) {
     let cluster = world.cluster;
     let pods = cluster.network.pod_cidr;
     let setting = cluster.settings.iter().find(|setting| setting.field == "nodeCIDRMaskSize");
@@ -263,7 +263,7 @@ fn node_ranges(world: &World<'_>, out: &mut Ledger) {
     }
 }
 
-fn routes(world: &World<'_>, out: &mut Ledger) {
+fn routes(world: &World<'_>, out: &mut Outcomes) {
     for route in world.cluster.network.subnets.iter().flat_map(|subnet| &subnet.routes) {
         let is_gateway = !matches!(
             *route.target,

@@ -5,11 +5,11 @@ use kelson_manifest::{Cni, SubnetKind};
 use kelson_protocol::{Role, tags};
 
 use crate::codes::KUBERNETES_TAG;
-use crate::ledger::Ledger;
+use crate::outcome::Outcomes;
 use crate::words::{list, several};
 use crate::world::World;
 
-pub(super) fn check(world: &World<'_>, out: &mut Ledger) {
+pub(super) fn check(world: &World<'_>, out: &mut Outcomes) {
     let addons = &world.cluster.addons;
     if addons.cloud_controller.is_some() || addons.load_balancer_controller.is_some() {
         subnet_roles(world, out);
@@ -22,7 +22,7 @@ pub(super) fn check(world: &World<'_>, out: &mut Ledger) {
 }
 
 /// kelson tags its own subnets for Services' load balancers, and leaves the user's to the user.
-fn subnet_roles(world: &World<'_>, out: &mut Ledger) {
+fn subnet_roles(world: &World<'_>, out: &mut Outcomes) {
     for (private, key, scheme) in [
         (false, "kubernetes.io/role/elb", "public"),
         (true, "kubernetes.io/role/internal-elb", "internal"),
@@ -52,7 +52,7 @@ fn subnet_roles(world: &World<'_>, out: &mut Ledger) {
 }
 
 /// The controllers add their rules to the one security group of a machine that has the cluster's tag.
-fn security_groups(world: &World<'_>, out: &mut Ledger) {
+fn security_groups(world: &World<'_>, out: &mut Outcomes) {
     let key = tags::ownership(&world.cluster.name);
     for group in world.cluster.groups_of(Role::Node) {
         let brought = || group.security_group.iter().chain(&group.additional_security_groups);
@@ -86,7 +86,7 @@ fn security_groups(world: &World<'_>, out: &mut Ledger) {
     }
 }
 
-fn other_clusters(world: &World<'_>, out: &mut Ledger) {
+fn other_clusters(world: &World<'_>, out: &mut Outcomes) {
     let (own, prefix) = (tags::ownership(&world.cluster.name), tags::ownership(""));
     for (key, value) in world.cluster.groups_of(Role::ControlPlane).flat_map(|group| &group.tags) {
         if key.starts_with(&prefix) && *key != own {
@@ -99,7 +99,7 @@ fn other_clusters(world: &World<'_>, out: &mut Ledger) {
 }
 
 /// The cloud controller writes kubenet's routes into a single table, which it finds by tag.
-fn pod_routes(world: &World<'_>, out: &mut Ledger) {
+fn pod_routes(world: &World<'_>, out: &mut Outcomes) {
     let (cluster, network) = (world.cluster, &world.network);
     let nodes = || cluster.groups.iter().filter(|group| group.role.is_node());
     let subnets =

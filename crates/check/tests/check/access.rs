@@ -2,7 +2,7 @@
 
 use kelson_check::codes::*;
 use kelson_iam::policy::{Grant, Statement};
-use kelson_model::survey::{Bucket, Identity, Key, Profile, PublicAccessBlock, Seen};
+use kelson_model::survey::{Bucket, KmsKey, Profile, PublicAccessBlock, Seen, UserOrRole};
 
 use crate::account::{EVERYTHING, KEY, bucket, found, identity, key, policy, zone};
 use crate::case::Case;
@@ -15,7 +15,7 @@ fn all_but(actions: &str) -> String {
     format!(r#"[{{"Effect":"Allow","NotAction":"{actions}","Resource":"*"}}]"#)
 }
 
-fn profiled(group: &str, profile: Seen<Option<Identity>>) -> Case {
+fn profiled(group: &str, profile: Seen<Option<UserOrRole>>) -> Case {
     let arn = "arn:aws:iam::123456789012:instance-profile/ours";
     let case = Case::existing().set(&format!("{group}:spec.iam.profile={arn}"));
     case.survey(|survey| {
@@ -23,7 +23,7 @@ fn profiled(group: &str, profile: Seen<Option<Identity>>) -> Case {
     })
 }
 
-fn with_role(group: &str, role: Identity) -> Case {
+fn with_role(group: &str, role: UserOrRole) -> Case {
     profiled(group, Seen::Found(Some(role)))
 }
 
@@ -43,7 +43,7 @@ fn state_denies(case: Case, action: &str, condition: &str) -> Case {
     state(case, bucket(Some(&deny)))
 }
 
-fn keyed(case: Case, key: Seen<Key>) -> Case {
+fn keyed(case: Case, key: Seen<KmsKey>) -> Case {
     case.survey(|survey| survey.keys.insert(KEY, key))
 }
 
@@ -117,7 +117,7 @@ fn a_role_has_to_trust_ec2() {
     let trust = policy(
         r#"[{"Effect":"Allow","Principal":{"Service":"eks.amazonaws.com"},"Action":"sts:AssumeRole"}]"#,
     );
-    with_role("nodes", Identity { trust: Some(trust), ..identity("role/ours", EVERYTHING) })
+    with_role("nodes", UserOrRole { trust: Some(trust), ..identity("role/ours", EVERYTHING) })
         .fails(TRUST, &["role ours", "ec2.amazonaws.com"]);
 }
 
@@ -144,7 +144,7 @@ fn rights_that_only_an_add_on_lacks_are_a_warning_unless_it_is_the_pod_network()
 #[test]
 fn a_policy_that_could_not_be_read_raises_no_alarm_and_is_no_pass() {
     let report =
-        with_role("control-plane", Identity { incomplete: true, ..identity("role/ours", "[]") })
+        with_role("control-plane", UserOrRole { incomplete: true, ..identity("role/ours", "[]") })
             .report();
     assert!(!report.has(kelson_manifest::Severity::Error));
     assert!(report.needs.iter().any(
@@ -240,11 +240,11 @@ fn a_root_volumes_key_has_to_be_usable_by_auto_scaling() {
     root(Seen::Found(open())).is_clean();
     root(Seen::Found(key(&["root"])))
         .fails(KEY_UNUSABLE, &[KEY, "AWSServiceRoleForAutoScaling", "kms:CreateGrant"]);
-    root(Seen::Found(Key { grantees: vec![identity(LINKED, "[]").arn], ..key(&["root"]) }))
+    root(Seen::Found(KmsKey { grantees: vec![identity(LINKED, "[]").arn], ..key(&["root"]) }))
         .is_clean();
-    root(Seen::Found(Key { state: "Disabled".into(), ..open() }))
+    root(Seen::Found(KmsKey { state: "Disabled".into(), ..open() }))
         .fails(KEY_UNUSABLE, &[KEY, "disabled"]);
-    root(Seen::Found(Key { spec: "RSA_2048".into(), ..open() }))
+    root(Seen::Found(KmsKey { spec: "RSA_2048".into(), ..open() }))
         .fails(KEY_UNUSABLE, &["asymmetric"]);
     root(Seen::Absent).fails(NOT_FOUND, &[KEY]);
     root(Seen::Absent).replace("kms:us-east-1", "kms:eu-west-1").fails(FOREIGN_ARN, &["eu-west-1"]);
@@ -259,7 +259,7 @@ fn the_accounts_default_key_counts_too() {
 }
 
 #[test]
-fn members_need_the_keys_of_etcd_and_of_the_state() {
+fn the_control_plane_needs_the_keys_of_etcd_and_of_the_state() {
     let etcd =
         || Case::existing().set(&format!("spec.etcdClusters[0].etcdMembers[0].kmsKeyId={KEY}"));
     let encrypted =
@@ -279,7 +279,7 @@ fn a_call_to_kms_through_a_service_is_not_taken_for_a_direct_one() {
              "Condition":{"StringNotEquals":{"aws:CalledViaLast":"s3.amazonaws.com"}}}]"#,
     );
     let case = state(Case::existing(), Bucket { key: Seen::Found(KEY.into()), ..bucket(None) });
-    keyed(case, Seen::Found(Key { policy: Seen::Found(guarded), ..key(&["root"]) }))
+    keyed(case, Seen::Found(KmsKey { policy: Seen::Found(guarded), ..key(&["root"]) }))
         .warns(ACCESS_UNKNOWN, &["aws:CalledViaLast"]);
 }
 
@@ -335,7 +335,7 @@ fn another_teams_role_has_to_trust_the_service_account() {
         irsa(Seen::Found(public("issuer")))
             .set("spec.iam.serviceAccountExternalPermissions=[{name: reader, namespace: shop, aws: {policyARNs: [arn:aws:iam::aws:policy/ReadOnlyAccess]}}]")
             .set(&format!("metadata.annotations={{kelson/service-account-roles: 'shop/reader={arn}'}}"))
-            .survey(|survey| survey.roles.insert(arn, Seen::Found(Identity { trust: Some(policy(&trust)), ..identity("role/reader", EVERYTHING) })))
+            .survey(|survey| survey.roles.insert(arn, Seen::Found(UserOrRole { trust: Some(policy(&trust)), ..identity("role/reader", EVERYTHING) })))
     };
     trusting("shop:reader").is_clean();
     trusting("shop:*").fails(TRUST, &[arn, "system:serviceaccount:shop:reader"]);

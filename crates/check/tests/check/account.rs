@@ -3,8 +3,8 @@
 use ipnet::Ipv4Net;
 use kelson_iam::policy::Policy;
 use kelson_model::survey::{
-    Acl, AclRule, Bucket, Compute, HostedZone, Identity, InstanceType, Key, NatGateway, Operator,
-    Peer, Quotas, Route, RouteTable, Rule, SecurityGroup, Seen, Subnet, Survey, Traffic, Vpc,
+    Acl, AclRule, Bucket, Compute, HostedZone, InstanceType, KmsKey, NatGateway, Operator, Peer,
+    Quotas, Route, RouteTable, Rule, SecurityGroup, Seen, Subnet, Survey, Traffic, UserOrRole, Vpc,
 };
 
 pub(crate) const ACCOUNT: &str = "123456789012";
@@ -167,13 +167,13 @@ pub(crate) fn zone(id: &str, name: &str, vpc: Option<&str>) -> HostedZone {
 }
 
 /// A user or role that EC2 may assume, with one policy.
-pub(crate) fn identity(path: &str, rights: &str) -> Identity {
+pub(crate) fn identity(path: &str, rights: &str) -> UserOrRole {
     let trust = r#"[{"Effect":"Allow","Principal":{"Service":"ec2.amazonaws.com"},"Action":"sts:AssumeRole"}]"#;
-    Identity {
+    UserOrRole {
         arn: format!("arn:aws:iam::{ACCOUNT}:{path}"),
         trust: Some(policy(trust)),
         policies: vec![("rights".into(), policy(rights))],
-        ..Identity::default()
+        ..UserOrRole::default()
     }
 }
 
@@ -188,17 +188,17 @@ pub(crate) fn bucket(document: Option<&str>) -> Bucket {
 }
 
 /// An enabled key whose policy allows everything to each of `principals`.
-pub(crate) fn key(principals: &[&str]) -> Key {
+pub(crate) fn key(principals: &[&str]) -> KmsKey {
     let arns: Vec<_> =
         principals.iter().map(|path| format!("arn:aws:iam::{ACCOUNT}:{path}")).collect();
     let document = format!(
         r#"[{{"Effect":"Allow","Principal":{{"AWS":{arns:?}}},"Action":"kms:*","Resource":"*"}}]"#
     );
-    Key {
+    KmsKey {
         arn: KEY.into(),
         state: "Enabled".into(),
         spec: "SYMMETRIC_DEFAULT".into(),
         policy: Seen::Found(policy(&document)),
-        ..Key::default()
+        ..KmsKey::default()
     }
 }

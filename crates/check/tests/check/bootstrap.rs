@@ -32,7 +32,7 @@ fn the_keys_are_not_kept_in_the_clear() {
 }
 
 #[test]
-fn the_members_own_security_group_has_to_admit_it() {
+fn the_control_planes_own_security_group_has_to_admit_it() {
     let case =
         Case::existing().set(ANNOTATION).set("control-plane:spec.securityGroupOverride=sg-0a");
     let open = [Traffic::tcp(443), Traffic::tcp(3988), Traffic::udp(8472)];

@@ -42,7 +42,7 @@ fn etcds_volumes_neither_shrink_nor_leave_a_machine_that_stays() {
 }
 
 #[test]
-fn a_members_interface_keeps_its_kind_of_address() {
+fn a_control_plane_nodes_interface_keeps_its_kind_of_address() {
     let kinds = [KindId::Vpc, KindId::Subnet, KindId::SecurityGroup, KindId::NetworkInterface];
     let running = made(Case::of(MINIMAL), &kinds, Owner::Kelson);
     running

@@ -5,7 +5,7 @@ use kelson_check::Verdict;
 use kelson_check::codes::*;
 use kelson_manifest::Severity;
 use kelson_manifest::testing::MINIMAL;
-use kelson_model::survey::{Endpoint, Route, Router, Seen, Traffic};
+use kelson_model::survey::{Endpoint, Route, RoutingInstance, Seen, Traffic};
 
 use crate::account::{ANYWHERE, entry, found, route, security_group, texts};
 use crate::case::Case;
@@ -138,7 +138,7 @@ fn a_nat_gateway_has_to_be_public_and_in_a_public_subnet() {
 #[test]
 fn a_nat_instance_has_to_run_and_forward() {
     let through = |state: &str, checks_source| {
-        let router = Router { vpc: "vpc-0a".into(), state: state.into(), checks_source };
+        let router = RoutingInstance { vpc: "vpc-0a".into(), state: state.into(), checks_source };
         Case::existing()
             .routes("rtb-1b", &[route(ANYWHERE, "i-0a")])
             .survey(|it| it.named.routers.insert("i-0a", Seen::Found(router)))
@@ -243,7 +243,7 @@ fn the_users_own_security_groups_need_their_own_rules() {
     overriding("nodes", &[Traffic::udp(8472), Traffic::tcp(10250)])
         .warns(SECURITY_GROUP_BLOCKS, &["TCP 4240"]);
     overriding("nodes", &[Traffic::ALL]).is_clean();
-    // The only member's etcd has no peer to admit.
+    // The only etcd member has no peer to admit.
     let alone = [Traffic::tcp(443), Traffic::tcp(3988), Traffic::udp(8472)];
     overriding("control-plane", &alone).warns(SECURITY_GROUP_BLOCKS, &["TCP 4240"]);
     let shut = overriding("nodes", &[Traffic::ALL])

@@ -8,7 +8,7 @@ use std::process::Command;
 
 use fastrand::Rng;
 use itertools::Itertools;
-use kelson_check::iam::{Caller, Decision, Denial, Named, Policies, Request, evaluate};
+use kelson_check::iam::{Caller, Decision, Denial, NamedPolicy, Policies, Request, evaluate};
 use kelson_iam::policy::{Operator, Policy};
 use serde_json::{Map, Value, json};
 
@@ -287,7 +287,7 @@ fn ours(simulation: &Value) -> &'static str {
         Some(Policy::parse(&document.to_string()).expect("a policy"))
     });
     let [identity, boundary, resource, endpoint] =
-        parsed.each_ref().map(|it| it.as_ref().map(|policy| Named { name: "p", policy }));
+        parsed.each_ref().map(|it| it.as_ref().map(|policy| NamedPolicy { name: "p", policy }));
     match evaluate(
         &request,
         &Policies { identity: identity.into_iter().collect(), boundary, resource, endpoint },

@@ -1,6 +1,6 @@
 //! IAM policies, from a manifest or from the account.
 
-use kelson_check::iam::{Caller, Named, Policies, Request, evaluate};
+use kelson_check::iam::{Caller, NamedPolicy, Policies, Request, evaluate};
 use kelson_iam::policy::Policy;
 
 use crate::target;
@@ -24,7 +24,7 @@ fn policy() {
     target(&SEEDS, 1000).run(|input| {
         let Ok(policy) = Policy::parse(&String::from_utf8_lossy(input)) else { return false };
         assert_eq!(Policy::parse(&policy.to_json()).as_ref(), Ok(&policy));
-        let named = Named { name: "fuzzed", policy: &policy };
+        let named = NamedPolicy { name: "fuzzed", policy: &policy };
         let policies =
             Policies { identity: vec![named], resource: Some(named), ..Policies::default() };
         evaluate(&request, &policies);

@@ -1,11 +1,12 @@
-//! What add-ons and service accounts need of AWS, and the documents that tell members about them.
+//! What add-ons and service accounts need of AWS, and the documents that tell the control plane
+//! about them.
 
 use std::collections::BTreeMap;
 
 use kelson_addons::{Context, Issuer, KeyError, TerminationQueue};
 use kelson_iam::policy::{Operator, PrincipalKind, Statement};
 
-use super::{Builder, Surroundings, int};
+use super::{Builder, Infrastructure, int};
 use crate::kind::{Key, Ref};
 use crate::kinds::{Caller, EventRule, EventTarget, Object, OidcProvider, Queue};
 use crate::late::Attr;
@@ -18,7 +19,7 @@ const DOCUMENTS: [&str; 2] = ["discovery.json", "keys.json"];
 impl Builder<'_> {
     pub(super) fn addons(
         &mut self,
-        Surroundings { network, names, .. }: &Surroundings,
+        Infrastructure { network, names, .. }: &Infrastructure,
     ) -> Result<(), KeyError> {
         let mut context = Context {
             vpc_id: (&network.vpc).into(),
@@ -60,7 +61,6 @@ impl Builder<'_> {
         Ok(())
     }
 
-    /// The ARN of each workload's role.
     fn service_account_roles(
         &mut self,
         issuer: &Issuer,

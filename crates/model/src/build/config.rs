@@ -6,7 +6,7 @@ use kelson_protocol::config::{self, ControlPlane, EtcdCluster, WarmPool};
 use kelson_protocol::roster::{self, IamIdentity, PodDependencies};
 use kelson_protocol::{ComponentSettings, NodeConfig, Role, Roster};
 
-use super::{Builder, Surroundings};
+use super::{Builder, Infrastructure};
 use crate::names;
 
 impl Builder<'_> {
@@ -71,9 +71,9 @@ impl Builder<'_> {
 
     fn pod_dependencies(&self) -> PodDependencies {
         let Cluster { cni, network, .. } = self.cluster;
-        let member = self.cluster.groups_of(Role::ControlPlane).next();
+        let first = self.cluster.groups_of(Role::ControlPlane).next();
         let written =
-            member.and_then(|it| it.components.api_server.flags.get("service-account-issuer"));
+            first.and_then(|it| it.components.api_server.flags.get("service-account-issuer"));
         PodDependencies {
             cni: cni.name().to_owned(),
             pods: (!cni.uses_vpc_addresses()).then_some(*network.pod_cidr),
@@ -82,19 +82,22 @@ impl Builder<'_> {
         }
     }
 
-    pub(super) fn roster(&self, Surroundings { members, names, .. }: &Surroundings) -> Roster {
+    pub(super) fn roster(
+        &self,
+        Infrastructure { control_plane, names, .. }: &Infrastructure,
+    ) -> Roster {
         let joining = self.cluster.groups.iter().filter(|group| group.role != Role::Bastion);
-        let members = members.iter().map(|(group, member)| roster::ControlPlaneNode {
+        let nodes = control_plane.iter().map(|(group, node)| roster::ControlPlaneNode {
             group: group.clone(),
-            address: member.private_ip.clone(),
-            etcd: member.seats.clone(),
+            address: node.private_ip.clone(),
+            etcd: node.etcd.clone(),
         });
         Roster {
             kubernetes: self.cluster.version.value,
             groups: joining
                 .map(|group| (group.name.to_string(), self.roster_entry(group)))
                 .collect(),
-            control_plane: members.collect(),
+            control_plane: nodes.collect(),
             api_names: names.api.clone(),
             backups: self.cluster.etcd.iter().map(|it| (it.name.to_string(), it.backups)).collect(),
             certificate_lifetime: self.cluster.certificate_lifetime,

@@ -6,16 +6,16 @@ use kelson_manifest::{self as manifest, Dns, Spanned, Zone};
 
 use super::Builder;
 use super::balancers::Balancers;
-use super::members::Members;
+use super::control_plane::ControlPlaneNodes;
 use super::network::Network;
 use crate::kind::{Key, Ref};
-use crate::kinds::{Answer, HostedZone, PrivateZone, Record, ZoneAssociation};
+use crate::kinds::{HostedZone, PrivateZone, Record, RecordValue, ZoneAssociation};
 use crate::late::Attr;
 
 /// What tells the private zone and its records from those of a public zone beside it.
 const TWIN: &str = "private";
 
-pub(super) struct Names {
+pub(super) struct DnsNames {
     pub(super) zone_id: Option<String>,
     /// What a kubeconfig names.
     pub(super) api_host: Option<String>,
@@ -27,18 +27,18 @@ impl Builder<'_> {
     pub(super) fn dns(
         &mut self,
         network: &Network,
-        members: &Members,
+        control_plane: &ControlPlaneNodes,
         balancers: &Balancers,
-    ) -> Names {
+    ) -> DnsNames {
         let api = &self.cluster.api;
         let balancer = balancers.api.as_ref().map(|balancer| &balancer.key);
-        let public = members.values().filter_map(|member| member.public_ip.clone());
-        let public: BTreeSet<_> = public.filter(|_| self.clients_dial_members()).collect();
+        let public = control_plane.values().filter_map(|node| node.public_ip.clone());
+        let public: BTreeSet<_> = public.filter(|_| self.clients_dial_nodes()).collect();
         let private: BTreeSet<_> =
-            members.values().map(|member| member.private_ip.clone()).collect();
+            control_plane.values().map(|node| node.private_ip.clone()).collect();
         let internal_name = self.qualified("api.internal");
 
-        let mut names = Names {
+        let mut names = DnsNames {
             zone_id: None,
             api_host: None,
             api: vec![api.public_name.to_string(), internal_name.clone()],
@@ -58,7 +58,7 @@ impl Builder<'_> {
         let twin = self.cluster.private_zone.as_ref();
         let twin = twin.map(|zone| self.zone(network, &self.qualified(TWIN), zone, true));
 
-        let answer = balancer.map_or(Answer::Addresses(direct), |key| self.pointing_at(key));
+        let answer = balancer.map_or(RecordValue::Addresses(direct), |key| self.pointing_at(key));
         let mut published = vec![(&api.public_name, answer)];
         let bastion_name =
             self.cluster.bastion.as_ref().and_then(|bastion| bastion.public_name.as_ref());
@@ -76,9 +76,9 @@ impl Builder<'_> {
         // The zone is only known to hold the cluster's domain if the public name is in that too.
         if let Some(zone) = twin.as_ref().or(api.public_name.ends_with(&domain).then_some(&main)) {
             let name = Spanned::new(internal_name, self.cluster.dns.span);
-            self.record(name.to_string(), zone, &name, Answer::Addresses(private));
+            self.record(name.to_string(), zone, &name, RecordValue::Addresses(private));
         }
-        Names {
+        DnsNames {
             zone_id: Some(main.as_str().to_owned()),
             api_host: Some(api.public_name.to_string()),
             ..names
@@ -116,12 +116,12 @@ impl Builder<'_> {
         zone
     }
 
-    fn pointing_at(&self, balancer: &Key) -> Answer {
+    fn pointing_at(&self, balancer: &Key) -> RecordValue {
         let host = balancer.late(Attr::DnsName);
         if self.cluster.partition().has_alias_records() {
-            Answer::Alias { host, zone: balancer.late(Attr::ZoneId) }
+            RecordValue::Alias { host, zone: balancer.late(Attr::ZoneId) }
         } else {
-            Answer::Name(host)
+            RecordValue::Name(host)
         }
     }
 
@@ -130,7 +130,7 @@ impl Builder<'_> {
         label: String,
         zone: &Ref<HostedZone>,
         name: &Spanned<String>,
-        answer: Answer,
+        answer: RecordValue,
     ) {
         self.add(label, Record { zone: zone.clone(), name: name.to_string(), answer })
             .at(name.span);

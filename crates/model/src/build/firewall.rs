@@ -18,7 +18,7 @@ use crate::kind::{Key, Ref};
 use crate::kinds::{Direction, Peer, SecurityGroup, SecurityGroupRule, Traffic};
 use crate::names;
 
-pub(super) type Groups = BTreeSet<Ref<SecurityGroup>>;
+pub(super) type SecurityGroups = BTreeSet<Ref<SecurityGroup>>;
 
 /// "Fragmentation needed", without which large packets vanish on a path with a small MTU.
 const PATH_MTU: Traffic = Traffic::Icmp(3, 4);
@@ -26,28 +26,28 @@ const PATH_MTU: Traffic = Traffic::Icmp(3, 4);
 #[derive(Default)]
 pub(super) struct Firewall {
     /// The security groups of each instance group's machines.
-    machines: BTreeMap<String, Groups>,
-    pub(super) api_balancer: Groups,
-    pub(super) bastion_balancer: Groups,
+    machines: BTreeMap<String, SecurityGroups>,
+    pub(super) api_balancer: SecurityGroups,
+    pub(super) bastion_balancer: SecurityGroups,
 }
 
 impl Firewall {
-    pub(super) fn of(&self, group: &manifest::Group) -> Groups {
+    pub(super) fn of(&self, group: &manifest::Group) -> SecurityGroups {
         self.machines.get(group.name.as_str()).cloned().unwrap_or_default()
     }
 }
 
 /// The main security groups on each side of a rule.
 #[derive(Default)]
-struct Sides {
-    control_plane: Groups,
-    nodes: Groups,
-    bastions: Groups,
+struct MainGroups {
+    control_plane: SecurityGroups,
+    nodes: SecurityGroups,
+    bastions: SecurityGroups,
 }
 
 impl Builder<'_> {
     pub(super) fn firewall(&mut self, network: &Network) -> Firewall {
-        let (mut firewall, mut sides) = (Firewall::default(), Sides::default());
+        let (mut firewall, mut sides) = (Firewall::default(), MainGroups::default());
         for group in &self.cluster.groups {
             let (side, description) = match group.role {
                 Role::ControlPlane | Role::ApiServer => {
@@ -75,7 +75,7 @@ impl Builder<'_> {
         firewall
     }
 
-    /// The bootstrap machine dials the members, and nothing may dial it.
+    /// The bootstrap machine dials the control plane, and nothing may dial it.
     pub(super) fn bootstrap_firewall(
         &mut self,
         network: &Network,
@@ -84,9 +84,9 @@ impl Builder<'_> {
     ) {
         let name = names::security_group(self.name, group.role);
         let own = self.security_group(network, &name, "The bootstrap machine", None);
-        let members = self.cluster.groups_of(Role::ControlPlane);
-        let members = members.flat_map(|member| firewall.of(member)).collect();
-        self.admit(&Groups::from([own.clone()]), &members, &[tcp(ports::KEYS)]);
+        let nodes = self.cluster.groups_of(Role::ControlPlane);
+        let control_plane = nodes.flat_map(|node| firewall.of(node)).collect();
+        self.admit(&SecurityGroups::from([own.clone()]), &control_plane, &[tcp(ports::KEYS)]);
         let all = with(own, &group.additional_security_groups);
         firewall.machines.insert(group.name.to_string(), all);
     }
@@ -120,7 +120,7 @@ impl Builder<'_> {
     }
 
     /// Workers reach the control plane on every port but etcd's, since pods and exporters run there.
-    fn between_machines(&mut self, Sides { control_plane, nodes, .. }: &Sides) {
+    fn between_machines(&mut self, MainGroups { control_plane, nodes, .. }: &MainGroups) {
         self.admit(control_plane, control_plane, &[Traffic::All]);
         self.admit(control_plane, nodes, &[Traffic::All]);
         self.admit(nodes, nodes, &[Traffic::All]);
@@ -143,11 +143,11 @@ impl Builder<'_> {
     }
 
     /// Opens the API, and gives the groups of its load balancer.
-    fn api_access(&mut self, network: &Network, sides: &Sides) -> Groups {
+    fn api_access(&mut self, network: &Network, sides: &MainGroups) -> SecurityGroups {
         let api = &self.cluster.api;
         let Some(balancer) = &api.load_balancer else {
             self.admit_outsiders(&api.access, &sides.control_plane, &[tcp(ports::API)]);
-            return Groups::new();
+            return SecurityGroups::new();
         };
         let name = self.qualified("api-elb");
         let main = self.security_group(
@@ -156,7 +156,7 @@ impl Builder<'_> {
             "The load balancer of the API",
             balancer.security_group.as_ref(),
         );
-        let front = Groups::from([main.clone()]);
+        let front = SecurityGroups::from([main.clone()]);
         let passthrough = balancer.certificate.is_some().then_some(tcp(CERTIFICATE_PASSTHROUGH));
         let listeners = [tcp(ports::API)].into_iter().chain(passthrough).collect_vec();
         self.admit_outsiders(&api.access, &front, &[&listeners[..], &[PATH_MTU]].concat());
@@ -168,11 +168,11 @@ impl Builder<'_> {
     }
 
     /// Opens SSH, and gives the groups of the bastions' load balancer.
-    fn ssh_access(&mut self, network: &Network, sides: &Sides) -> Groups {
+    fn ssh_access(&mut self, network: &Network, sides: &MainGroups) -> SecurityGroups {
         let (access, machines) = (&self.cluster.access.ssh, &sides.control_plane | &sides.nodes);
         let Some(bastion) = &self.cluster.bastion else {
             self.admit_outsiders(access, &machines, &[tcp(SSH)]);
-            return Groups::new();
+            return SecurityGroups::new();
         };
         let main = self.security_group(
             network,
@@ -180,14 +180,14 @@ impl Builder<'_> {
             "The load balancer of the bastions",
             None,
         );
-        let front = Groups::from([main.clone()]);
+        let front = SecurityGroups::from([main.clone()]);
         self.admit_outsiders(access, &front, &[tcp(SSH), PATH_MTU]);
         self.admit(&front, &sides.bastions, &[tcp(SSH), PATH_MTU]);
         self.admit(&sides.bastions, &machines, &[tcp(SSH)]);
         with(main, &bastion.additional_security_groups)
     }
 
-    fn admit(&mut self, from: &Groups, to: &Groups, traffic: &[Traffic]) {
+    fn admit(&mut self, from: &SecurityGroups, to: &SecurityGroups, traffic: &[Traffic]) {
         for source in from {
             let name = source.key().map_or_else(|| source.into(), |key| key.name);
             self.rules(&name, &Peer::Group(source.clone()), to, traffic, None);
@@ -197,7 +197,7 @@ impl Builder<'_> {
     fn admit_outsiders(
         &mut self,
         from: &[Spanned<manifest::Peer>],
-        to: &Groups,
+        to: &SecurityGroups,
         traffic: &[Traffic],
     ) {
         for source in from {
@@ -219,7 +219,7 @@ impl Builder<'_> {
         &mut self,
         source: &str,
         peer: &Peer,
-        to: &Groups,
+        to: &SecurityGroups,
         traffic: &[Traffic],
         span: Option<manifest::Span>,
     ) {
@@ -245,6 +245,6 @@ fn tcp(port: u16) -> Traffic {
     Traffic::Tcp(port, port)
 }
 
-fn with(main: Ref<SecurityGroup>, others: &[Spanned<String>]) -> Groups {
+fn with(main: Ref<SecurityGroup>, others: &[Spanned<String>]) -> SecurityGroups {
     others.iter().map(|id| Ref::new(&id.value)).chain([main]).collect()
 }

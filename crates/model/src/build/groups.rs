@@ -7,13 +7,16 @@ use kelson_protocol::Role;
 use kelson_protocol::config::WarmPool as WarmPoolConfig;
 
 use super::firewall::egress_rule;
-use super::roles::Booting;
-use super::{Builder, Surroundings, int};
+use super::roles::GroupBoot;
+use super::{Builder, Infrastructure, int};
 use crate::kind::{Key, Ref, Tags};
-use crate::kinds::{AutoscalingGroup, Bounds, Choices, LifecycleHook, Mix, Placement, WarmPool};
+use crate::kinds::{
+    AutoscalingGroup, Bounds, InstanceTypes, LifecycleHook, MixedInstancesPolicy, Placement,
+    WarmPool,
+};
 use crate::model::GroupModel;
 
-/// They cost nothing, and dashboards made for kOps' clusters show them.
+/// These metrics cost nothing, and dashboards made for kOps' clusters show them.
 const METRICS: [&str; 8] = [
     "GroupDesiredCapacity",
     "GroupInServiceInstances",
@@ -31,32 +34,31 @@ impl<'a> Builder<'a> {
     /// Declares the roles, templates and Auto Scaling groups of `groups`.
     pub(super) fn place(
         &mut self,
-        around: &Surroundings,
+        infra: &Infrastructure,
         groups: impl IntoIterator<Item = &'a Group>,
         roster: Option<&Key>,
     ) -> BTreeMap<String, GroupModel> {
-        let zone_id = around.names.zone_id.as_deref();
-        let booting: Vec<_> =
-            groups.into_iter().map(|group| self.booting(group, zone_id)).collect();
-        let mut identities = self.identities(&booting, zone_id);
+        let zone_id = infra.names.zone_id.as_deref();
+        let boots: Vec<_> =
+            groups.into_iter().map(|group| self.group_boot(group, zone_id)).collect();
+        let mut identities = self.identities(&boots, zone_id);
 
         let mut groups = BTreeMap::new();
-        for Booting { group, config, steps, grants, .. } in booting {
+        for GroupBoot { group, config, steps, grants, .. } in boots {
             let Some(identity) = identities.remove(group.name.as_str()) else { continue };
-            let member = around.members.get(group.name.as_str());
-            let (template, image) = self.template(around, group, config.as_ref(), identity.profile);
-            let needs = prerequisites(around, group)
-                .chain(identity.rights)
-                .chain(member.and(roster).cloned());
-            let scaling_group = self.scaling_group(around, group, &template, needs);
+            let node = infra.control_plane.get(group.name.as_str());
+            let (template, image) = self.template(infra, group, config.as_ref(), identity.profile);
+            let needs =
+                prerequisites(infra, group).chain(identity.rights).chain(node.and(roster).cloned());
+            let scaling_group = self.scaling_group(infra, group, &template, needs);
             self.hooks(group, &scaling_group);
             let model = GroupModel {
                 scaling_group,
                 template,
                 image,
-                interface: member.map(|member| member.interface.clone()),
-                volumes: member.map(|member| member.volumes.clone()).unwrap_or_default(),
-                security_groups: around.firewall.of(group),
+                interface: node.map(|node| node.interface.clone()),
+                volumes: node.map(|node| node.volumes.clone()).unwrap_or_default(),
+                security_groups: infra.firewall.of(group),
                 public_ip: self.wants_public_ip(group),
                 role: identity.role,
                 config,
@@ -70,12 +72,12 @@ impl<'a> Builder<'a> {
 
     fn scaling_group(
         &mut self,
-        around: &Surroundings,
+        infra: &Infrastructure,
         group: &Group,
         template: &Key,
         needs: impl Iterator<Item = Key>,
     ) -> Key {
-        let (scaling, balancers) = (&group.scaling, &around.balancers);
+        let (scaling, balancers) = (&group.scaling, &infra.balancers);
         let balancer = match group.role {
             Role::ControlPlane | Role::ApiServer => balancers.api.as_ref(),
             Role::Bastion => balancers.bastion.as_ref(),
@@ -87,10 +89,10 @@ impl<'a> Builder<'a> {
             name: template.name.clone(),
             min: int(*group.min_size),
             max: int(*group.max_size),
-            placement: match around.members.get(group.name.as_str()) {
-                Some(member) => Placement::Zone(member.zone.clone()),
+            placement: match infra.control_plane.get(group.name.as_str()) {
+                Some(node) => Placement::Zone(node.zone.clone()),
                 None => Placement::Subnets(
-                    group.subnets.iter().map(|name| around.network.subnet(name)).collect(),
+                    group.subnets.iter().map(|name| infra.network.subnet(name)).collect(),
                 ),
             },
             template: Ref::to(&template.name),
@@ -125,7 +127,7 @@ impl<'a> Builder<'a> {
             timeout: int(timeout),
             default_result: default_result.to_owned(),
         };
-        // A member's successor needs its interface and volumes, so nothing may delay its end.
+        // A control-plane node's successor needs its interface and volumes, so no hook may delay it.
         let queue = kelson_addons::termination_queue(self.cluster);
         if let Some(queue) = queue.filter(|_| matches!(group.role, Role::Node | Role::ApiServer)) {
             let (wanted, name) = (&queue.hook, format!("{}-{}", group.name, queue.hook.name));
@@ -147,29 +149,28 @@ impl<'a> Builder<'a> {
 }
 
 /// What has to be there when a machine starts. The agent would wait; the user's scripts do not.
-fn prerequisites(around: &Surroundings, group: &Group) -> impl Iterator<Item = Key> + use<> {
+fn prerequisites(infra: &Infrastructure, group: &Group) -> impl Iterator<Item = Key> + use<> {
     let routes = group
         .subnets
         .iter()
-        .filter_map(|name| around.network.connected.get(name.as_str()))
+        .filter_map(|name| infra.network.connected.get(name.as_str()))
         .flatten();
-    let own_groups = around.firewall.of(group).into_iter().filter_map(|group| group.key());
-    let member = around.members.get(group.name.as_str());
-    let kept =
-        member.into_iter().flat_map(|member| member.volumes.iter().chain(&member.association));
+    let own_groups = infra.firewall.of(group).into_iter().filter_map(|group| group.key());
+    let node = infra.control_plane.get(group.name.as_str());
+    let kept = node.into_iter().flat_map(|node| node.volumes.iter().chain(&node.association));
     let all: Vec<_> =
         routes.chain(kept).cloned().chain(own_groups.map(|key| egress_rule(&key.name))).collect();
     all.into_iter()
 }
 
-fn mix(mixed: &MixedInstances, group: &Group) -> Mix {
+fn mix(mixed: &MixedInstances, group: &Group) -> MixedInstancesPolicy {
     let text = |value: &Option<Spanned<String>>, default: &str| {
         value.as_ref().map_or(default, |text| text).to_owned()
     };
     let number =
         |value: Option<Spanned<u32>>, default| value.map_or(default, |number| int(*number));
     let spot_strategy = text(&mixed.spot_strategy, LOWEST_PRICE);
-    Mix {
+    MixedInstancesPolicy {
         choices: match &mixed.requirements {
             Some(InstanceRequirements {
                 min_cpus,
@@ -177,12 +178,12 @@ fn mix(mixed: &MixedInstances, group: &Group) -> Mix {
                 min_memory,
                 max_memory,
                 excluded_types,
-            }) => Choices::Requirements {
+            }) => InstanceTypes::Requirements {
                 cpus: Bounds { min: int(*min_cpus), max: max_cpus.map(int) },
                 memory: Bounds { min: int(*min_memory), max: max_memory.map(int) },
                 excluded: excluded_types.iter().cloned().collect(),
             },
-            None => Choices::Types(mixed.types.iter().map(ToString::to_string).collect()),
+            None => InstanceTypes::Types(mixed.types.iter().map(ToString::to_string).collect()),
         },
         on_demand_strategy: text(
             &mixed.on_demand_strategy,

@@ -6,10 +6,10 @@ mod addons;
 mod balancers;
 mod bootstrap;
 mod config;
+mod control_plane;
 mod dns;
 mod firewall;
 mod groups;
-mod members;
 mod network;
 mod outputs;
 mod roles;
@@ -27,9 +27,8 @@ use crate::field::Value;
 use crate::kind::{Key, Kind, Ref, Tagging, Tags};
 use crate::kinds::{Lookup, Object, Resource, Variant};
 use crate::late::Unresolved;
-use crate::model::{Asked, Declared, Inputs, Model, RoleModel};
+use crate::model::{Declared, DeclaredLookup, Inputs, Model, RoleModel};
 
-/// Why a cluster has no model.
 #[derive(Debug, thiserror::Error)]
 pub enum BuildError {
     #[error(transparent)]
@@ -38,25 +37,24 @@ pub enum BuildError {
     Unresolved(#[from] Unresolved),
 }
 
-/// The model of `cluster`.
 pub fn build(cluster: &Cluster, inputs: &Inputs) -> Result<Model, BuildError> {
     let temporary = bootstrap_group(cluster);
     let mut builder = Builder::new(cluster, inputs);
     let network = builder.network();
     let firewall = builder.firewall(&network);
-    let members = builder.members(&network, &firewall);
+    let control_plane = builder.control_plane_nodes(&network, &firewall);
     let balancers = builder.balancers(&network, &firewall);
-    let names = builder.dns(&network, &members, &balancers);
-    let mut surroundings = Surroundings { network, firewall, members, balancers, names };
+    let names = builder.dns(&network, &control_plane, &balancers);
+    let mut infra = Infrastructure { network, firewall, control_plane, balancers, names };
 
-    builder.addons(&surroundings)?;
-    let roster = builder.roster(&surroundings);
+    builder.addons(&infra)?;
+    let roster = builder.roster(&infra);
     let published = builder.publish("roster", inputs.state.roster(), roster.to_json());
-    let mut groups = builder.place(&surroundings, &cluster.groups, Some(&published));
-    builder.outputs(&surroundings.network, &groups);
+    let mut groups = builder.place(&infra, &cluster.groups, Some(&published));
+    builder.outputs(&infra.network, &groups);
     let mut cluster = cluster.clone();
     let bootstrap = temporary.as_ref().map(|group| {
-        let (bootstrap, placed) = builder.bootstrap(&mut surroundings, group);
+        let (bootstrap, placed) = builder.bootstrap(&mut infra, group);
         if bootstrap.needed {
             groups.extend(placed);
             cluster.groups.push(group.clone());
@@ -69,7 +67,7 @@ pub fn build(cluster: &Cluster, inputs: &Inputs) -> Result<Model, BuildError> {
     }
 
     let Builder { resources, lookups, roles, outputs, .. } = builder;
-    let Surroundings { network, balancers, names, .. } = surroundings;
+    let Infrastructure { network, balancers, names, .. } = infra;
     Ok(Model {
         cluster,
         state: inputs.state.clone(),
@@ -89,22 +87,21 @@ pub fn build(cluster: &Cluster, inputs: &Inputs) -> Result<Model, BuildError> {
 }
 
 /// What is in place before any machine starts.
-struct Surroundings {
+struct Infrastructure {
     network: network::Network,
     firewall: firewall::Firewall,
-    members: members::Members,
+    control_plane: control_plane::ControlPlaneNodes,
     balancers: balancers::Balancers,
-    names: dns::Names,
+    names: dns::DnsNames,
 }
 
 struct Builder<'a> {
     cluster: &'a Cluster,
     inputs: &'a Inputs,
-    /// The cluster's name.
     name: &'a str,
     issuer: Option<Issuer>,
     resources: BTreeMap<Key, Declared>,
-    lookups: BTreeMap<Key, Asked>,
+    lookups: BTreeMap<Key, DeclaredLookup>,
     roles: Vec<RoleModel>,
     outputs: BTreeMap<String, Value>,
 }
@@ -132,7 +129,11 @@ impl<'a> Builder<'a> {
     }
 
     /// Declares a resource, with the cluster's tags if its kind takes any.
-    fn add<K: Variant<Resource>>(&mut self, name: impl Into<String>, resource: K) -> Entry<'_, K> {
+    fn add<K: Variant<Resource>>(
+        &mut self,
+        name: impl Into<String>,
+        resource: K,
+    ) -> NewResource<'_, K> {
         let name = name.into();
         let mut tags = Tags::new();
         if K::TAGGING != Tagging::None {
@@ -143,7 +144,7 @@ impl<'a> Builder<'a> {
             Declared { resource: resource.wrap(), tags, after: BTreeSet::new(), span: None };
         let key = Key::of::<K>(name);
         let declared = self.resources.entry(key.clone()).or_insert(declared);
-        Entry { key, declared, kind: PhantomData }
+        NewResource { key, declared, kind: PhantomData }
     }
 
     /// Asks the account a question. The answer's attributes are late values of the key.
@@ -151,7 +152,7 @@ impl<'a> Builder<'a> {
         let key = Key::of::<K>(name);
         self.lookups
             .entry(key.clone())
-            .or_insert(Asked { lookup: lookup.wrap(), span: Some(span) });
+            .or_insert(DeclaredLookup { lookup: lookup.wrap(), span: Some(span) });
         key
     }
 
@@ -175,14 +176,13 @@ impl<'a> Builder<'a> {
     }
 }
 
-/// A resource that was just declared.
-struct Entry<'a, K> {
+struct NewResource<'a, K> {
     key: Key,
     declared: &'a mut Declared,
     kind: PhantomData<K>,
 }
 
-impl<K: Kind> Entry<'_, K> {
+impl<K: Kind> NewResource<'_, K> {
     fn at(self, span: impl Into<Option<Span>>) -> Self {
         self.declared.span = span.into();
         self

@@ -119,13 +119,13 @@ impl<'a> Builder<'a> {
         self.add(name, settings).at(cidr.span).after(ranges).tagged(tags).reference()
     }
 
-    /// Whether `subnet` gives public addresses by default. That is how a member gets one, since
-    /// its interface exists before its instance; other machines say for themselves.
+    /// Whether `subnet` gives public addresses by default. That is how a control-plane node gets
+    /// one, since its interface exists before its instance; other machines say for themselves.
     pub(super) fn assigns_addresses(&self, subnet: &manifest::Subnet) -> bool {
-        let members = self.cluster.groups_of(Role::ControlPlane);
-        let mut wishes = members
-            .filter(|member| member.subnets.contains(&subnet.name))
-            .map(|member| self.wants_public_ip(member))
+        let nodes = self.cluster.groups_of(Role::ControlPlane);
+        let mut wishes = nodes
+            .filter(|node| node.subnets.contains(&subnet.name))
+            .map(|node| self.wants_public_ip(node))
             .peekable();
         subnet.id().is_none() && wishes.peek().is_some() && wishes.all(|wants| wants)
     }

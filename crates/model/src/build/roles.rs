@@ -14,17 +14,17 @@ use crate::kinds::{InstanceProfile, ManagedPolicy, Role, RoleAttachment, RolePol
 use crate::model::RoleModel;
 use crate::{names, policies};
 
-/// Who a group's machines are to AWS.
-pub(super) struct Identity {
+/// The instance profile of a group's machines, with the role in it.
+pub(super) struct GroupProfile {
     pub(super) profile: Ref<InstanceProfile>,
     /// The role, if it is kelson's.
     pub(super) role: Option<Key>,
-    /// The resources that give that role its rights.
+    /// The resources that give `role` its rights.
     pub(super) rights: Vec<Key>,
 }
 
-/// A group with what it does to boot, and what that takes.
-pub(super) struct Booting<'a> {
+/// A group with its boot steps, and the rights that they take.
+pub(super) struct GroupBoot<'a> {
     pub(super) group: &'a Group,
     pub(super) config: Option<NodeConfig>,
     pub(super) steps: Vec<Step>,
@@ -33,42 +33,41 @@ pub(super) struct Booting<'a> {
 }
 
 impl<'a> Builder<'a> {
-    pub(super) fn booting(&self, group: &'a Group, zone_id: Option<&str>) -> Booting<'a> {
+    pub(super) fn group_boot(&self, group: &'a Group, zone_id: Option<&str>) -> GroupBoot<'a> {
         let keys = self.cluster.etcd_on(group).filter_map(|(_, member)| member.volume.key.as_ref());
         let volume_keys = keys.map(|key| self.key_arn(key)).unique().collect();
-        let mut booting = Booting {
+        let mut boot = GroupBoot {
             group,
             config: self.node_config(group),
             steps: vec![],
             grants: vec![],
             volume_keys,
         };
-        booting.steps = self.context(&booting).as_ref().map(steps::steps).unwrap_or_default();
-        booting.grants = self.grants(group.role, [&booting], zone_id);
-        booting
+        boot.steps = self.context(&boot).as_ref().map(steps::steps).unwrap_or_default();
+        boot.grants = self.grants(group.role, [&boot], zone_id);
+        boot
     }
 
-    fn context<'b>(&'b self, booting: &'b Booting<'_>) -> Option<steps::Context<'b>> {
-        let asking =
-            if booting.group.role == Job::Bootstrap { Job::ControlPlane } else { Job::Node };
+    fn context<'b>(&'b self, boot: &'b GroupBoot<'_>) -> Option<steps::Context<'b>> {
+        let asking = if boot.group.role == Job::Bootstrap { Job::ControlPlane } else { Job::Node };
         Some(steps::Context {
-            config: booting.config.as_ref()?,
+            config: boot.config.as_ref()?,
             region: &self.cluster.region,
             state: &self.inputs.state,
             fips: self.inputs.fips,
             foreign_profiles: self.cluster.groups_of(asking).any(|group| group.profile.is_some()),
-            volume_keys: &booting.volume_keys,
+            volume_keys: &boot.volume_keys,
         })
     }
 
     fn grants<'b>(
         &'b self,
         job: Job,
-        groups: impl IntoIterator<Item = &'b Booting<'b>>,
+        groups: impl IntoIterator<Item = &'b GroupBoot<'b>>,
         zone_id: Option<&str>,
     ) -> Vec<Grant> {
-        let boot = steps::grants(groups.into_iter().filter_map(|booting| self.context(booting)));
-        [boot, kelson_addons::instance_grants(self.cluster, job, zone_id)].concat()
+        let of_boot = steps::grants(groups.into_iter().filter_map(|boot| self.context(boot)));
+        [of_boot, kelson_addons::instance_grants(self.cluster, job, zone_id)].concat()
     }
 
     /// A policy names a key by its ARN. Which key an alias stands for is not known here.
@@ -85,14 +84,14 @@ impl<'a> Builder<'a> {
     /// The identity of each group, by its name. Groups with one job share a role.
     pub(super) fn identities(
         &mut self,
-        groups: &[Booting<'_>],
+        groups: &[GroupBoot<'_>],
         zone_id: Option<&str>,
-    ) -> BTreeMap<String, Identity> {
+    ) -> BTreeMap<String, GroupProfile> {
         let mut identities = BTreeMap::new();
         let mut own = BTreeMap::<Job, Vec<_>>::new();
-        for booting @ Booting { group, grants, .. } in groups {
+        for boot @ GroupBoot { group, grants, .. } in groups {
             let Some(profile) = &group.profile else {
-                own.entry(group.role).or_default().push(booting);
+                own.entry(group.role).or_default().push(boot);
                 continue;
             };
             let role = self.for_machines(
@@ -103,18 +102,18 @@ impl<'a> Builder<'a> {
             self.roles.push(RoleModel { made: false, span: Some(profile.span), ..role });
             identities.insert(
                 group.name.to_string(),
-                Identity { profile: Ref::new(&profile.name), role: None, rights: vec![] },
+                GroupProfile { profile: Ref::new(&profile.name), role: None, rights: vec![] },
             );
         }
         for (job, groups) in own {
             let (role, rights) = self.instance_role(job, &groups, zone_id);
-            identities.extend(groups.iter().map(|booting| {
-                let identity = Identity {
+            identities.extend(groups.iter().map(|boot| {
+                let identity = GroupProfile {
                     profile: Ref::to(&role.name),
                     role: Some(role.clone()),
                     rights: rights.clone(),
                 };
-                (booting.group.name.to_string(), identity)
+                (boot.group.name.to_string(), identity)
             }));
         }
         identities
@@ -138,14 +137,12 @@ impl<'a> Builder<'a> {
     fn instance_role(
         &mut self,
         job: Job,
-        groups: &[&Booting<'_>],
+        groups: &[&GroupBoot<'_>],
         zone_id: Option<&str>,
     ) -> (Key, Vec<Key>) {
         let (iam, name) = (&self.cluster.iam, names::instance_role(self.name, job));
-        let holder = format!(
-            "the machines of {}",
-            groups.iter().map(|booting| &booting.group.name).join(", ")
-        );
+        let holder =
+            format!("the machines of {}", groups.iter().map(|boot| &boot.group.name).join(", "));
         let mut model = self.for_machines(
             name.clone(),
             holder,

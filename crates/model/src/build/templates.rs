@@ -7,12 +7,12 @@ use kelson_protocol::user_data::{Part, Reader, Seed, Source};
 use kelson_protocol::{NodeConfig, Role, tags};
 use md5::{Digest, Md5};
 
-use super::members::{Members, disk};
-use super::{Builder, Surroundings, int};
+use super::control_plane::{ControlPlaneNodes, disk};
+use super::{Builder, Infrastructure, int};
 use crate::kind::{Key, Ref, Tags};
 use crate::kinds::{
-    Attachment, Device, Image, InstanceProfile, KeyPair, LaunchTemplate, Metadata, Parameter, Spot,
-    UserData,
+    Device, Image, InstanceProfile, InterfaceAttachment, KeyPair, LaunchTemplate, Metadata,
+    Parameter, Spot, UserData,
 };
 use crate::late::Attr;
 use crate::model::Inputs;
@@ -22,7 +22,7 @@ impl Builder<'_> {
     /// Declares the template of `group`, and gives it with the look-up of its image.
     pub(super) fn template(
         &mut self,
-        Surroundings { firewall, members, .. }: &Surroundings,
+        Infrastructure { firewall, control_plane, .. }: &Infrastructure,
         group: &Group,
         config: Option<&NodeConfig>,
         profile: Ref<InstanceProfile>,
@@ -49,9 +49,9 @@ impl Builder<'_> {
             instance_type: machine.instance_type.to_string(),
             key_name,
             profile,
-            network: match members.get(group.name.as_str()) {
-                Some(member) => Attachment::Fixed(member.interface.clone()),
-                None => Attachment::Own {
+            network: match control_plane.get(group.name.as_str()) {
+                Some(node) => InterfaceAttachment::Fixed(node.interface.clone()),
+                None => InterfaceAttachment::Own {
                     groups: firewall.of(group),
                     public_ip: self.wants_public_ip(group),
                 },
@@ -72,7 +72,7 @@ impl Builder<'_> {
                     on_interruption: spot.interruption.as_ref().map(ToString::to_string),
                 }
             }),
-            user_data: self.user_data(group, config, members),
+            user_data: self.user_data(group, config, control_plane),
             machine_tags,
         };
         (self.add(name, template).at(group.name.span).after(key_pair.flatten()).key(), image)
@@ -116,7 +116,7 @@ impl Builder<'_> {
         &self,
         group: &Group,
         config: Option<&NodeConfig>,
-        members: &Members,
+        control_plane: &ControlPlaneNodes,
     ) -> Option<UserData> {
         let parts: Vec<Part> = group.user_data.iter().map(|part| part.value.clone()).collect();
         let text = match config {
@@ -126,7 +126,7 @@ impl Builder<'_> {
                 let agent = self.inputs.agents.get_key_value(&group.machine.arch);
                 let agents = agent.map(|(arch, hash)| (*arch, *hash)).into_iter().collect();
                 let user_data = kelson_protocol::UserData {
-                    seed: self.seed(config, members),
+                    seed: self.seed(config, control_plane),
                     agents,
                     proxy: group.host.proxy.clone(),
                     trust_bundle: self.cluster.trust_bundle.clone(),
@@ -143,7 +143,7 @@ impl Builder<'_> {
         Some(UserData { text, compressed: compressed && !group.machine.ignition })
     }
 
-    fn seed(&self, config: &NodeConfig, members: &Members) -> Seed {
+    fn seed(&self, config: &NodeConfig, control_plane: &ControlPlaneNodes) -> Seed {
         let Inputs { revision, ca_certificate, .. } = self.inputs;
         Seed {
             cluster: self.name.to_owned(),
@@ -161,7 +161,8 @@ impl Builder<'_> {
             source: if config.role.reads_state() {
                 Source::State(self.inputs.state.clone())
             } else {
-                let addresses = members.values().map(|member| member.private_ip.clone()).collect();
+                let addresses =
+                    control_plane.values().map(|node| node.private_ip.clone()).collect();
                 Source::ControlPlane { addresses, ca: ca_certificate.clone() }
             },
         }

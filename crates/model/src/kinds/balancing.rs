@@ -9,40 +9,30 @@ use crate::field::{Field, Value, block};
 use crate::kind::{Kind, Ref, Tagging};
 use crate::late::Attr;
 
-/// A network load balancer.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LoadBalancer {
-    /// Its name.
     pub name: String,
-    /// Whether it has only private addresses.
     pub internal: bool,
-    /// Where it stands: one subnet in each zone.
+    /// One subnet in each zone.
     pub subnets: BTreeSet<SubnetMapping>,
-    /// Its security groups.
     pub groups: BTreeSet<Ref<SecurityGroup>>,
-    /// Whether each of its addresses reaches the targets of every zone.
+    /// Whether each address reaches the targets of every zone.
     pub cross_zone: bool,
-    /// Where it logs.
     pub access_logs: Option<AccessLogs>,
 }
 
-/// A load balancer's place in one zone.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct SubnetMapping {
-    /// The subnet.
     pub subnet: Ref<Subnet>,
-    /// Its public address, where the user chose one.
+    /// The public address, where the user chose one.
     pub address: Option<Ref<ElasticIp>>,
-    /// Its private address, where the user chose one.
+    /// The private address, where the user chose one.
     pub private_ip: Option<String>,
 }
 
-/// Where a load balancer's access logs go.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct AccessLogs {
-    /// The bucket.
     pub bucket: String,
-    /// The prefix of their keys.
     pub prefix: Option<String>,
 }
 
@@ -83,11 +73,9 @@ impl Kind for LoadBalancer {
 /// The machines behind a listener. They are healthy when they accept a connection on its port.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TargetGroup {
-    /// Its name.
     pub name: String,
-    /// Its VPC.
     pub vpc: Ref<Vpc>,
-    /// The machines' port.
+    /// The port on the machines.
     pub port: u16,
     /// `TCP` or `TLS`.
     pub protocol: String,
@@ -96,12 +84,11 @@ pub struct TargetGroup {
     pub preserve_client_ip: bool,
     /// The seconds that connections get when a machine leaves.
     pub deregistration_delay: i32,
-    /// Whether they are then closed.
+    /// Whether connections are closed when the deregistration delay ends.
     pub close_on_deregistration: bool,
 }
 
 impl TargetGroup {
-    /// The seconds between health checks.
     pub const CHECK_INTERVAL: i32 = 10;
     /// How many checks in a row change a target's health.
     pub const CHECK_THRESHOLD: i32 = 2;
@@ -141,23 +128,17 @@ impl Kind for TargetGroup {
     }
 }
 
-/// One port of a load balancer.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Listener {
-    /// The load balancer.
     pub balancer: Ref<LoadBalancer>,
-    /// The port.
     pub port: u16,
     /// Set where the load balancer ends TLS itself.
     pub tls: Option<Tls>,
-    /// Where connections go.
     pub targets: Ref<TargetGroup>,
 }
 
-/// How a listener ends TLS.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tls {
-    /// The certificate's ARN.
     pub certificate: String,
     /// The security policy, if it is not AWS's default.
     pub policy: Option<String>,
@@ -201,9 +182,7 @@ impl Kind for Listener {
 /// A classic load balancer. kelson makes none, but removes those that Kubernetes made.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ClassicLoadBalancer {
-    /// Where it stands.
     pub subnets: BTreeSet<Ref<Subnet>>,
-    /// Its security groups.
     pub groups: BTreeSet<Ref<SecurityGroup>>,
 }
 

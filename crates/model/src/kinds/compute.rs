@@ -8,12 +8,10 @@ use super::{Disk, ElasticIp, InstanceProfile, KindId, SecurityGroup, Subnet};
 use crate::field::{Encoding, Field, Value, block};
 use crate::kind::{Kind, Ref, Tagging, Tags};
 
-/// A member's place in the network. It keeps the address while instances come and go.
+/// A control-plane node's interface, which keeps its address while instances come and go.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct NetworkInterface {
-    /// Its subnet.
     pub subnet: Ref<Subnet>,
-    /// Its security groups.
     pub groups: BTreeSet<Ref<SecurityGroup>>,
 }
 
@@ -35,12 +33,9 @@ impl Kind for NetworkInterface {
     }
 }
 
-/// A network interface's use of an Elastic IP.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct AddressAssociation {
-    /// The address.
     pub address: Ref<ElasticIp>,
-    /// The interface.
     pub interface: Ref<NetworkInterface>,
 }
 
@@ -57,10 +52,9 @@ impl Kind for AddressAssociation {
     }
 }
 
-/// An SSH public key.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct KeyPair {
-    /// Its name, which ends in the key's fingerprint.
+    /// The name ends in the key's fingerprint.
     pub name: String,
     /// The key, in OpenSSH's form.
     pub public_key: String,
@@ -82,21 +76,13 @@ impl Kind for KeyPair {
 /// How the machines of one group are launched. A change makes a new version.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LaunchTemplate {
-    /// Its name.
     pub name: String,
-    /// The image's ID.
     pub image: String,
-    /// The machine type.
     pub instance_type: String,
-    /// The name of the SSH key pair.
     pub key_name: Option<String>,
-    /// The instance profile.
     pub profile: Ref<InstanceProfile>,
-    /// How a machine is connected.
-    pub network: Attachment,
-    /// Its disks.
+    pub network: InterfaceAttachment,
     pub devices: BTreeSet<Device>,
-    /// Who can ask the metadata service.
     pub metadata: Metadata,
     /// Whether CloudWatch gets a value each minute.
     pub detailed_monitoring: bool,
@@ -104,42 +90,32 @@ pub struct LaunchTemplate {
     pub ebs_optimized: Option<bool>,
     /// `standard` or `unlimited`, for burstable types.
     pub cpu_credits: Option<String>,
-    /// Whose hardware it runs on.
+    /// `default`, `dedicated` or `host`.
     pub tenancy: Option<String>,
     /// Set where every machine is a Spot instance.
     pub spot: Option<Spot>,
-    /// What it runs at first boot.
+    /// What a machine runs at first boot.
     pub user_data: Option<UserData>,
     /// The tags of each instance and of its disks.
     pub machine_tags: Tags,
 }
 
-/// How a machine is connected to the VPC.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Attachment {
+pub enum InterfaceAttachment {
     /// Through an interface that exists already.
     Fixed(Ref<NetworkInterface>),
     /// Through an interface that is made and deleted with it.
-    Own {
-        /// Its security groups.
-        groups: BTreeSet<Ref<SecurityGroup>>,
-        /// Whether it gets a public address.
-        public_ip: bool,
-    },
+    Own { groups: BTreeSet<Ref<SecurityGroup>>, public_ip: bool },
 }
 
 /// A disk that is made with a machine.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Device {
-    /// The device's name.
     pub name: String,
-    /// Its settings.
     pub disk: Disk,
-    /// Whether it goes with the machine.
     pub delete_on_termination: bool,
 }
 
-/// The settings of the instance metadata service.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Metadata {
     /// Whether only IMDSv2 is served.
@@ -148,26 +124,21 @@ pub struct Metadata {
     pub hop_limit: i32,
 }
 
-/// The terms on which Spot instances are bought.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Spot {
     /// The highest price, if it is not the on-demand one.
     pub max_price: Option<String>,
-    /// What an interruption does to the instance.
     pub on_interruption: Option<String>,
 }
 
-/// A machine's user data.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct UserData {
     /// The script or MIME document.
     pub text: String,
-    /// Whether it is sent with gzip.
     pub compressed: bool,
 }
 
 impl Metadata {
-    /// The value of `HttpTokens`.
     pub fn tokens(&self) -> &'static str {
         if self.tokens_required { "required" } else { "optional" }
     }
@@ -247,7 +218,7 @@ impl LaunchTemplate {
     pub const TAGGED: [&str; 2] = ["instance", "volume"];
 }
 
-impl Attachment {
+impl InterfaceAttachment {
     fn block(&self) -> Value {
         match self {
             Self::Fixed(interface) => block! {
@@ -302,7 +273,6 @@ impl UserData {
 /// A machine of the cluster. kelson launches none itself, but removes those left at the end.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Instance {
-    /// Its subnet.
     pub subnet: Option<Ref<Subnet>>,
 }
 

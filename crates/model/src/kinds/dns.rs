@@ -12,14 +12,13 @@ use crate::late::Attr;
 /// A private hosted zone of the cluster's own.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PrivateZone {
-    /// Its name, in lower case and without the final dot.
+    /// The name, in lower case and without the final dot.
     pub name: String,
-    /// Where it answers. kelson gives it one VPC, and the user may add others.
+    /// The VPCs in which the zone answers. kelson gives it one, and the user may add others.
     pub vpcs: BTreeSet<Ref<Vpc>>,
 }
 
 impl PrivateZone {
-    /// The comment that marks a zone as kelson's.
     pub const COMMENT: &str = "Made by kelson, and deleted with the cluster of this name";
 }
 
@@ -48,9 +47,7 @@ impl Kind for PrivateZone {
 /// What makes a private zone answer in the cluster's own VPC.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ZoneAssociation {
-    /// The zone.
     pub zone: Ref<HostedZone>,
-    /// The VPC.
     pub vpc: Ref<Vpc>,
 }
 
@@ -67,27 +64,17 @@ impl Kind for ZoneAssociation {
 /// A name in a hosted zone.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Record {
-    /// The zone.
     pub zone: Ref<HostedZone>,
     /// The name, in lower case and without the final dot.
     pub name: String,
-    /// What it resolves to.
-    pub answer: Answer,
+    pub answer: RecordValue,
 }
 
 /// What a name resolves to.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Answer {
-    /// These IPv4 addresses.
+pub enum RecordValue {
     Addresses(BTreeSet<String>),
-    /// The addresses of a load balancer.
-    Alias {
-        /// The load balancer's name.
-        host: String,
-        /// The zone that holds that name.
-        zone: String,
-    },
-    /// Another name.
+    Alias { host: String, zone: String },
     Name(String),
 }
 
@@ -96,8 +83,7 @@ impl Record {
     pub const TTL: i32 = 60;
 }
 
-impl Answer {
-    /// The type of the record.
+impl RecordValue {
     pub fn record_type(&self) -> &'static str {
         if matches!(self, Self::Name(_)) { "CNAME" } else { "A" }
     }
@@ -111,9 +97,9 @@ impl Kind for Record {
     fn fields(&self) -> Vec<Field> {
         let Self { zone, name, answer } = self;
         let (records, alias) = match answer {
-            Answer::Addresses(addresses) => (Some(Value::list(addresses)), None),
-            Answer::Name(host) => (Some(Value::list([host])), None),
-            Answer::Alias { host, zone } => (
+            RecordValue::Addresses(addresses) => (Some(Value::list(addresses)), None),
+            RecordValue::Name(host) => (Some(Value::list([host])), None),
+            RecordValue::Alias { host, zone } => (
                 None,
                 Some(block! { "name": host, "zone_id": zone, "evaluate_target_health": false }),
             ),

@@ -7,14 +7,11 @@ use crate::field::{Encoding, Field, Value};
 use crate::kind::{Kind, Ref, Tagging};
 use crate::late::Attr;
 
-/// An SQS queue.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Queue {
-    /// Its name.
     pub name: String,
-    /// The seconds for which it keeps a message.
+    /// The seconds for which a message is kept.
     pub retention: i32,
-    /// Who may send to it.
     pub policy: Policy,
 }
 
@@ -35,9 +32,8 @@ impl Kind for Queue {
 /// An EventBridge rule on the default bus.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct EventRule {
-    /// Its name.
     pub name: String,
-    /// The events that it matches, as JSON.
+    /// The events that the rule matches, as JSON.
     pub pattern: String,
 }
 
@@ -61,12 +57,9 @@ impl Kind for EventRule {
     }
 }
 
-/// A rule's delivery to a queue.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct EventTarget {
-    /// The rule.
     pub rule: Ref<EventRule>,
-    /// The queue.
     pub queue: Ref<Queue>,
 }
 

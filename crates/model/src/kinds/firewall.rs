@@ -12,11 +12,8 @@ use crate::kind::{Kind, Ref, Tagging};
 /// A security group. Its rules are resources of their own, since Kubernetes adds some.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SecurityGroup {
-    /// Its name.
     pub name: String,
-    /// What it is for.
     pub description: String,
-    /// Its VPC.
     pub vpc: Ref<Vpc>,
 }
 
@@ -35,32 +32,22 @@ impl Kind for SecurityGroup {
     }
 }
 
-/// One rule of a security group.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SecurityGroupRule {
-    /// The group that has the rule.
     pub group: Ref<SecurityGroup>,
-    /// Whether it admits traffic or lets it out.
     pub direction: Direction,
-    /// Which traffic.
     pub traffic: Traffic,
-    /// The other end.
     pub peer: Peer,
 }
 
-/// The way that traffic passes a security group.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Direction {
-    /// Inwards.
     Ingress,
-    /// Outwards.
     Egress,
 }
 
-/// A protocol with its ports.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Traffic {
-    /// Everything.
     All,
     /// TCP, from the first port to the last.
     Tcp(u16, u16),
@@ -72,14 +59,10 @@ pub enum Traffic {
     Protocol(u8),
 }
 
-/// The other end of a rule.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Peer {
-    /// Some addresses.
     Range(IpNet),
-    /// The addresses of the prefix list with this ID.
     PrefixList(String),
-    /// The members of a group.
     Group(Ref<SecurityGroup>),
 }
 

@@ -11,14 +11,10 @@ use crate::field::Field;
 use crate::kind::{Kind, Ref, Tagging};
 use crate::late::Attr;
 
-/// An IAM role.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Role {
-    /// Its name.
     pub name: String,
-    /// Who may assume it.
     pub trust: Policy,
-    /// The ARN of its permissions boundary.
     pub boundary: Option<String>,
 }
 
@@ -36,14 +32,10 @@ impl Kind for Role {
     }
 }
 
-/// An inline policy of a role.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct RolePolicy {
-    /// The role.
     pub role: Ref<Role>,
-    /// The policy's name.
     pub name: String,
-    /// What it allows.
     pub policy: Policy,
 }
 
@@ -69,11 +61,9 @@ impl Kind for RolePolicy {
 /// A policy of its own, for rights that do not fit into a role's inline policies.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ManagedPolicy {
-    /// Its name.
     pub name: String,
-    /// Its path, by which the cluster's policies are listed.
+    /// The path by which the cluster's policies are listed.
     pub path: String,
-    /// What it allows.
     pub policy: Policy,
 }
 
@@ -96,12 +86,9 @@ impl Kind for ManagedPolicy {
     }
 }
 
-/// A role's use of a managed policy.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct RoleAttachment {
-    /// The role.
     pub role: Ref<Role>,
-    /// The policy.
     pub policy_arn: Ref<ManagedPolicy>,
 }
 
@@ -118,9 +105,8 @@ impl Kind for RoleAttachment {
 /// What gives an instance its role.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct InstanceProfile {
-    /// Its name.
     pub name: String,
-    /// Its role. An interrupted run can leave it with none.
+    /// An interrupted run can leave a profile with no role.
     pub role: Option<Ref<Role>>,
 }
 
@@ -138,14 +124,12 @@ impl Kind for InstanceProfile {
 /// IAM's trust in the cluster's service-account tokens.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct OidcProvider {
-    /// The tokens' issuer.
     pub url: String,
-    /// The audiences that a token may name.
     pub audiences: BTreeSet<String>,
 }
 
 impl OidcProvider {
-    /// The ARN that it has, or will have, in `account`.
+    /// The ARN that the provider has, or will have, in `account`.
     pub fn arn_in(&self, partition: Partition, account: &str) -> String {
         partition.arn("iam", "", account, &self.url.replacen("https://", "oidc-provider/", 1))
     }

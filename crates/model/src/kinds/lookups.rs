@@ -29,7 +29,6 @@ impl Kind for Caller {
 /// An SSM parameter that holds an image's ID.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Parameter {
-    /// Its name.
     pub name: String,
 }
 
@@ -43,14 +42,12 @@ impl Kind for Parameter {
     }
 }
 
-/// A machine image.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Image {
-    /// The one with this ID.
     Id(String),
-    /// The newest one with a name.
+    /// The newest image with a name.
     Named {
-        /// The account that publishes it, or `self`.
+        /// The account that publishes the image, or `self`.
         owner: String,
         /// The name, which may hold `*`.
         name: String,
@@ -87,22 +84,18 @@ impl Kind for Image {
 /// The hosted zone for the cluster's names.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum HostedZone {
-    /// The one with this ID.
     Id(String),
-    /// The only one with a name.
+    /// The only zone with a name.
     Named {
         /// The name, in lower case and without the final dot.
         name: String,
-        /// Whether it is a private zone.
         private: bool,
         /// A VPC whose private zone is meant, if several have the name.
         vpc: Option<String>,
     },
-    /// The one with the longest name that a domain lies under.
+    /// The zone with the longest name that a domain lies under.
     Containing {
-        /// The domain.
         domain: String,
-        /// Whether it is a private zone.
         private: bool,
         /// A VPC whose private zone is meant, if several have the name.
         vpc: Option<String>,
@@ -148,10 +141,8 @@ impl Kind for HostedZone {
     }
 }
 
-/// A VPC that the user brought.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ExistingVpc {
-    /// Its ID.
     pub id: String,
 }
 
@@ -167,7 +158,6 @@ impl Kind for ExistingVpc {
 /// The internet gateway of a VPC that the user brought.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct AttachedGateway {
-    /// The VPC's ID.
     pub vpc: String,
 }
 
@@ -183,7 +173,6 @@ impl Kind for AttachedGateway {
 /// An instance that routes are to lead to.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct NatInstance {
-    /// Its ID.
     pub id: String,
 }
 

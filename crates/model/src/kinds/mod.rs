@@ -57,25 +57,22 @@ macro_rules! any_of {
         $(#[$doc])*
         #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
         pub enum $name {
-            $(#[doc = concat!("A [`", stringify!($kind), "`].")] $kind(Box<$kind>),)*
+            $($kind(Box<$kind>),)*
         }
 
         impl $name {
-            /// Its kind.
             pub fn kind(&self) -> KindId {
                 match self {
                     $(Self::$kind(_) => KindId::$kind,)*
                 }
             }
 
-            /// See [`Kind::fields`].
             pub fn fields(&self) -> Vec<Field> {
                 match self {
                     $(Self::$kind(inner) => inner.fields(),)*
                 }
             }
 
-            /// See [`Kind::accept`].
             pub fn accept(&mut self, found: &Self) {
                 match (self, found) {
                     $((Self::$kind(wanted), Self::$kind(found)) => wanted.accept(found),)*
@@ -98,10 +95,7 @@ macro_rules! any_of {
 
 macro_rules! declare {
     ([$($lookup:ident)*] [$($resource:ident)*]) => {
-        any_of! {
-            /// A resource of any kind.
-            Resource [$($resource)*]
-        }
+        any_of! { Resource [$($resource)*] }
         any_of! {
             /// A question about something that exists already: a Terraform data source.
             Lookup [$($lookup)*]
@@ -119,7 +113,7 @@ macro_rules! declare {
         /// A kind of resource or look-up, as a value.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         pub enum KindId {
-            $(#[doc = concat!("[`", stringify!($kind), "`].")] $kind,)*
+            $($kind,)*
         }
 
         $(impl Listed for $kind {
@@ -127,13 +121,22 @@ macro_rules! declare {
         })*
 
         impl KindId {
-            /// Every kind.
             pub const ALL: &[Self] = &[$(Self::$kind),*];
 
-            /// What the kind declares about itself.
-            pub fn traits(self) -> Traits {
+            pub fn traits(self) -> KindTraits {
                 match self {
-                    $(Self::$kind => Traits::of::<$kind>(stringify!($kind)),)*
+                    $(Self::$kind => KindTraits {
+                        name: stringify!($kind),
+                        terraform_type: $kind::TERRAFORM_TYPE,
+                        terraform_name: $kind::terraform_name,
+                        named_by: $kind::NAMED_BY,
+                        tagging: $kind::TAGGING,
+                        outlives: $kind::OUTLIVES,
+                        takes_users_along: $kind::TAKES_USERS_ALONG,
+                        holds_data: $kind::HOLDS_DATA,
+                        changed_by_others: $kind::CHANGED_BY_OTHERS,
+                        omitted_if_false: $kind::OMITTED_IF_FALSE,
+                    },)*
                 }
             }
         }
@@ -147,7 +150,6 @@ resource_kinds!(
 
 /// One of the kinds that `Any`, a [`Resource`] or a [`Lookup`], can hold.
 pub trait Variant<Any>: Kind {
-    /// Forgets the kind.
     fn wrap(self) -> Any;
     /// What `any` holds, if it is of this kind.
     fn within(any: &Any) -> Option<&Self>;
@@ -155,45 +157,21 @@ pub trait Variant<Any>: Kind {
 
 /// The constants of a [`Kind`], for code that has the kind as a value.
 #[derive(Clone, Copy, Debug)]
-pub struct Traits {
-    /// The name of its struct.
+pub struct KindTraits {
     pub name: &'static str,
-    /// See [`Kind::TERRAFORM_TYPE`].
     pub terraform_type: &'static str,
-    /// See [`Kind::terraform_name`].
     pub terraform_name: fn(&str) -> String,
-    /// See [`Kind::NAMED_BY`].
     pub named_by: Attr,
-    /// See [`Kind::TAGGING`].
     pub tagging: Tagging,
-    /// See [`Kind::OUTLIVES`].
     pub outlives: &'static [KindId],
-    /// See [`Kind::TAKES_USERS_ALONG`].
     pub takes_users_along: bool,
     pub holds_data: bool,
     pub changed_by_others: &'static [&'static str],
     pub omitted_if_false: &'static [&'static str],
 }
 
-impl Traits {
-    fn of<K: Kind>(name: &'static str) -> Self {
-        Self {
-            name,
-            terraform_type: K::TERRAFORM_TYPE,
-            terraform_name: K::terraform_name,
-            named_by: K::NAMED_BY,
-            tagging: K::TAGGING,
-            outlives: K::OUTLIVES,
-            takes_users_along: K::TAKES_USERS_ALONG,
-            holds_data: K::HOLDS_DATA,
-            changed_by_others: K::CHANGED_BY_OTHERS,
-            omitted_if_false: K::OMITTED_IF_FALSE,
-        }
-    }
-}
-
 impl Resource {
-    /// What it calls the resources that it refers to. These may be late values.
+    /// The IDs, ARNs, names and tokens by which this resource refers to others.
     fn handles(&self) -> Vec<String> {
         let fields = self.fields();
         let values = fields.iter().flat_map(|field| field.value.walk());
@@ -201,19 +179,18 @@ impl Resource {
         references.filter_map(Value::text).map(str::to_owned).collect()
     }
 
-    /// The IDs, ARNs and names of the existing resources that it refers to.
+    /// The IDs, ARNs and names of the existing resources that this one refers to.
     pub fn references(&self) -> BTreeSet<String> {
         self.handles().into_iter().filter(|handle| Late::parse(handle).is_none()).collect()
     }
 
-    /// The resources and look-ups that it refers to, and whose IDs are not filled in.
+    /// The resources and look-ups that this resource refers to, and whose IDs are not filled in.
     pub fn planned_references(&self) -> impl Iterator<Item = Key> {
         self.handles().into_iter().filter_map(|handle| Some(Late::parse(&handle)?.key))
     }
 }
 
 impl KindId {
-    /// The kind whose struct is called `name`.
     pub fn named(name: &str) -> Option<Self> {
         Self::ALL.iter().copied().find(|kind| kind.traits().name == name)
     }

@@ -7,12 +7,10 @@ use super::KindId;
 use crate::field::{Field, Value};
 use crate::kind::{Kind, Ref, Tagging};
 
-/// The cluster's own VPC.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Vpc {
-    /// Its primary range.
+    /// The primary range.
     pub cidr: Ipv4Net,
-    /// Whether Amazon's resolver answers in it.
     pub dns_support: bool,
     /// Whether instances get names, which private zones need too.
     pub dns_hostnames: bool,
@@ -32,12 +30,9 @@ impl Kind for Vpc {
     }
 }
 
-/// A further range of a VPC.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct VpcRange {
-    /// The VPC.
     pub vpc: Ref<Vpc>,
-    /// The range.
     pub cidr: Ipv4Net,
 }
 
@@ -59,7 +54,6 @@ impl Kind for VpcRange {
 /// What DHCP tells instances. The account's default set may have been edited, so a VPC gets its own.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct DhcpOptions {
-    /// The search domain.
     pub domain_name: String,
 }
 
@@ -80,12 +74,9 @@ impl Kind for DhcpOptions {
     }
 }
 
-/// A VPC's use of a set of DHCP options.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct DhcpAssociation {
-    /// The VPC.
     pub vpc: Ref<Vpc>,
-    /// The options.
     pub options: Ref<DhcpOptions>,
 }
 
@@ -99,14 +90,10 @@ impl Kind for DhcpAssociation {
     }
 }
 
-/// A subnet that the cluster owns.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Subnet {
-    /// Its VPC.
     pub vpc: Ref<Vpc>,
-    /// Its availability zone.
     pub zone: String,
-    /// Its range.
     pub cidr: Ipv4Net,
     /// Whether an instance gets a public address unless it says otherwise.
     pub public_ips: bool,
@@ -130,9 +117,7 @@ impl Kind for Subnet {
 /// The tag that shows Kubernetes a subnet which the user brought.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SharedTag {
-    /// The subnet.
     pub subnet: Ref<Subnet>,
-    /// The cluster's tag.
     pub key: String,
 }
 

@@ -9,10 +9,9 @@ use super::{KindId, NetworkInterface, Subnet, Vpc};
 use crate::field::Field;
 use crate::kind::{Kind, Ref, Tagging};
 
-/// An internet gateway with its attachment.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct InternetGateway {
-    /// Its VPC. An interrupted run can leave it with none.
+    /// An interrupted run can leave a gateway attached to no VPC.
     pub vpc: Option<Ref<Vpc>>,
 }
 
@@ -50,9 +49,7 @@ impl Kind for ElasticIp {
 /// The way out for the private subnets of one zone.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct NatGateway {
-    /// The public subnet that it stands in.
     pub subnet: Ref<Subnet>,
-    /// The address that the world sees.
     pub address: Ref<ElasticIp>,
 }
 
@@ -68,7 +65,6 @@ impl Kind for NatGateway {
 /// A route table. Its routes are resources of their own, since Kubernetes adds some.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct RouteTable {
-    /// Its VPC.
     pub vpc: Ref<Vpc>,
 }
 
@@ -81,29 +77,20 @@ impl Kind for RouteTable {
     }
 }
 
-/// One route.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Route {
-    /// Its table.
     pub table: Ref<RouteTable>,
-    /// The addresses that it is for.
     pub destination: Ipv4Net,
-    /// Where they are sent.
     pub target: RouteTarget,
 }
 
-/// Where a route leads.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum RouteTarget {
-    /// To the internet, for machines with a public address.
     InternetGateway(Ref<InternetGateway>),
-    /// To a NAT gateway.
     NatGateway(Ref<NatGateway>),
     /// To a machine, such as a NAT instance.
     Interface(Ref<NetworkInterface>),
-    /// To the transit gateway with this ID.
     TransitGateway(String),
-    /// Over the peering connection with this ID.
     Peering(String),
 }
 
@@ -132,12 +119,9 @@ impl Kind for Route {
     }
 }
 
-/// A subnet's use of a route table.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct RouteTableAssociation {
-    /// The subnet.
     pub subnet: Ref<Subnet>,
-    /// The table.
     pub table: Ref<RouteTable>,
 }
 
@@ -154,11 +138,10 @@ impl Kind for RouteTableAssociation {
 /// A gateway endpoint. The one for S3 keeps every machine's downloads off the NAT gateways.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct VpcEndpoint {
-    /// Its VPC.
     pub vpc: Ref<Vpc>,
     /// The service's name, such as `com.amazonaws.us-east-1.s3`.
     pub service: String,
-    /// The tables that get a route to it.
+    /// The tables that get a route to the endpoint.
     pub tables: BTreeSet<Ref<RouteTable>>,
 }
 

@@ -13,29 +13,21 @@ use crate::late::Attr;
 /// The machines of one instance group. Its desired size is the autoscaler's, and is not here.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct AutoscalingGroup {
-    /// Its name.
     pub name: String,
-    /// The fewest machines.
     pub min: i32,
-    /// The most machines.
     pub max: i32,
-    /// Where they stand.
     pub placement: Placement,
-    /// What they are launched from, always in its latest version.
+    /// The launch template, which is always used in its latest version.
     pub template: Ref<LaunchTemplate>,
     /// Several machine types, or ways to buy them.
-    pub mix: Option<Mix>,
-    /// The target groups that they join.
+    pub mix: Option<MixedInstancesPolicy>,
     pub target_groups: BTreeSet<Ref<TargetGroup>>,
-    /// The classic load balancers that they join, by name.
+    /// The names of the classic load balancers that the machines join.
     pub classic_balancers: BTreeSet<String>,
-    /// The scaling processes that are switched off.
     pub suspended: BTreeSet<String>,
-    /// The metrics that CloudWatch gets.
     pub metrics: BTreeSet<String>,
     /// The seconds after which a machine is replaced.
     pub max_lifetime: Option<i32>,
-    /// Whether new machines are spared when the group shrinks.
     pub protect_from_scale_in: bool,
     /// Whether Spot instances at risk are replaced early.
     pub capacity_rebalance: bool,
@@ -43,10 +35,8 @@ pub struct AutoscalingGroup {
     pub warm_pool: Option<WarmPool>,
 }
 
-/// Where a group's machines stand.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Placement {
-    /// In these subnets.
     Subnets(BTreeSet<Ref<Subnet>>),
     /// In this zone. AWS takes no subnet where the template names an interface.
     Zone(String),
@@ -54,16 +44,13 @@ pub enum Placement {
 
 /// A mixed instances policy. AWS fills in every value that is left out, so none is.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Mix {
-    /// The machine types.
-    pub choices: Choices,
-    /// How on-demand types are picked.
+pub struct MixedInstancesPolicy {
+    pub choices: InstanceTypes,
     pub on_demand_strategy: String,
     /// How many machines are always on demand.
     pub on_demand_base: i32,
-    /// The share of the others that is on demand.
+    /// The share of the machines above the base that is on demand.
     pub on_demand_percentage: i32,
-    /// How Spot types are picked.
     pub spot_strategy: String,
     /// Over how many pools the `lowest-price` strategy spreads.
     pub spot_pools: Option<i32>,
@@ -71,14 +58,12 @@ pub struct Mix {
     pub spot_max_price: Option<String>,
 }
 
-/// The machine types that a group may use.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Choices {
-    /// These, best first. With none, the template's.
+pub enum InstanceTypes {
+    /// Instance types, best first. With none, the launch template's is used.
     Types(Vec<String>),
-    /// Any that is large enough.
+    /// Any type that is large enough.
     Requirements {
-        /// The number of virtual CPUs.
         cpus: Bounds,
         /// The memory in MiB.
         memory: Bounds,
@@ -87,19 +72,15 @@ pub enum Choices {
     },
 }
 
-/// A range of whole numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Bounds {
-    /// The least.
     pub min: i32,
     /// The most, if there is a limit.
     pub max: Option<i32>,
 }
 
-/// The size of a warm pool.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct WarmPool {
-    /// The fewest machines in it.
     pub min: i32,
     /// The most in the pool and the group together.
     pub max_prepared: Option<i32>,
@@ -182,7 +163,7 @@ impl Kind for AutoscalingGroup {
     }
 }
 
-impl Mix {
+impl MixedInstancesPolicy {
     fn block(&self, template: &Ref<LaunchTemplate>) -> Value {
         let Self {
             choices,
@@ -195,10 +176,10 @@ impl Mix {
         } = self;
         let bounds = |Bounds { min, max }| block! { "min": min, "max": max };
         let overrides = match choices {
-            Choices::Types(types) => {
+            InstanceTypes::Types(types) => {
                 Value::list(types.iter().map(|name| block! { "instance_type": name }))
             }
-            Choices::Requirements { cpus, memory, excluded } => block! {
+            InstanceTypes::Requirements { cpus, memory, excluded } => block! {
                 "instance_requirements": block! { "vcpu_count": bounds(*cpus), "memory_mib": bounds(*memory), "excluded_instance_types": excluded },
             },
         };
@@ -228,13 +209,11 @@ impl Mix {
 /// A pause in a machine's launch or termination.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LifecycleHook {
-    /// The group.
     pub group: Ref<AutoscalingGroup>,
-    /// The hook's name.
     pub name: String,
-    /// What it pauses, such as `autoscaling:EC2_INSTANCE_TERMINATING`.
+    /// The transition that is paused, such as `autoscaling:EC2_INSTANCE_TERMINATING`.
     pub transition: String,
-    /// For how many seconds at most.
+    /// The longest pause, in seconds.
     pub timeout: i32,
     /// `CONTINUE` or `ABANDON`: what follows when nobody answers.
     pub default_result: String,

@@ -9,15 +9,14 @@ use crate::kind::{Kind, Tagging, Tags};
 /// The settings of an EBS volume, wherever it is used.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Disk {
-    /// Its size in GiB.
+    /// The size in GiB.
     pub size: i32,
-    /// Its type, such as `gp3`.
+    /// The EBS type, such as `gp3`.
     pub volume_type: String,
-    /// Its IOPS, for types that take them.
+    /// The IOPS, for types that take them.
     pub iops: Option<i32>,
-    /// Its MiB/s, for types that take them.
+    /// The MiB/s, for types that take them.
     pub throughput: Option<i32>,
-    /// Whether it is encrypted.
     pub encrypted: bool,
     /// The KMS key, where it is not the account's default.
     pub key: Option<String>,
@@ -26,9 +25,7 @@ pub struct Disk {
 /// A volume that outlives the machines it is attached to.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Volume {
-    /// Its availability zone.
     pub zone: String,
-    /// Its settings.
     pub disk: Disk,
 }
 
@@ -75,24 +72,20 @@ impl Kind for Volume {
 /// A JSON document in S3 that a running cluster, or AWS, reads. It holds no secret.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Object {
-    /// Its bucket.
     pub bucket: String,
     /// The bucket's region.
     pub region: String,
-    /// Its key.
     pub key: String,
-    /// The document.
     pub content: String,
-    /// Whether anybody may read it. Where the bucket takes no ACLs, that is up to its policy.
+    /// Whether anybody may read the object. Where the bucket takes no ACLs, its policy decides.
     pub public: bool,
 }
 
 impl Object {
-    /// The type of every such document.
     pub const CONTENT_TYPE: &str = "application/json";
     /// The key of the metadata that names a document's writer.
     pub const MARK: &str = "written-by";
-    /// Its value, by which kelson knows its own documents outside the state.
+    /// The value of [`Self::MARK`] by which kelson knows its own documents outside the state.
     pub const WRITER: &str = "kelson";
 }
 

@@ -37,12 +37,12 @@ pub fn diff(model: &Model, inventory: &Inventory) -> Plan {
 
 /// What two resources have in common if they are the same one.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-enum Identity {
+enum PairingKey {
     Name(Key),
     Fields(KindId, BTreeMap<String, String>),
 }
 
-impl Identity {
+impl PairingKey {
     fn of(key: Key, resource: &Resource) -> Self {
         let fields = leaves(&resource.fields(), OnChange::Identity);
         if fields.is_empty() { Self::Name(key) } else { Self::Fields(key.kind, fields) }
@@ -52,13 +52,13 @@ impl Identity {
 /// What exists, with the best candidate for each identity last.
 ///
 /// A create whose answer was lost leaves a twin. Of twins, the one that others use is kept.
-fn by_identity(inventory: &Inventory) -> BTreeMap<Identity, Vec<&Found>> {
+fn by_identity(inventory: &Inventory) -> BTreeMap<PairingKey, Vec<&Found>> {
     let used: BTreeSet<_> =
         inventory.found.iter().flat_map(|found| found.resource.references()).collect();
     let rank = |found: &&Found| (found.owner == Owner::Kelson, used.contains(found.handle()));
     let mut candidates = BTreeMap::<_, Vec<_>>::new();
     for found in inventory.found.iter().sorted_by_cached_key(rank) {
-        candidates.entry(Identity::of(found.key(), &found.resource)).or_default().push(found);
+        candidates.entry(PairingKey::of(found.key(), &found.resource)).or_default().push(found);
     }
     candidates
 }
@@ -66,7 +66,7 @@ fn by_identity(inventory: &Inventory) -> BTreeMap<Identity, Vec<&Found>> {
 struct Differ<'a> {
     model: &'a Model,
     plan: Plan,
-    unclaimed: BTreeMap<Identity, Vec<&'a Found>>,
+    unclaimed: BTreeMap<PairingKey, Vec<&'a Found>>,
     visited: BTreeSet<&'a Key>,
 }
 
@@ -82,7 +82,7 @@ impl Differ<'_> {
 
     fn decide(&mut self, key: &Key, declared: &Declared) {
         let mut wanted = declared.filled(&self.plan.known);
-        let identity = Identity::of(key.clone(), &wanted.resource);
+        let identity = PairingKey::of(key.clone(), &wanted.resource);
         let found = self.unclaimed.get_mut(&identity).and_then(Vec::pop);
         let Some(found) = found else {
             let differences = compare(None, &wanted);
@@ -93,7 +93,7 @@ impl Differ<'_> {
         let mut differences = compare(Some(found), &wanted);
         differences.extend(self.pulled_along(declared));
         let may_change = matches!(found.owner, Owner::Kelson | Owner::Parent);
-        if !may_change && (matches!(identity, Identity::Name(_)) || !differences.is_empty()) {
+        if !may_change && (matches!(identity, PairingKey::Name(_)) || !differences.is_empty()) {
             self.plan.blockers.push(Blocker::Taken(key.clone()));
         } else if differences.iter().any(|difference| difference.replaces) {
             return self.record(key, Action::Replace, wanted, Some(found), differences);
@@ -179,9 +179,9 @@ fn comparable_tags(found: &Found, wanted: &Tags) -> (Tags, Tags) {
 }
 
 impl Found {
-    /// Whether it is the resource that `key` and `wanted` describe, whatever its other settings.
+    /// Whether this is the resource that `key` and `wanted` describe, whatever its other settings.
     pub fn is(&self, key: &Key, wanted: &Resource) -> bool {
-        Identity::of(self.key(), &self.resource) == Identity::of(key.clone(), wanted)
+        PairingKey::of(self.key(), &self.resource) == PairingKey::of(key.clone(), wanted)
     }
 
     /// The tags to set and the keys to remove, for its tags to be as `wanted`.

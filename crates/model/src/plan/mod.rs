@@ -32,67 +32,46 @@ pub struct Plan {
     pub blockers: Vec<Blocker>,
 }
 
-/// What happens to one resource.
 #[derive(Clone, Debug)]
 pub struct Change {
-    /// Which resource.
     pub key: Key,
-    /// What is done to it.
     pub action: Action,
-    /// What it is to be, unless it is deleted.
+    /// The resource as it is to be, unless it is deleted.
     pub wanted: Option<Declared>,
-    /// What it is now, unless it is created.
+    /// The resource as it is now, unless it is created.
     pub found: Option<Found>,
     /// The settings that change. For a new resource that is all of them.
     pub differences: Vec<Difference>,
 }
 
-/// What is done to a resource.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Action {
-    /// It is made.
     Create,
-    /// It is changed in place.
     Update,
-    /// It is deleted and made again.
+    /// The resource is deleted and made again.
     Replace,
-    /// It is deleted.
     Delete,
 }
 
 /// One setting that changes. Its texts are for people, and may have many lines.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Difference {
-    /// The setting's dotted path.
     pub field: String,
-    /// Its value now.
     pub from: Option<String>,
-    /// Its value afterwards.
     pub to: Option<String>,
     /// Whether this is why the resource is replaced.
     pub replaces: bool,
 }
 
-/// A reason not to start on a plan.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Blocker {
     /// Without knowing what exists, something might be made twice.
     #[error("could not read the account's {kind} resources: {why}")]
-    Unseen {
-        /// What could not be read.
-        kind: KindId,
-        /// What AWS said.
-        why: String,
-    },
+    Unseen { kind: KindId, why: String },
     /// Something that the manifest relies on is not there.
     #[error("{why}")]
-    Unanswered {
-        /// The look-up.
-        key: Key,
-        /// What was found in its place.
-        why: String,
-    },
+    Unanswered { key: Key, why: String },
     /// Somebody else's resource has the name or the place of one of the cluster's.
     #[error("{0} exists already and is not this cluster's; remove it, or choose another name")]
     Taken(Key),

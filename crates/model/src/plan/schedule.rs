@@ -15,27 +15,21 @@ use crate::model::Declared;
 /// One thing for a driver to do. A replacement is two steps.
 #[derive(Clone, Debug)]
 pub struct Step<'a> {
-    /// The resource.
     pub key: &'a Key,
-    /// What is done to it.
     pub operation: Operation<'a>,
-    /// The positions of the steps that it waits for.
+    /// The positions of the steps that this one waits for.
     pub after: BTreeSet<usize>,
 }
 
-/// What a driver is asked to do.
 #[derive(Clone, Copy, Debug)]
 pub enum Operation<'a> {
-    /// Make this.
     Create(&'a Declared),
     /// Turn the first into the second.
     Update(&'a Found, &'a Declared),
-    /// Delete this.
     Delete(&'a Found),
 }
 
 impl Operation<'_> {
-    /// The action that it amounts to by itself.
     pub fn action(&self) -> Action {
         match self {
             Self::Create(_) => Action::Create,

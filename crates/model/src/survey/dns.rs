@@ -5,29 +5,25 @@ use super::Seen;
 /// A hosted zone. Names are in lower case, without the final dot.
 #[derive(Clone, Debug, Default)]
 pub struct HostedZone {
-    /// Its ID, without `/hostedzone/`.
+    /// The ID, without `/hostedzone/`.
     pub id: String,
-    /// Its name.
     pub name: String,
-    /// Whether it answers only in its VPCs.
     pub private: bool,
     /// The servers that Route 53 gave a public zone. Read only for zones that enclose the
     /// cluster's names, as are the fields below.
     pub name_servers: Seen<Vec<String>>,
     /// The IDs of a private zone's VPCs.
     pub vpcs: Seen<Vec<String>>,
-    /// Its records at the cluster's names and at the domains above them.
+    /// The records at the cluster's names and at the domains above them.
     pub records: Seen<Vec<Record>>,
 }
 
-/// A record set.
 #[derive(Clone, Debug, Default)]
 pub struct Record {
-    /// Its name.
     pub name: String,
     /// Such as `A` or `NS`.
     pub kind: String,
-    /// Its values, or the target of an alias.
+    /// The values, or the target of an alias.
     pub values: Vec<String>,
 }
 

@@ -20,20 +20,18 @@ pub use crate::kind::Tags;
 /// The account, as far as the cluster depends on it.
 #[derive(Clone, Debug, Default)]
 pub struct Survey {
-    /// Who runs kelson.
     pub operator: Seen<Operator>,
     /// The cluster's VPC, whether the user brings it or an earlier run made it.
     pub vpc: Seen<Vpc>,
     /// What else the manifest names in EC2's network.
-    pub named: Named,
+    pub named: NamedResources,
     /// The region's zones, instance types and quotas.
     pub compute: Compute,
-    /// The hosted zones.
     pub zones: Seen<Vec<HostedZone>>,
     /// The instance profiles that groups name, by name, each with its role if it has one.
     pub profiles: Lookups<Profile>,
     /// The roles that service accounts name, by ARN.
-    pub roles: Lookups<Identity>,
+    pub roles: Lookups<UserOrRole>,
     /// The managed policies that the manifest names, by ARN.
     pub policies: Lookups<kelson_iam::policy::Policy>,
     /// The audiences of the OIDC provider that the manifest names, by ARN.
@@ -43,27 +41,24 @@ pub struct Survey {
     /// The account's own block on public access, which adds to each bucket's.
     pub public_access: Seen<PublicAccessBlock>,
     /// The KMS keys of volumes and of the state bucket, by the text that names them.
-    pub keys: Lookups<Key>,
+    pub keys: Lookups<KmsKey>,
     /// The keys of the assets that the state holds already.
     pub assets: Seen<Vec<String>>,
     /// The reads that gave no answer.
     pub gaps: Vec<Gap>,
 }
 
-/// The answer to one read.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Seen<T> {
-    /// It was not asked for, or AWS gave no answer.
+    /// The read was not made, or AWS gave no answer.
     #[default]
     Unseen,
     /// AWS says that there is no such thing.
     Absent,
-    /// What AWS has.
     Found(T),
 }
 
 impl<T> Seen<T> {
-    /// The thing, if it was seen to exist.
     pub fn found(&self) -> Option<&T> {
         match self {
             Self::Found(found) => Some(found),
@@ -71,12 +66,10 @@ impl<T> Seen<T> {
         }
     }
 
-    /// Whether it was seen not to exist.
     pub fn is_absent(&self) -> bool {
         matches!(self, Self::Absent)
     }
 
-    /// Whether nothing is known of it.
     pub fn is_unseen(&self) -> bool {
         matches!(self, Self::Unseen)
     }
@@ -90,12 +83,10 @@ impl<T> Seen<T> {
         }
     }
 
-    /// Converts what was found.
     pub fn map<U>(self, convert: impl FnOnce(T) -> U) -> Seen<U> {
         self.and_then(|found| Some(convert(found)))
     }
 
-    /// The same answer, borrowed.
     pub fn as_ref(&self) -> Seen<&T> {
         match self {
             Self::Unseen => Seen::Unseen,
@@ -115,12 +106,10 @@ impl<T> Lookups<T> {
         self.0.get(name).map_or(Seen::Unseen, Seen::as_ref)
     }
 
-    /// Records an answer.
     pub fn insert(&mut self, name: impl Into<String>, answer: Seen<T>) {
         self.0.insert(name.into(), answer);
     }
 
-    /// Everything that was found.
     pub fn found(&self) -> impl Iterator<Item = &T> {
         self.0.values().filter_map(Seen::found)
     }
@@ -141,7 +130,6 @@ impl<T> FromIterator<(String, Seen<T>)> for Lookups<T> {
 /// A read that gave no answer.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Gap {
-    /// The IAM action of the read.
     pub action: &'static str,
     /// Whether AWS refused the caller, as opposed to failing.
     pub denied: bool,

@@ -4,7 +4,6 @@ use kelson_manifest::{
     Cluster, Dns, Egress, Group, Peer, RequestedRole, RouteTarget, Spanned, Volume,
 };
 
-/// The instance types that a group may launch.
 pub fn instance_types(group: &Group) -> &[Spanned<String>] {
     match group.scaling.mixed.as_deref() {
         Some(mixed) if !mixed.types.is_empty() => &mixed.types,
@@ -15,11 +14,10 @@ pub fn instance_types(group: &Group) -> &[Spanned<String>] {
 /// A quota on vCPUs, which several families of instance types share.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct CpuQuota {
-    /// Its code in Service Quotas.
+    /// The code in Service Quotas.
     pub code: &'static str,
-    /// The families.
     pub families: &'static str,
-    /// Whether it is the one for spot instances.
+    /// Whether this is the quota for spot instances.
     pub spot: bool,
 }
 
@@ -47,7 +45,6 @@ pub fn cpu_quota(group: &Group) -> Option<CpuQuota> {
     Some(CpuQuota { code: codes[usize::from(spot)], families, spot })
 }
 
-/// The volumes of a group's machines.
 pub fn volumes_of(group: &Group) -> impl Iterator<Item = &Volume> {
     let extra = group.machine.volumes.iter().map(|extra| &extra.volume);
     std::iter::once(&group.machine.root_volume).chain(extra)

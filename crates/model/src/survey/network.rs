@@ -7,43 +7,33 @@ use ipnet::Ipv4Net;
 use super::{Lookups, Seen, Tags};
 use kelson_iam::policy::Policy;
 
-/// A VPC with its contents.
 #[derive(Clone, Debug, Default)]
 pub struct Vpc {
-    /// Its ID.
     pub id: String,
-    /// Its IPv4 ranges, the primary first.
+    /// The IPv4 ranges, the primary first.
     pub cidrs: Vec<Ipv4Net>,
-    /// The account that shares it, if it is another's.
+    /// The account that owns and shares the VPC, if that is another than the caller's.
     pub shared_by: Option<String>,
-    /// Whether it runs every instance on dedicated hardware.
     pub dedicated: bool,
-    /// `enableDnsSupport`: whether Amazon's resolver answers in it.
+    /// `enableDnsSupport`: whether Amazon's resolver answers in the VPC.
     pub dns_support: Seen<bool>,
-    /// `enableDnsHostnames`.
     pub dns_hostnames: Seen<bool>,
-    /// Its DHCP options.
     pub dhcp: Seen<DhcpOptions>,
-    /// The ID of its internet gateway.
+    /// The ID of the attached internet gateway.
     pub internet_gateway: Seen<String>,
-    /// Its subnets.
     pub subnets: Seen<Vec<Subnet>>,
-    /// Its route tables.
     pub route_tables: Seen<Vec<RouteTable>>,
-    /// Its network ACLs.
     pub acls: Seen<Vec<Acl>>,
-    /// Its NAT gateways, also those that failed or were just deleted.
+    /// The NAT gateways, also those that failed or were just deleted.
     pub nat_gateways: Seen<Vec<NatGateway>>,
-    /// Its endpoints.
     pub endpoints: Seen<Vec<Endpoint>>,
-    /// Its security groups.
     pub security_groups: Seen<Vec<SecurityGroup>>,
-    /// The IDs of the transit gateways that it is attached to.
+    /// The IDs of the transit gateways that the VPC is attached to.
     pub transit_gateways: Seen<Vec<String>>,
 }
 
 impl Vpc {
-    /// Whether the subnet, security group or NAT gateway with this ID was seen in it.
+    /// Whether the subnet, security group or NAT gateway with this ID was seen in the VPC.
     pub fn holds(&self, id: &str) -> bool {
         let subnets = self.subnets.found().into_iter().flatten().map(|subnet| &subnet.id);
         let groups = self.security_groups.found().into_iter().flatten().map(|group| &group.id);
@@ -54,63 +44,51 @@ impl Vpc {
 
 /// What the manifest or a route names by ID, wherever in the region it is.
 #[derive(Clone, Debug, Default)]
-pub struct Named {
+pub struct NamedResources {
     /// For each subnet, security group or NAT gateway that is not in the VPC, the VPC it is in.
     pub strays: Lookups<String>,
     /// Instances that routes lead to.
-    pub routers: Lookups<Router>,
+    pub routers: Lookups<RoutingInstance>,
     /// The number of entries that each managed prefix list may have.
     pub prefix_lists: Lookups<u32>,
-    /// Target groups, by ARN.
     pub target_groups: Lookups<TargetGroup>,
     /// The VPC of each classic load balancer, by name.
     pub classic_load_balancers: Lookups<String>,
 }
 
-/// A set of DHCP options.
 #[derive(Clone, Debug, Default)]
 pub struct DhcpOptions {
-    /// Its ID.
     pub id: String,
-    /// The search domains.
     pub domains: Vec<String>,
     /// Addresses, or `AmazonProvidedDNS`.
     pub name_servers: Vec<String>,
 }
 
-/// A subnet.
 #[derive(Clone, Debug, Default)]
 pub struct Subnet {
-    /// Its ID.
     pub id: String,
-    /// Its availability zone.
     pub zone: String,
-    /// Its range. An IPv6-only subnet has none.
+    /// An IPv6-only subnet has no range.
     pub cidr: Option<Ipv4Net>,
-    /// How many addresses are free.
     pub free_addresses: u32,
     /// Whether instances get a public address unless they say otherwise.
     pub assigns_public_addresses: bool,
-    /// Its tags.
     pub tags: Tags,
 }
 
-/// A route table.
 #[derive(Clone, Debug, Default)]
 pub struct RouteTable {
-    /// Its ID.
     pub id: String,
-    /// Whether it serves the subnets that no table is associated with.
+    /// Whether the table serves the subnets that are associated with no other.
     pub main: bool,
-    /// The IDs of its subnets.
+    /// The IDs of the associated subnets.
     pub subnets: Vec<String>,
-    /// Its routes to IPv4 ranges. Those of gateway endpoints are [`Endpoint::route_tables`].
+    /// The routes to IPv4 ranges. Those of gateway endpoints are [`Endpoint::route_tables`].
     pub routes: Vec<Route>,
-    /// Whether it also routes prefix lists of the user's, whose ranges are not read.
+    /// Whether the table also routes prefix lists of the user's, whose ranges are not read.
     pub has_prefix_list_routes: bool,
 }
 
-/// A route.
 #[derive(Clone, Debug)]
 pub struct Route {
     /// The destination.
@@ -121,31 +99,26 @@ pub struct Route {
     pub blackhole: bool,
 }
 
-/// A network ACL.
 #[derive(Clone, Debug, Default)]
 pub struct Acl {
-    /// Its ID.
     pub id: String,
-    /// Whether new subnets get it.
     pub default: bool,
-    /// The IDs of its subnets.
+    /// The IDs of the associated subnets.
     pub subnets: Vec<String>,
-    /// Its inbound IPv4 rules.
+    /// The inbound IPv4 rules.
     pub inbound: Vec<AclRule>,
-    /// Its outbound IPv4 rules.
+    /// The outbound IPv4 rules.
     pub outbound: Vec<AclRule>,
 }
 
 /// A rule of a network ACL. The matching rule with the lowest number decides.
 #[derive(Clone, Debug)]
 pub struct AclRule {
-    /// Its number. The final rule, which denies all, is left out.
+    /// The final rule, which denies all and has no number of the user's, is left out.
     pub number: u32,
-    /// Whether it allows.
     pub allow: bool,
-    /// The packets that it is about.
     pub traffic: Traffic,
-    /// The far end.
+    /// The addresses of the far end.
     pub cidr: Ipv4Net,
 }
 
@@ -159,21 +132,15 @@ pub struct Traffic {
 }
 
 impl Traffic {
-    /// The number of ICMP.
     pub const ICMP: u8 = 1;
-    /// The number of TCP.
     pub const TCP: u8 = 6;
-    /// The number of UDP.
     pub const UDP: u8 = 17;
-    /// Every packet.
     pub const ALL: Self = Self { protocol: None, ports: 0..=u16::MAX };
 
-    /// One TCP port.
     pub const fn tcp(port: u16) -> Self {
         Self { protocol: Some(Self::TCP), ports: port..=port }
     }
 
-    /// One UDP port.
     pub const fn udp(port: u16) -> Self {
         Self { protocol: Some(Self::UDP), ports: port..=port }
     }
@@ -204,71 +171,54 @@ impl Traffic {
     }
 }
 
-/// A security group.
 #[derive(Clone, Debug, Default)]
 pub struct SecurityGroup {
-    /// Its ID.
     pub id: String,
-    /// Its name.
     pub name: String,
-    /// Its inbound rules, but for those about IPv6.
+    /// The inbound rules, but for those about IPv6.
     pub inbound: Vec<Rule>,
-    /// Its outbound rules, likewise.
+    /// The outbound rules, but for those about IPv6.
     pub outbound: Vec<Rule>,
-    /// Its tags.
     pub tags: Tags,
 }
 
-/// A rule of a security group.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Rule {
-    /// The packets that it admits.
     pub traffic: Traffic,
-    /// The far end.
     pub peer: Peer,
 }
 
-/// The far end of a [`Rule`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Peer {
-    /// A range.
     Cidr(Ipv4Net),
-    /// The holders of the security group with this ID.
     Group(String),
-    /// The ranges of the prefix list with this ID.
     PrefixList(String),
 }
 
-/// A NAT gateway.
 #[derive(Clone, Debug, Default)]
 pub struct NatGateway {
-    /// Its ID.
     pub id: String,
-    /// The ID of its subnet. A regional gateway has none.
+    /// The subnet's ID. A regional gateway has none.
     pub subnet: Option<String>,
     /// Such as `available` or `deleted`.
     pub state: String,
-    /// Whether it has an Elastic IP.
+    /// Whether the gateway has an Elastic IP.
     pub public: bool,
-    /// That address.
     pub public_ip: Option<String>,
 }
 
-/// An instance that a route leads to.
 #[derive(Clone, Debug, Default)]
-pub struct Router {
-    /// The ID of its VPC.
+pub struct RoutingInstance {
+    /// The VPC's ID.
     pub vpc: String,
     /// Such as `running` or `stopped`.
     pub state: String,
-    /// Whether EC2 drops the packets that it forwards.
+    /// Whether EC2 drops the packets that the instance forwards.
     pub checks_source: bool,
 }
 
-/// A VPC endpoint.
 #[derive(Clone, Debug, Default)]
 pub struct Endpoint {
-    /// Its ID.
     pub id: String,
     /// Such as `com.amazonaws.us-east-1.s3`.
     pub service: String,
@@ -278,16 +228,15 @@ pub struct Endpoint {
     pub subnets: Vec<String>,
     /// For an interface endpoint, the IDs of its security groups.
     pub security_groups: Vec<String>,
-    /// Whether the service's usual name resolves to it.
+    /// Whether the service's usual name resolves to the endpoint.
     pub private_dns: bool,
-    /// Its policy. Without one it allows everything.
+    /// Without a policy, an endpoint allows everything.
     pub policy: Option<Policy>,
 }
 
-/// A target group.
 #[derive(Clone, Debug, Default)]
 pub struct TargetGroup {
-    /// The ID of its VPC.
+    /// The VPC's ID.
     pub vpc: String,
     /// Such as `instance` or `ip`.
     pub target_type: String,

@@ -8,7 +8,6 @@ use crate::model::{Bootstrap, Declared};
 
 /// The name of the module, and of the variable.
 const NAME: &str = "bootstrap";
-/// Where its files go.
 pub(super) const FOLDER: &str = "bootstrap/";
 
 impl<'a> Renderer<'a> {

@@ -6,7 +6,6 @@ use std::fmt::Write;
 
 use itertools::Itertools;
 
-/// The inside of a block.
 #[derive(Default)]
 pub(super) struct Body {
     attributes: Vec<(String, String)>,

@@ -23,7 +23,6 @@ use crate::names;
 /// The first line of [`MAIN`], by which kelson's output is told from kOps'.
 pub const HEADER: &str =
     "# Written by kelson. Change the manifest and render again; edits here are lost.";
-/// The file that holds all resources.
 pub const MAIN: &str = "kubernetes.tf";
 /// The folder of user data, policies and other documents.
 const DATA: &str = "data";
@@ -235,7 +234,7 @@ impl Renderer<'_> {
                 }
             }
             Tagging::Shared | Tagging::Exclusive => {
-                body.set("tags", self.expression(&Value::Map(tags)))
+                body.set("tags", self.expression(&Value::Map(tags)));
             }
         }
     }

@@ -37,7 +37,6 @@ pub fn roles(model: &Model) -> Result<String, Unresolved> {
     Ok(text)
 }
 
-/// Declares what stands for the late values.
 fn inputs(model: &Model, root: &mut Body) {
     let texts =
         model.roles.iter().flat_map(|role| [role.trust.to_json(), policy(&[role]).to_json()]);

@@ -3,14 +3,14 @@
 use itertools::Itertools;
 use kelson_manifest::testing::{MINIMAL, PRIVATE_HA};
 use kelson_model::kinds::{
-    Answer, Attachment, AutoscalingGroup, ElasticIp, LaunchTemplate, LifecycleHook, ManagedPolicy,
-    Placement, Record, RolePolicy, SecurityGroupRule, Subnet, Traffic,
+    AutoscalingGroup, ElasticIp, InterfaceAttachment, LaunchTemplate, LifecycleHook, ManagedPolicy,
+    Placement, Record, RecordValue, RolePolicy, SecurityGroupRule, Subnet, Traffic,
 };
 use kelson_model::{KindId, Model, terraform};
 
 use crate::{IRSA, model};
 
-const MEMBER: &str = "control-plane-us-east-1a";
+const CONTROL_PLANE: &str = "control-plane-us-east-1a";
 
 fn template<'a>(model: &'a Model, group: &str) -> &'a LaunchTemplate {
     model.get(&model.groups[group].template).expect("every group has one")
@@ -41,18 +41,18 @@ fn every_dependency_is_declared_and_references_follow_the_list_of_kinds() {
 }
 
 #[test]
-fn a_member_keeps_its_interface_and_names_a_zone() {
+fn a_control_plane_node_keeps_its_interface_and_names_a_zone() {
     let model = model(MINIMAL, &[]);
-    let group: &AutoscalingGroup = model.get(&model.groups[MEMBER].scaling_group).unwrap();
+    let group: &AutoscalingGroup = model.get(&model.groups[CONTROL_PLANE].scaling_group).unwrap();
     assert_eq!(group.placement, Placement::Zone("us-east-1a".into()));
     assert_eq!(
-        template(&model, MEMBER).network,
-        Attachment::Fixed(model.groups[MEMBER].interface.clone().unwrap())
+        template(&model, CONTROL_PLANE).network,
+        InterfaceAttachment::Fixed(model.groups[CONTROL_PLANE].interface.clone().unwrap())
     );
 }
 
 #[test]
-fn a_member_gets_an_elastic_ip_only_if_dns_names_it_or_nothing_else_gives_an_address() {
+fn a_control_plane_node_gets_an_elastic_ip_only_if_dns_names_it_or_nothing_else_gives_an_address() {
     let addresses = |changes: &[&str]| {
         let model = model(MINIMAL, changes);
         (
@@ -63,7 +63,7 @@ fn a_member_gets_an_elastic_ip_only_if_dns_names_it_or_nothing_else_gives_an_add
     assert_eq!(addresses(&[]), (0, true));
     assert_eq!(addresses(&["spec.api={dns: {}}", "spec.topology.dns.type=Public"]), (1, true));
     assert_eq!(addresses(&["spec.networkID=vpc-1", "spec.subnets[0].id=subnet-1"]), (1, false));
-    assert_eq!(addresses(&[&format!("{MEMBER}:spec.associatePublicIp=false")]), (0, false));
+    assert_eq!(addresses(&[&format!("{CONTROL_PLANE}:spec.associatePublicIp=false")]), (0, false));
 }
 
 #[test]
@@ -103,7 +103,9 @@ fn govcloud_gets_no_commercial_arn_and_no_alias() {
         assert!(!text.contains("arn:aws:"), "{path}");
     }
     assert!(
-        model.all::<Record>().all(|(_, record)| !matches!(record.answer, Answer::Alias { .. }))
+        model
+            .all::<Record>()
+            .all(|(_, record)| !matches!(record.answer, RecordValue::Alias { .. }))
     );
 }
 

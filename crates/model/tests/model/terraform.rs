@@ -21,7 +21,7 @@ fn a_minimal_cluster_renders_as_this() {
 }
 
 #[test]
-fn members_whose_names_look_alike_keep_their_own_addresses() {
+fn control_plane_nodes_whose_names_look_alike_keep_their_own_addresses() {
     let manifest = PRIVATE_HA.replace("control-plane-us-east-1b", "control_plane-us-east-1a");
     let files = rendered(&manifest, &[]);
     let user_data = &files["data/aws_launch_template_nodes-ha-example-com_user_data"];

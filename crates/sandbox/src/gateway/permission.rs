@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use kelson_check::iam::{self, Caller, Named, Policies};
+use kelson_check::iam::{self, Caller, NamedPolicy, Policies};
 use kelson_iam::partition::Partition;
 use kelson_iam::policy::Policy;
 use serde::Deserialize;
@@ -162,11 +162,11 @@ impl<'a> Judge<'a> {
             .transpose()?;
         let resource = of_resource.map(|(_, text)| parse(text)).transpose()?;
         let policies = Policies {
-            identity: identity.iter().map(|policy| Named { name, policy }).collect(),
-            boundary: boundary.as_ref().map(|policy| Named { name, policy }),
+            identity: identity.iter().map(|policy| NamedPolicy { name, policy }).collect(),
+            boundary: boundary.as_ref().map(|policy| NamedPolicy { name, policy }),
             resource: of_resource
                 .zip(resource.as_ref())
-                .map(|((name, _), policy)| Named { name, policy }),
+                .map(|((name, _), policy)| NamedPolicy { name, policy }),
             endpoint: None,
         };
         needs.iter().try_for_each(|need| {

@@ -2,13 +2,13 @@
 //! fail or lose their replies, listings lag, credentials expire, and runs are killed or interrupted.
 //!
 //! The model, the diff, the schedule, the executor and its patience are the real ones, on a paused
-//! clock. The drivers and the SDK are not: `tests/drivers/weather.rs` does the same to those.
+//! clock. The drivers and the SDK are not: `tests/drivers/faults` does the same to those.
 //!
 //! `KELSON_SEEDS=0..1000` chooses the seeds.
 
 mod account;
+mod faults;
 mod manifests;
-mod weather;
 
 use std::time::Duration;
 
@@ -21,7 +21,7 @@ use kelson_model::{
 };
 use tokio::time::{Instant, sleep, timeout};
 
-use self::weather::{Simulated, Weather};
+use self::faults::{FaultRates, Simulated};
 use super::step::STALENESS;
 use super::{Options, Stopped};
 use crate::call::Cx;
@@ -30,18 +30,17 @@ use crate::{Cloud, Error};
 /// How long a stopped run may take to end.
 const PROMPTLY: Duration = Duration::from_secs(5);
 
-/// An operator at an account.
-struct Operator {
+struct Simulation {
     cloud: Cloud,
     aws: Simulated,
     rng: Rng,
 }
 
-impl Operator {
+impl Simulation {
     fn new(seed: u64) -> Self {
         let mut rng = Rng::with_seed(seed);
         let config = SdkConfig::builder().behavior_version(BehaviorVersion::latest()).build();
-        let aws = Simulated::new(Weather::generate(&mut rng), rng.fork());
+        let aws = Simulated::new(FaultRates::generate(&mut rng), rng.fork());
         Self { cloud: Cloud::new(&config), aws, rng }
     }
 
@@ -118,14 +117,14 @@ impl Operator {
 }
 
 async fn live_and_die(seed: u64) {
-    let mut operator = Operator::new(seed);
-    let [first, second] = manifests::generate(&mut operator.rng);
-    operator.add_neighbours(&first);
-    let before = operator.found();
-    operator.converge(&first, false).await;
-    operator.converge(&second, false).await;
-    operator.converge(&second, true).await;
-    assert_eq!(operator.found(), before, "the account is not as it was");
+    let mut simulation = Simulation::new(seed);
+    let [first, second] = manifests::generate(&mut simulation.rng);
+    simulation.add_neighbours(&first);
+    let before = simulation.found();
+    simulation.converge(&first, false).await;
+    simulation.converge(&second, false).await;
+    simulation.converge(&second, true).await;
+    assert_eq!(simulation.found(), before, "the account is not as it was");
 }
 
 /// Runs `test` on a clock of its own, with the executor's jitter seeded too. Says if it passed.
@@ -156,15 +155,15 @@ fn a_denied_call_stops_the_run_promptly_and_names_its_action() {
     for (seed, (kind, delete)) in (0..).zip(cases) {
         let deny = std::panic::AssertUnwindSafe(&model);
         assert!(passes(seed, async move |seed| {
-            let mut operator = Operator::new(seed);
+            let mut simulation = Simulation::new(seed);
             if delete {
-                operator.converge(&deny, false).await;
+                simulation.converge(&deny, false).await;
             }
-            operator.aws.denied.set(Some(kind));
-            let plan = operator.plan(&deny, delete).await;
+            simulation.aws.denied.set(Some(kind));
+            let plan = simulation.plan(&deny, delete).await;
             let options = Options { keep_going: delete, ..Options::default() };
-            let stopped = operator.execute(&plan, &options).await.unwrap_err();
-            let denied_at: Instant = operator.aws.denied_at.get().expect("a call was denied");
+            let stopped = simulation.execute(&plan, &options).await.unwrap_err();
+            let denied_at: Instant = simulation.aws.denied_at.get().expect("a call was denied");
             assert!(denied_at.elapsed() < PROMPTLY, "{kind}: {:?}", denied_at.elapsed());
             assert!(stopped.to_string().contains(&format!("sim:Write{kind} failed")), "{stopped}");
         }));
@@ -189,20 +188,20 @@ fn a_resource_that_still_holds_a_mark_is_never_sent() {
             let key = model.groups["nodes"].template.clone();
             place(model.resources.get_mut(&key).unwrap(), text);
 
-            let operator = Operator::new(seed);
-            let plan = operator.plan(&model, false).await;
-            let stopped = operator.execute(&plan, &Options::default()).await.unwrap_err();
+            let simulation = Simulation::new(seed);
+            let plan = simulation.plan(&model, false).await;
+            let stopped = simulation.execute(&plan, &Options::default()).await.unwrap_err();
             let [failure] = &stopped.failures[..] else { panic!("{stopped}") };
             assert!(
                 failure.key == key && matches!(failure.error, Error::Unresolved(_)),
                 "{stopped}"
             );
-            assert!(operator.found().iter().all(|found| found.key() != key));
+            assert!(simulation.found().iter().all(|found| found.key() != key));
         }));
     }
 }
 
 fn template(declared: &mut Declared) -> &mut kinds::LaunchTemplate {
-    let Resource::LaunchTemplate(template) = &mut declared.resource else { panic!("{declared:?}") };
+    let Resource::LaunchTemplate(template) = &mut declared.resource else { unreachable!() };
     template
 }

@@ -33,7 +33,7 @@ struct Faults {
 /// A request, as far as it matters here.
 pub(super) struct Call {
     pub(super) service: String,
-    /// The API's name for it, or else its method.
+    /// The API's name for the request, or else its method.
     pub(super) action: String,
     pub(super) url: String,
     pub(super) body: String,

@@ -18,7 +18,7 @@ const TOKEN: &str = "further-page-";
 pub(super) struct Pager {
     /// Every page but the first of each listing. A token holds a position here.
     further: Vec<String>,
-    /// How many of them were asked for.
+    /// How many further pages were asked for.
     pub(super) turned: usize,
 }
 

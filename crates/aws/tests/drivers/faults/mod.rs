@@ -14,7 +14,7 @@ use kelson_moto::Emulator;
 
 use self::wire::Wire;
 use crate::kinds::hosted_zone;
-use crate::{REGION, Subject};
+use crate::{REGION, TestCluster};
 
 const MADE: [&str; 3] = [
     "spec.additionalNetworkCIDRs=[10.1.0.0/16]",
@@ -37,7 +37,7 @@ fn assert_empty(plan: &Plan) {
 }
 
 /// `rough` does the work. What it has done is judged through `calm`, which has no faults.
-async fn live_and_die(calm: &Subject, rough: &Subject) {
+async fn live_and_die(calm: &TestCluster, rough: &TestCluster) {
     let plans = [&MADE[..], &CHANGED[..]].map(|changes| rough.model(changes));
     for model in &plans {
         let plan = rough.plan(model).await;
@@ -55,9 +55,9 @@ async fn a_cluster_is_made_changed_and_deleted_and_its_neighbour_is_left_alone()
     let direct = emulator.access(REGION).sdk_config().await;
     let config = Wire::calm().carry(&direct);
     // Its name ends in the other's, and so do the names of its roles.
-    let neighbour = Subject::at(config.clone(), "cluster.weather.test", MINIMAL);
+    let neighbour = TestCluster::at(config.clone(), "cluster.faults.test", MINIMAL);
     let theirs = neighbour.apply(&[]).await.model;
-    let calm = Subject::at(config, "weather.test", PRIVATE_HA);
+    let calm = TestCluster::at(config, "faults.test", PRIVATE_HA);
     hosted_zone(&calm, false).await;
     let s3 = aws_sdk_s3::Client::new(&calm.config);
     s3.create_bucket().bucket("kelson-sandbox-issuer").send().await.unwrap();
@@ -66,7 +66,7 @@ async fn a_cluster_is_made_changed_and_deleted_and_its_neighbour_is_left_alone()
     let (first, end) = seeds.split("..").flat_map(str::parse).collect_tuple().expect("FIRST..END");
     for seed in first..end {
         let wire = Wire::rough(seed);
-        let rough = Subject { cloud: Cloud::new(&wire.carry(&direct)), ..calm.clone() };
+        let rough = TestCluster { cloud: Cloud::new(&wire.carry(&direct)), ..calm.clone() };
         live_and_die(&calm, &rough).await;
         let (lost, pages) = wire.tally();
         assert!(lost > 60 && pages > 100, "only {lost} writes and {pages} pages were tried");

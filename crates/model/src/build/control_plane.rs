@@ -1,4 +1,5 @@
-//! What a member keeps while its machines come and go: its interface, its address and its volumes.
+//! What a control-plane node keeps while its instances come and go: its network interface, its
+//! address and its etcd volumes.
 
 use std::collections::BTreeMap;
 
@@ -15,86 +16,89 @@ use crate::kinds::{AddressAssociation, Disk, ElasticIp, NetworkInterface, Volume
 use crate::late::Attr;
 use crate::names;
 
-/// The members, by instance group.
-pub(super) type Members = BTreeMap<String, Member>;
+pub(super) type ControlPlaneNodes = BTreeMap<String, ControlPlaneNode>;
 
-pub(super) struct Member {
+pub(super) struct ControlPlaneNode {
     pub(super) zone: String,
     pub(super) interface: Ref<NetworkInterface>,
     pub(super) private_ip: String,
-    /// Its Elastic IP's address.
+    /// The address of the node's Elastic IP.
     pub(super) public_ip: Option<String>,
-    /// The association of that address.
+    /// The association of the Elastic IP with the interface.
     pub(super) association: Option<Key>,
     pub(super) volumes: Vec<Key>,
-    pub(super) seats: BTreeMap<String, EtcdMember>,
+    pub(super) etcd: BTreeMap<String, EtcdMember>,
 }
 
 impl Builder<'_> {
-    pub(super) fn members(&mut self, network: &Network, firewall: &Firewall) -> Members {
+    pub(super) fn control_plane_nodes(
+        &mut self,
+        network: &Network,
+        firewall: &Firewall,
+    ) -> ControlPlaneNodes {
         let cluster = self.cluster;
         let placed = (cluster.groups_of(Role::ControlPlane))
             .filter_map(|group| Some((group, cluster.subnets_of(group).next()?)));
         placed
             .map(|(group, subnet)| {
-                (group.name.to_string(), self.member(network, firewall, group, subnet))
+                (group.name.to_string(), self.control_plane_node(network, firewall, group, subnet))
             })
             .collect()
     }
 
-    fn member(
+    fn control_plane_node(
         &mut self,
         network: &Network,
         firewall: &Firewall,
         group: &manifest::Group,
         subnet: &manifest::Subnet,
-    ) -> Member {
+    ) -> ControlPlaneNode {
         let name = names::scaling_group(self.name, &group.name, group.role);
         let settings =
             NetworkInterface { subnet: network.subnet(&subnet.name), groups: firewall.of(group) };
         let key = self.add(&name, settings).at(group.name.span).key();
-        let mut member = Member {
+        let mut node = ControlPlaneNode {
             zone: subnet.zone.to_string(),
             interface: Ref::to(&name),
             private_ip: key.late(Attr::PrivateIp),
             public_ip: None,
             association: None,
             volumes: Vec::new(),
-            seats: BTreeMap::new(),
+            etcd: BTreeMap::new(),
         };
 
         if self.wants_public_ip(group)
-            && (self.clients_dial_members() || !self.assigns_addresses(subnet))
+            && (self.clients_dial_nodes() || !self.assigns_addresses(subnet))
         {
             let address = self.add(&name, ElasticIp).at(group.name.span).key();
             let association =
-                AddressAssociation { address: Ref::to(&name), interface: member.interface.clone() };
-            member.association =
+                AddressAssociation { address: Ref::to(&name), interface: node.interface.clone() };
+            node.association =
                 Some(self.add(&name, association).after(network.gateway.clone()).key());
-            member.public_ip = Some(address.late(Attr::PublicIp));
+            node.public_ip = Some(address.late(Attr::PublicIp));
         }
 
-        for (etcd, seat) in self.cluster.etcd_on(group) {
+        for (etcd, member) in self.cluster.etcd_on(group) {
             let all = etcd.members.iter().map(|member| &*member.name).sorted().join(",");
             let tags = [
-                (format!("k8s.io/etcd/{}", etcd.name), format!("{}/{all}", seat.name)),
+                (format!("k8s.io/etcd/{}", etcd.name), format!("{}/{all}", member.name)),
                 (tags::role(Role::ControlPlane), "1".to_owned()),
             ];
-            let name = self.qualified(&format!("{}.etcd-{}", seat.name, etcd.name));
-            let volume = Volume { zone: member.zone.clone(), disk: disk(&seat.volume) };
-            let volume = self.add(name, volume).at(seat.name.span).tagged(tags).key();
-            member.seats.insert(
+            let name = self.qualified(&format!("{}.etcd-{}", member.name, etcd.name));
+            let volume = Volume { zone: node.zone.clone(), disk: disk(&member.volume) };
+            let volume = self.add(name, volume).at(member.name.span).tagged(tags).key();
+            node.etcd.insert(
                 etcd.name.to_string(),
-                EtcdMember { name: seat.name.to_string(), volume: volume.late(Attr::Id) },
+                EtcdMember { name: member.name.to_string(), volume: volume.late(Attr::Id) },
             );
-            member.volumes.push(volume);
+            node.volumes.push(volume);
         }
-        member
+        node
     }
 
-    /// Whether clients outside the VPC reach the API at the members' own addresses, which then
-    /// have to stay the same.
-    pub(super) fn clients_dial_members(&self) -> bool {
+    /// Whether clients outside the VPC reach the API at the control-plane nodes' own addresses,
+    /// which then have to stay the same.
+    pub(super) fn clients_dial_nodes(&self) -> bool {
         self.cluster.api.load_balancer.is_none()
             && !matches!(*self.cluster.dns, Dns::Zone { private: true, .. })
     }

@@ -20,14 +20,14 @@ const CREDENTIALS: u64 = 200;
 
 /// How often each fault strikes, in calls of a hundred, and how far behind AWS may be.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Weather {
+pub(super) struct FaultRates {
     throttled: u8,
     failed: u8,
     lost: u8,
     lag: Duration,
 }
 
-impl Weather {
+impl FaultRates {
     pub(super) fn generate(rng: &mut Rng) -> Self {
         let lag = STALENESS.mul_f64(rng.f64() * 0.9);
         Self { throttled: rng.u8(..30), failed: rng.u8(..6), lost: rng.u8(..6), lag }
@@ -36,7 +36,7 @@ impl Weather {
 
 pub(super) struct Simulated {
     pub(super) account: RefCell<Account>,
-    pub(super) weather: Weather,
+    pub(super) rates: FaultRates,
     pub(super) rng: RefCell<Rng>,
     /// The kind that the caller may not write, and when that was first heard.
     pub(super) denied: Cell<Option<KindId>>,
@@ -47,10 +47,10 @@ pub(super) struct Simulated {
 }
 
 impl Simulated {
-    pub(super) fn new(weather: Weather, rng: Rng) -> Self {
+    pub(super) fn new(rates: FaultRates, rng: Rng) -> Self {
         Self {
             account: RefCell::default(),
-            weather,
+            rates,
             rng: rng.into(),
             denied: Cell::default(),
             denied_at: Cell::default(),
@@ -91,13 +91,13 @@ impl Simulated {
         sleep(self.up_to(Duration::from_millis(150))).await;
         let outcome = if self.began.elapsed().as_secs() % CREDENTIALS >= CREDENTIALS * 19 / 20 {
             Err(refusal("ExpiredToken", ""))
-        } else if self.strikes(self.weather.throttled) {
+        } else if self.strikes(self.rates.throttled) {
             Err(refusal("Throttling", ""))
-        } else if self.strikes(self.weather.failed) {
+        } else if self.strikes(self.rates.failed) {
             Err(unanswered("InternalError"))
         } else {
-            let outcome = effect(&mut self.account.borrow_mut(), self.up_to(self.weather.lag));
-            if self.strikes(self.weather.lost) {
+            let outcome = effect(&mut self.account.borrow_mut(), self.up_to(self.rates.lag));
+            if self.strikes(self.rates.lost) {
                 Err(unanswered("connection reset"))
             } else {
                 outcome

@@ -9,7 +9,7 @@ use crate::network::PlannedIds;
 use crate::report::{Evaluation, Report, Verdict};
 use crate::words::{list, several};
 
-/// How one need fares.
+/// The verdict on one need, with its reason.
 #[derive(Clone, Debug)]
 pub(crate) struct Outcome {
     pub(crate) verdict: Verdict,
@@ -76,9 +76,9 @@ impl Outcome {
     }
 }
 
-/// Who has a need, and what for.
+/// The instance group, operator or client that has a need, and the step that has it.
 #[derive(Clone, Copy)]
-pub(crate) struct Subject<'a> {
+pub(crate) struct Requirer<'a> {
     /// `instance group`, or nothing for a subject that its name describes.
     pub(crate) noun: &'static str,
     pub(crate) name: &'a str,
@@ -102,13 +102,13 @@ struct Cause {
 }
 
 #[derive(Default)]
-pub(crate) struct Ledger {
+pub(crate) struct Outcomes {
     findings: Vec<Finding>,
     needs: Vec<Evaluation>,
     causes: BTreeMap<(Code, String, Severity), Cause>,
 }
 
-impl Ledger {
+impl Outcomes {
     pub(crate) fn add(
         &mut self,
         severity: Severity,
@@ -145,8 +145,8 @@ impl Ledger {
     }
 
     /// Records how `subject`'s `need` fares.
-    pub(crate) fn need(&mut self, subject: Subject<'_>, need: String, outcome: Outcome) {
-        let Subject { noun, name, subnet, step, purpose, essential, span } = subject;
+    pub(crate) fn need(&mut self, subject: Requirer<'_>, need: String, outcome: Outcome) {
+        let Requirer { noun, name, subnet, step, purpose, essential, span } = subject;
         let Outcome { verdict, why, path, blame } = outcome;
         if let Some(blame) = blame {
             let severity = error_if(essential && verdict == Verdict::Fails);
