@@ -4,7 +4,6 @@ use std::io;
 use std::path::Path;
 use std::process::ExitStatus;
 
-/// The result of anything in this crate.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// A failure to install, start or connect machines.
@@ -15,28 +14,19 @@ pub enum Error {
     Unsupported(String),
     /// The kernel refused something.
     #[error("cannot {action}")]
-    System {
-        /// What was tried.
-        action: String,
-        /// The kernel's answer.
-        source: io::Error,
-    },
+    System { action: String, source: io::Error },
     /// A program ran and failed.
     #[error("`{command}` failed ({status}): {output}")]
     Program {
         /// The program with its arguments.
         command: String,
-        /// How it ended.
         status: ExitStatus,
-        /// The last lines that it wrote.
+        /// The last lines of the program's output.
         output: String,
     },
     /// A download is not what its publisher's checksum file says.
     #[error("{url} does not match its published checksum")]
-    Checksum {
-        /// Where it came from.
-        url: String,
-    },
+    Checksum { url: String },
     /// Some software could be had neither from a package nor from its makers.
     #[error("cannot get {name}: no package serves it ({packaged}), and the download failed")]
     Unavailable {
@@ -44,15 +34,13 @@ pub enum Error {
         name: String,
         /// Why no package served.
         packaged: String,
-        /// Why the download failed.
         source: Box<Error>,
     },
     /// A machine failed before its init ran.
     #[error("machine {id} did not start: {reason}")]
     Start {
-        /// The machine.
         id: String,
-        /// What its first process reported.
+        /// What the machine's first process reported.
         reason: String,
     },
     /// The caller named something that cannot be used.

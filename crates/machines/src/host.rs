@@ -7,14 +7,15 @@ use std::{fs, process};
 use crate::error::{During, Error, Result};
 use crate::files;
 use crate::machine::cgroup::Cgroup;
-use crate::machine::{Berth, Machine, MachineSpec, Volume, console, volume};
+use crate::machine::{Machine, MachineResources, MachineSpec, Volume, console, volume};
 use crate::network::{Namespace, Plug};
 use crate::program::{Run, command};
 use crate::toolchain::Toolchain;
 
 const MACHINES: &str = "machines";
 const VOLUMES: &str = "volumes";
-/// Written before the groups exist, so that whoever cleans up finds them.
+/// The record of the control groups. It is written before they exist, so that whoever cleans up
+/// finds them.
 const CGROUPS: &str = "cgroups.json";
 
 /// Starts machines, and keeps their disks and volumes. Dropping it kills those still running.
@@ -50,14 +51,14 @@ impl Host {
 
     /// Powers a machine on behind `plug`. It gets the disk that its ID had before, if any.
     pub fn start(&self, spec: &MachineSpec, plug: &Plug) -> Result<Machine> {
-        let berth = Berth {
+        let resources = MachineResources {
             dir: self.place(MACHINES, &spec.id)?,
             base: self.toolchain.root(),
             images: self.toolchain.images(),
             cgroup: self.cgroup.child(&spec.id),
             init_args: &self.init_args,
         };
-        Machine::start(spec, plug, berth)
+        Machine::start(spec, plug, resources)
     }
 
     /// What a machine has written to its console, whether or not it still runs.

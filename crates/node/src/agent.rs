@@ -1,7 +1,7 @@
 //! The agent's life: learn who it is, run the boot steps, then keep the machine current.
 //!
-//! It does all of this at every start. Each step leaves alone what is already right, so a reboot,
-//! a crash and a first boot are one case.
+//! The agent does all of this at every start. Each step leaves alone what is already right, so a
+//! reboot, a crash and a first boot are one case.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,10 +17,10 @@ use tokio::sync::{SetOnce, watch};
 use tokio::time::sleep;
 
 use crate::config_source::ConfigSource;
+use crate::context::InstanceContext;
 use crate::control_plane::pod_limits::PodLimits;
-use crate::control_plane::{Issuer, certificates, leader};
-use crate::machine::{Machine, Source};
-use crate::origin::Origin;
+use crate::control_plane::{ClusterAccess, certificates, leader};
+use crate::machine::{LocalMachine, Source};
 use crate::report::Reporter;
 use crate::{bootstrap, etcd, metrics, reconnect};
 
@@ -30,15 +30,15 @@ pub(crate) async fn run() -> Result<()> {
     // The script has run this step, but can report only to the console.
     reporter.record(StepId::FetchAgent, Outcome::Done);
     // A machine that cannot learn who it is reports that as a failure of the agent's first step.
-    let origin = reporter.persist(AgentStep::ReadConfig, Origin::read).await;
-    let source = ConfigSource::new(&origin)?;
+    let context = reporter.persist(AgentStep::ReadConfig, InstanceContext::read).await;
+    let source = ConfigSource::new(&context)?;
 
     let reports =
-        reporter.publish(&origin.identity.instance.id, &origin.seed.group, async |report| {
+        reporter.publish(&context.identity.instance.id, &context.seed.group, async |report| {
             source.report(report).await
         });
     let agent = Agent {
-        origin: &origin,
+        context: &context,
         source: &source,
         reporter: &reporter,
         config: SetOnce::new(),
@@ -53,14 +53,14 @@ pub(crate) async fn run() -> Result<()> {
 
 /// A boot, with what its earlier steps have yielded for the later ones.
 struct Agent<'a> {
-    origin: &'a Origin,
+    context: &'a InstanceContext,
     source: &'a ConfigSource,
     reporter: &'a Reporter,
     /// Set by `read-config`.
     config: SetOnce<NodeConfig>,
     /// Set by `read-config`, or by `receive-keys` on a machine that has that step. The bootstrap
     /// machine becomes no Node, and never sets it.
-    machine: SetOnce<Machine<'a>>,
+    machine: SetOnce<LocalMachine<'a>>,
 }
 
 impl<'a> Agent<'a> {
@@ -79,27 +79,29 @@ impl<'a> Agent<'a> {
             AgentStep::ReadConfig => self.read_config(step).await,
             AgentStep::ReceiveKeys => self.receive_keys(step).await,
             AgentStep::DeliverKeys => self.deliver_keys(step).await,
-            AgentStep::ServeJoins => self.retry(step, Machine::serve_joins).await,
-            AgentStep::PrepareHost => self.retry(step, Machine::prepare_host).await,
-            AgentStep::InstallAssets => self.retry(step, Machine::install_assets).await,
-            AgentStep::AttachVolumes => self.retry(step, Machine::attach_volumes).await,
-            AgentStep::StartEtcd => self.retry(step, Machine::start_etcd).await,
-            AgentStep::StartControlPlane => self.retry(step, Machine::start_control_plane).await,
-            AgentStep::EnterService => self.retry(step, Machine::enter_service).await,
-            AgentStep::Join => self.retry(step, Machine::join).await,
-            AgentStep::StartKubelet => self.retry(step, Machine::start_kubelet).await,
+            AgentStep::ServeJoins => self.retry(step, LocalMachine::serve_joins).await,
+            AgentStep::PrepareHost => self.retry(step, LocalMachine::prepare_host).await,
+            AgentStep::InstallAssets => self.retry(step, LocalMachine::install_assets).await,
+            AgentStep::AttachVolumes => self.retry(step, LocalMachine::attach_volumes).await,
+            AgentStep::StartEtcd => self.retry(step, LocalMachine::start_etcd).await,
+            AgentStep::StartControlPlane => {
+                self.retry(step, LocalMachine::start_control_plane).await;
+            }
+            AgentStep::EnterService => self.retry(step, LocalMachine::enter_service).await,
+            AgentStep::Join => self.retry(step, LocalMachine::join).await,
+            AgentStep::StartKubelet => self.retry(step, LocalMachine::start_kubelet).await,
         }
         self.reporter.record(StepId::Agent(step), Outcome::Done);
     }
 
-    async fn retry(&self, step: AgentStep, attempt: impl AsyncFn(&Machine<'a>) -> Result<()>) {
+    async fn retry(&self, step: AgentStep, attempt: impl AsyncFn(&LocalMachine<'a>) -> Result<()>) {
         let machine = self.machine.wait().await;
         self.reporter.persist(step, async || Box::pin(attempt(machine)).await).await;
     }
 
     /// Reads the configuration, and the keys too on a machine that takes them from the state.
     async fn read_config(&self, step: AgentStep) {
-        let read = async || Box::pin(self.source.config(self.origin)).await;
+        let read = async || Box::pin(self.source.config(self.context)).await;
         let config = self.reporter.persist(step, read).await;
         let has_a_step_for_keys = AgentStep::ReceiveKeys.applies_to(&config)
             || AgentStep::DeliverKeys.applies_to(&config);
@@ -108,7 +110,7 @@ impl<'a> Agent<'a> {
             ConfigSource::State(_) if has_a_step_for_keys => {}
             ConfigSource::State(store) => self.load_keys(step, store, None).await,
             ConfigSource::ControlPlane(client) => {
-                self.set_machine(Source::ControlPlane(client)).await
+                self.set_machine(Source::ControlPlane(client)).await;
             }
         }
     }
@@ -116,29 +118,29 @@ impl<'a> Agent<'a> {
     async fn receive_keys(&self, step: AgentStep) {
         let store = self.reporter.persist(step, async || self.source.store()).await;
         let config = self.config.wait().await;
-        let keys = Box::pin(bootstrap::receive(self.origin, config, store, self.reporter)).await;
+        let keys = Box::pin(bootstrap::receive(self.context, config, store, self.reporter)).await;
         self.load_keys(step, store, Some(keys)).await;
     }
 
     /// Never returns, since the CLI may authorise further deliveries.
     async fn deliver_keys(&self, step: AgentStep) {
         let store = self.reporter.persist(step, async || self.source.store()).await;
-        bootstrap::deliver(self.origin, store, self.reporter).await;
+        bootstrap::deliver(self.context, store, self.reporter).await;
     }
 
     /// Reads the roster, and the keys unless the machine has `received` them.
     async fn load_keys(&self, step: AgentStep, store: &Store, received: Option<Keys>) {
-        let Origin { aws, seed, .. } = self.origin;
-        let load = async || Issuer::load(store, received.clone(), &seed.region).await;
-        let issuer = Box::pin(self.reporter.persist(step, load)).await;
+        let InstanceContext { aws, seed, .. } = self.context;
+        let load = async || ClusterAccess::load(store, received.clone(), &seed.region).await;
+        let access = Box::pin(self.reporter.persist(step, load)).await;
         let pods = self.config.wait().await.network.pods;
         let pod_limits = pods.is_none().then(|| PodLimits::new(aws.clone()));
-        self.set_machine(Source::State(Arc::new(issuer.limiting_pods(pod_limits)))).await;
+        self.set_machine(Source::State(Arc::new(access.limiting_pods(pod_limits)))).await;
     }
 
     async fn set_machine(&self, source: Source<'a>) {
         let config = self.config.wait().await.clone();
-        let _ = self.machine.set(Machine { origin: self.origin, config, source });
+        let _ = self.machine.set(LocalMachine { context: self.context, config, source });
     }
 
     /// Does what a Node does during its boot, and for as long as it runs.
@@ -153,10 +155,10 @@ impl<'a> Agent<'a> {
     }
 }
 
-async fn serve_role(machine: &Machine<'_>) {
-    if let (Source::State(issuer), Role::ControlPlane) = (&machine.source, machine.config.role) {
-        let Origin { aws, identity, .. } = machine.origin;
-        let campaign = leader::campaign(issuer, aws, &machine.config, &identity.instance.id);
+async fn serve_role(machine: &LocalMachine<'_>) {
+    if let (Source::State(access), Role::ControlPlane) = (&machine.source, machine.config.role) {
+        let InstanceContext { aws, identity, .. } = machine.context;
+        let campaign = leader::campaign(access, aws, &machine.config, &identity.instance.id);
         tokio::join!(campaign, etcd::supervise(machine));
     } else {
         let no_etcd = watch::Sender::default();
@@ -164,7 +166,7 @@ async fn serve_role(machine: &Machine<'_>) {
     }
 }
 
-async fn renew(machine: &Machine<'_>) {
+async fn renew(machine: &LocalMachine<'_>) {
     loop {
         sleep(certificates::renewal_due_in()).await;
         while let Err(error) = machine.renew().await {

@@ -81,7 +81,7 @@ impl Aws {
         })
     }
 
-    /// Those of these instances that are running.
+    /// The instances among `ids` that are running.
     pub(crate) async fn running_instances(&self, ids: &[String]) -> Result<Vec<Instance>> {
         let up = |instance: &_| matches!(state(instance), Some(InstanceStateName::Running));
         let described = match self.describe(ids).await {
@@ -174,7 +174,7 @@ impl Aws {
             .map(|role| role.role_name))
     }
 
-    /// Begins to attach a volume. It fails for as long as a terminated member still holds it.
+    /// Begins to attach a volume. It fails for as long as a terminated instance still holds it.
     pub(crate) async fn attach_volume(
         &self,
         volume: &str,

@@ -1,7 +1,7 @@
-//! The way from a machine's loopback to the members' API servers.
+//! The way from a machine's loopback to the control plane's API servers.
 //!
-//! It is a unit of its own, so that restarting the agent drops no connection. It passes bytes on
-//! unread: TLS ends at the API server.
+//! The balancer is a unit of its own, so that restarting the agent drops no connection. It passes
+//! bytes on unread: TLS ends at the API server.
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::time::Duration;
@@ -17,11 +17,10 @@ use crate::system::files::File;
 use crate::system::systemd::Service;
 use crate::system::tcp;
 
-/// How long one member has before the next is tried as well.
+/// How long one API server has before the next is tried as well.
 const HEAD_START: Duration = Duration::from_millis(200);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// The balancer's unit.
 pub(crate) fn service() -> Service {
     let command = vec![paths::program(paths::AGENT), "balance".into()];
     Service { name: "kelson-balancer".into(), command, ..Service::default() }
@@ -34,7 +33,7 @@ pub(crate) fn servers() -> Result<Vec<IpAddr>> {
     Ok(serde_json::from_slice(&text)?)
 }
 
-/// Gives the balancer the members' addresses. It uses them from the next connection on.
+/// Gives the balancer the control plane's addresses. It uses them from the next connection on.
 pub(crate) fn set_servers(addresses: &[IpAddr]) -> Result<()> {
     File::public(paths::API_SERVERS, serde_json::to_vec(addresses)?).write().map(drop)
 }
@@ -54,7 +53,7 @@ pub(crate) async fn run() -> Result<()> {
     }
 }
 
-/// Connects to the API server of any member.
+/// Connects to the API server of any control-plane node.
 pub(crate) async fn reach_api() -> Result<TcpStream> {
     let mut servers: Vec<_> =
         servers()?.into_iter().map(|address| SocketAddr::new(address, ports::API)).collect();
@@ -73,7 +72,7 @@ async fn forward(mut client: TcpStream) -> Result<()> {
     Ok(())
 }
 
-/// The first of `servers` to accept. A terminated member refuses nothing: it is just silent.
+/// The first of `servers` to accept. A terminated instance refuses nothing: it is just silent.
 async fn connect(servers: &[SocketAddr]) -> Result<TcpStream> {
     anyhow::ensure!(!servers.is_empty(), "there are no control-plane nodes");
     let attempts = (0..).zip(servers).map(|(place, &server)| {

@@ -6,9 +6,9 @@ use kelson_protocol::user_data::{Seed, Source};
 use kelson_protocol::{NodeConfig, Report, Sha256};
 use kelson_store::Store;
 
+use crate::context::InstanceContext;
 use crate::join::client::JoinClient;
 use crate::machine::WRONG_ROLE;
-use crate::origin::Origin;
 
 /// A client for the [`Source`] in the user data.
 pub(crate) enum ConfigSource {
@@ -17,10 +17,10 @@ pub(crate) enum ConfigSource {
 }
 
 impl ConfigSource {
-    pub(crate) fn new(origin: &Origin) -> Result<Self> {
-        Ok(match &origin.seed.source {
+    pub(crate) fn new(context: &InstanceContext) -> Result<Self> {
+        Ok(match &context.seed.source {
             Source::State(location) => {
-                Self::State(Box::new(Store::new(&origin.aws.config, location.clone())))
+                Self::State(Box::new(Store::new(&context.aws.config, location.clone())))
             }
             Source::ControlPlane { addresses, ca } => {
                 let seeds =
@@ -44,13 +44,13 @@ impl ConfigSource {
     }
 
     /// The configuration that the user data names, verified against its hash.
-    pub(crate) async fn config(&self, origin: &Origin) -> Result<NodeConfig> {
-        let Seed { group, config: hash, .. } = &origin.seed;
+    pub(crate) async fn config(&self, context: &InstanceContext) -> Result<NodeConfig> {
+        let Seed { group, config: hash, .. } = &context.seed;
         let text = match self {
             Self::State(store) => store.node_config(group, *hash).await?.to_vec(),
             Self::ControlPlane(client) => {
                 let Configuration { json } =
-                    client.ask(route::CONFIG, &origin.request().await?).await?;
+                    client.ask(route::CONFIG, &context.request().await?).await?;
                 ensure!(
                     Sha256::of(&json) == *hash,
                     "the join service sent another configuration than {hash}"

@@ -33,7 +33,7 @@ pub(crate) fn download_path(asset: &Asset) -> Result<PathBuf> {
     Ok(Path::new(paths::DOWNLOADS).join(asset.program.name()))
 }
 
-/// Downloads an asset from the link that a member gave, and installs it.
+/// Downloads an asset from the link that a control-plane node gave, and installs it.
 pub(crate) async fn from_link(asset: &Asset, links: &Links, http: &reqwest::Client) -> Result<()> {
     let Link { url, sha256 } =
         links.get(&asset.program).with_context(|| format!("no link to {}", asset.program))?;

@@ -1,8 +1,8 @@
 //! The agent that turns a machine into a Kubernetes node.
 //!
-//! `agent` runs the steps of [`kelson_protocol::steps`], and `machine` says what each does. Errors are
-//! never matched on here: they end as text in a boot report, so they are `anyhow` chains, marked
-//! `Permanent` where only a repair will help.
+//! `agent` runs each [`kelson_protocol::steps::AgentStep`], and `machine` says what those of a Node
+//! do. Errors are never matched on here: they end as text in a boot report, so they are `anyhow`
+//! chains, marked `Permanent` where only a repair will help.
 
 mod addons;
 mod agent;
@@ -12,6 +12,7 @@ mod bootstrap;
 mod cache;
 mod components;
 mod config_source;
+mod context;
 mod control_plane;
 mod credential_provider;
 mod etcd;
@@ -21,7 +22,6 @@ mod join;
 mod machine;
 mod metadata;
 mod metrics;
-mod origin;
 mod paths;
 mod permanent;
 mod reconnect;
@@ -75,7 +75,7 @@ async fn execute(command: Command) -> anyhow::Result<()> {
         Command::Run => Box::pin(agent::run()).await,
         Command::Balance => balancer::run().await,
         Command::CredentialProvider => {
-            credential_provider::run(&origin::Origin::read().await?.aws.config).await
+            credential_provider::run(&context::InstanceContext::read().await?.aws.config).await
         }
     }
 }

@@ -1,4 +1,4 @@
-//! What each boot step does on this machine.
+//! What the boot steps that make a configured machine a Node do.
 
 use std::net::{IpAddr, Ipv4Addr};
 use std::path::Path;
@@ -14,11 +14,11 @@ use tokio::net::TcpListener;
 use tokio::time::sleep;
 
 use crate::components::{containerd, control_plane, encryption, node};
-use crate::control_plane::{Issuer, certificates};
-use crate::etcd::Etcd;
+use crate::context::InstanceContext;
+use crate::control_plane::{ClusterAccess, certificates};
+use crate::etcd::LocalMember;
 use crate::host::{self, hooks, kernel};
 use crate::join::client::JoinClient;
-use crate::origin::Origin;
 use crate::paths::{self, Pem};
 use crate::system::files::{self, File};
 use crate::system::systemd::{self, Service};
@@ -29,18 +29,18 @@ pub(crate) const WRONG_ROLE: &str =
 
 /// Where a machine's assets and certificates come from.
 pub(crate) enum Source<'a> {
-    State(Arc<Issuer>),
+    State(Arc<ClusterAccess>),
     ControlPlane(&'a JoinClient),
 }
 
 /// A machine with its configuration.
-pub(crate) struct Machine<'a> {
-    pub(crate) origin: &'a Origin,
+pub(crate) struct LocalMachine<'a> {
+    pub(crate) context: &'a InstanceContext,
     pub(crate) config: NodeConfig,
     pub(crate) source: Source<'a>,
 }
 
-impl Machine<'_> {
+impl LocalMachine<'_> {
     /// Renews every certificate on the machine.
     pub(crate) async fn renew(&self) -> Result<()> {
         if self.config.role.serves_api() {
@@ -56,7 +56,7 @@ impl Machine<'_> {
     /// Keeps the balancer and the API server in step with the roster.
     pub(crate) async fn follow_roster(&self) {
         let period = Duration::from_secs(if self.config.role.serves_api() { 10 } else { 60 });
-        let mut followed = self.issuer().ok().map(|(issuer, _)| issuer.roster());
+        let mut followed = self.access().ok().map(|(access, _)| access.roster());
         loop {
             sleep(period).await;
             if let Err(error) = self.catch_up(&mut followed).await {
@@ -65,16 +65,18 @@ impl Machine<'_> {
         }
     }
 
-    /// `followed` is the roster that the machine last agreed with.
+    /// Reads the roster again and acts on its changes. `followed` is the one that the machine last
+    /// agreed with.
     async fn catch_up(&self, followed: &mut Option<Arc<Roster>>) -> Result<()> {
-        if let Source::State(issuer) = &self.source {
-            issuer.refresh_roster().await?;
-            let roster = issuer.roster();
+        if let Source::State(access) = &self.source {
+            access.refresh_roster().await?;
+            let roster = access.roster();
             if let Some(before) = followed {
                 if roster.api_names != before.api_names {
                     self.certify_control_plane()?;
                 }
-                // Unlike a member, this API server reaches etcd at the members' addresses.
+                // Unlike a control-plane node's, this API server reaches etcd at the members'
+                // addresses.
                 let serving = self.config.role == Role::ApiServer
                     && systemd::is_active("kube-apiserver").await;
                 if serving && roster.control_plane != before.control_plane {
@@ -88,7 +90,7 @@ impl Machine<'_> {
 
     async fn tell_balancer(&self) -> Result<()> {
         balancer::set_servers(&match &self.source {
-            Source::State(issuer) => issuer.addresses()?,
+            Source::State(access) => access.addresses()?,
             Source::ControlPlane(client) => client.addresses().await?,
         })
     }
@@ -99,16 +101,16 @@ impl Machine<'_> {
             listener.with_context(|| format!("cannot listen on port {}", ports::JOIN))?;
         join::service::spawn(
             listener,
-            self.issuer()?.0.clone(),
-            self.origin.aws.clone(),
-            &self.origin.identity.account,
+            self.access()?.0.clone(),
+            self.context.aws.clone(),
+            &self.context.identity.account,
         )
     }
 
     pub(crate) async fn prepare_host(&self) -> Result<()> {
         let etcd = self.etcd().unwrap_or_default();
         let devices: Vec<_> = etcd.iter().filter_map(|etcd| etcd.device().ok()).collect();
-        host::prepare(&self.config, &self.origin.metadata, &devices).await
+        host::prepare(&self.config, &self.context.metadata, &devices).await
     }
 
     pub(crate) async fn install_assets(&self) -> Result<()> {
@@ -123,11 +125,12 @@ impl Machine<'_> {
         let missing: Vec<_> = assets.filter(|asset| !install::is_installed(asset)).collect();
         let results = match &self.source {
             _ if missing.is_empty() => return Ok(()),
-            Source::State(issuer) => {
-                join_all(missing.iter().map(|asset| issuer.install(asset))).await
+            Source::State(access) => {
+                join_all(missing.iter().map(|asset| access.install(asset))).await
             }
             Source::ControlPlane(client) => {
-                let links: Links = client.ask(route::ASSETS, &self.origin.request().await?).await?;
+                let links: Links =
+                    client.ask(route::ASSETS, &self.context.request().await?).await?;
                 let http = install::http()?;
                 join_all(missing.iter().map(|asset| install::from_link(asset, &links, &http))).await
             }
@@ -158,23 +161,23 @@ impl Machine<'_> {
     pub(crate) async fn attach_volumes(&self) -> Result<()> {
         let clusters = self.etcd()?;
         let attached =
-            clusters.iter().map(|etcd| etcd.attach(&self.origin.aws, &self.instance().id));
+            clusters.iter().map(|etcd| etcd.attach(&self.context.aws, &self.instance().id));
         join_all(attached).await.into_iter().collect()
     }
 
     pub(crate) async fn start_etcd(&self) -> Result<()> {
         self.certify_control_plane()?;
-        let (clusters, (issuer, _)) = (self.etcd()?, self.issuer()?);
-        let started = clusters.iter().map(|etcd| etcd.start(&issuer.store));
+        let (clusters, (access, _)) = (self.etcd()?, self.access()?);
+        let started = clusters.iter().map(|etcd| etcd.start(&access.store));
         join_all(started).await.into_iter().collect()
     }
 
     pub(crate) async fn start_control_plane(&self) -> Result<()> {
-        let (issuer, plane) = self.issuer()?;
+        let (access, plane) = self.access()?;
         let is_control_plane = self.config.role == Role::ControlPlane;
         self.certify_control_plane()?;
         let users = if plane.custom_encryption {
-            let secret = issuer.store.secret(state::ENCRYPTION_CONFIG).await?;
+            let secret = access.store.secret(state::ENCRYPTION_CONFIG).await?;
             Some(
                 secret
                     .context(
@@ -185,12 +188,12 @@ impl Machine<'_> {
         } else {
             None
         };
-        let encryption = encryption::config(&issuer.keys.encryption, users.as_deref())?;
+        let encryption = encryption::config(&access.keys.encryption, users.as_deref())?;
         let has_every_member = is_control_plane && self.etcd()?.len() == plane.etcd.len();
         let etcd = if has_every_member {
             vec![IpAddr::from(Ipv4Addr::LOCALHOST)]
         } else {
-            issuer.addresses()?
+            access.addresses()?
         };
         let api_server = control_plane::api_server(
             &self.config,
@@ -200,38 +203,38 @@ impl Machine<'_> {
             encryption,
         );
         systemd::start(&[api_server]).await?;
-        systemd::wait_until("kube-apiserver", || issuer.api_is_ready()).await?;
+        systemd::wait_until("kube-apiserver", || access.api_is_ready()).await?;
         if is_control_plane {
             let controllers = [
                 control_plane::controller_manager(&self.config, plane),
                 control_plane::scheduler(&self.config, plane),
             ];
             systemd::start(&controllers).await?;
-            issuer.grant_kubelet_access().await?;
+            access.grant_kubelet_access().await?;
         }
         Ok(())
     }
 
     pub(crate) async fn enter_service(&self) -> Result<()> {
         let pool = self.config.warm_pool.as_ref().context("the group has no warm pool")?;
-        warm_pool::enter_service(self.origin, pool).await
+        warm_pool::enter_service(self.context, pool).await
     }
 
     pub(crate) async fn join(&self) -> Result<()> {
         let (ca, admission): (_, Admission) = match &self.source {
-            Source::State(issuer) => {
-                let (roster, name) = (issuer.roster(), &self.config.group);
+            Source::State(access) => {
+                let (roster, name) = (access.roster(), &self.config.group);
                 let group = roster
                     .groups
                     .get(name)
                     .with_context(|| format!("the roster has no group {name}"))?;
                 (
-                    issuer.keys.cluster.bundle(),
-                    issuer.admit(self.instance(), group, &self.origin.key.public()?).await?,
+                    access.keys.cluster.bundle(),
+                    access.admit(self.instance(), group, &self.context.key.public()?).await?,
                 )
             }
             Source::ControlPlane(client) => {
-                (client.ca.clone(), client.ask(route::JOIN, &self.origin.request().await?).await?)
+                (client.ca.clone(), client.ask(route::JOIN, &self.context.request().await?).await?)
             }
         };
         files::write_all(&[
@@ -281,35 +284,35 @@ impl Machine<'_> {
     }
 
     fn certify_control_plane(&self) -> Result<()> {
-        let (issuer, _) = self.issuer()?;
+        let (access, _) = self.access()?;
         certificates::write_control_plane(
-            &issuer.keys,
+            &access.keys,
             &self.config,
             self.instance().address,
-            &issuer.roster(),
+            &access.roster(),
         )
     }
 
-    /// The etcd clusters in which this member has a seat.
-    pub(crate) fn etcd(&self) -> Result<Vec<Etcd<'_>>> {
-        let (issuer, plane) = self.issuer()?;
+    /// This node's member of each etcd cluster in which it has one.
+    pub(crate) fn etcd(&self) -> Result<Vec<LocalMember<'_>>> {
+        let (access, plane) = self.access()?;
         plane
             .etcd
             .iter()
             .filter_map(|cluster| {
-                Etcd::new(cluster, &issuer.roster(), &self.config.group).transpose()
+                LocalMember::new(cluster, &access.roster(), &self.config.group).transpose()
             })
             .collect()
     }
 
-    pub(crate) fn issuer(&self) -> Result<(&Arc<Issuer>, &ControlPlane)> {
+    pub(crate) fn access(&self) -> Result<(&Arc<ClusterAccess>, &ControlPlane)> {
         match (&self.source, &self.config.control_plane) {
-            (Source::State(issuer), Some(plane)) => Ok((issuer, plane)),
+            (Source::State(access), Some(plane)) => Ok((access, plane)),
             _ => anyhow::bail!(WRONG_ROLE),
         }
     }
 
     pub(crate) fn instance(&self) -> &Instance {
-        &self.origin.identity.instance
+        &self.context.identity.instance
     }
 }

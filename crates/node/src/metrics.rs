@@ -17,18 +17,19 @@ use tokio::sync::watch;
 
 use crate::paths::Pem;
 
-/// What a member last saw of each etcd cluster. Other machines have none of it.
+/// What a control-plane node last saw of each etcd cluster. Other machines have none of it.
 #[derive(Default)]
-pub(crate) struct Readings {
+pub(crate) struct EtcdReadings {
     pub(crate) etcd: BTreeMap<String, MemberStatus>,
     /// When the last backup was stored.
     pub(crate) backups: BTreeMap<String, Timestamp>,
 }
 
 /// Serves `/metrics`. The machine does without, if something else has the port.
-pub(crate) async fn serve(readings: watch::Receiver<Readings>) {
+pub(crate) async fn serve(readings: watch::Receiver<EtcdReadings>) {
     let page = move || {
-        let text = Page { readings: &readings.borrow(), certificates: certificates() }.to_string();
+        let text =
+            MetricsPage { readings: &readings.borrow(), certificates: certificates() }.to_string();
         async { ([(CONTENT_TYPE, "text/plain; version=0.0.4")], text) }
     };
     let served = async {
@@ -73,14 +74,14 @@ const OF_ETCD: [(&str, &str, Reading); 8] = [
     ("database_in_use_bytes", "The part that defragmenting would keep.", |view| view.size_in_use),
 ];
 
-struct Page<'a> {
-    readings: &'a Readings,
+struct MetricsPage<'a> {
+    readings: &'a EtcdReadings,
     certificates: BTreeMap<String, Timestamp>,
 }
 
-impl Display for Page<'_> {
+impl Display for MetricsPage<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { readings: Readings { etcd, backups }, certificates } = self;
+        let Self { readings: EtcdReadings { etcd, backups }, certificates } = self;
         for (name, help, value) in OF_ETCD {
             gauge(f, &format!("etcd_{name}"), help, "etcd", etcd, value)?;
         }
@@ -116,7 +117,7 @@ mod tests {
     #[test]
     fn a_worker_has_only_its_certificates_and_their_names_stay_text() {
         let certificates = [("a\"\nb".to_owned(), Timestamp::from_second(7).unwrap())].into();
-        let page = Page { readings: &Readings::default(), certificates }.to_string();
+        let page = MetricsPage { readings: &EtcdReadings::default(), certificates }.to_string();
         let samples: Vec<_> = page.lines().filter(|line| !line.starts_with('#')).collect();
         assert_eq!(
             samples,

@@ -4,15 +4,13 @@
 pub(crate) const BIN: &str = "/opt/kelson/bin";
 /// The name of the agent in [`BIN`].
 pub(crate) const AGENT: &str = "kelson-agent";
-/// The CNI plugins.
 pub(crate) const CNI_BIN: &str = "/opt/cni/bin";
 /// Downloads in progress, and a mark for each asset that is installed.
 pub(crate) const DOWNLOADS: &str = "/opt/kelson/downloads";
-/// The members' addresses, which the agent keeps current for the balancer.
+/// The control-plane nodes' addresses, which the agent keeps current for the balancer.
 pub(crate) const API_SERVERS: &str = "/etc/kelson/members.json";
 /// A mark for each unit that has changed since it was last started.
 pub(crate) const STALE_UNITS: &str = "/run/kelson/stale";
-/// The socket of containerd.
 pub(crate) const CONTAINERD_SOCKET: &str = "/run/containerd/containerd.sock";
 /// The registry credentials that the kubelet reads.
 pub(crate) const DOCKER_CONFIG: &str = "/var/lib/kubelet/config.json";
@@ -21,7 +19,6 @@ pub(crate) const TOKEN_KEYS: &str = "/etc/kubernetes/pki/service-account.pub";
 /// A copy of the serving certificate that the kubelet last started with.
 pub(crate) const KUBELET_SERVED: &str = "/etc/kubernetes/pki/kubelet-server.served";
 
-/// An installed program.
 pub(crate) fn program(name: &str) -> String {
     format!("{BIN}/{name}")
 }
@@ -31,12 +28,10 @@ pub(crate) fn search_path() -> String {
     format!("{BIN}:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin")
 }
 
-/// A component's configuration file.
 pub(crate) fn config(name: &str) -> String {
     format!("/etc/kubernetes/{name}.json")
 }
 
-/// The kubeconfig of a component.
 pub(crate) fn kubeconfig(name: &str) -> String {
     format!("/etc/kubernetes/{name}.kubeconfig")
 }
@@ -51,18 +46,18 @@ pub(crate) fn etcd_volume(cluster: &str) -> String {
 pub(crate) struct Pem(pub(crate) &'static str);
 
 impl Pem {
-    /// Like the other two authorities, this has a second certificate during a rotation.
+    /// The cluster's authority. Like the other two, it has a second certificate during a rotation.
     pub(crate) const CA: Self = Self("ca");
-    /// The one of [`Self::CA`] that signs.
+    /// The certificate of [`Self::CA`] that signs.
     pub(crate) const SIGNER: Self = Self("signer");
     pub(crate) const ETCD_CA: Self = Self("etcd-ca");
     pub(crate) const FRONT_PROXY_CA: Self = Self("front-proxy-ca");
     pub(crate) const SERVICE_ACCOUNT: Self = Self("service-account");
     /// The machine's one key as a Node, with the kubelet's client certificate.
     pub(crate) const NODE: Self = Self("node");
-    /// Over the key of [`Self::NODE`].
+    /// The kubelet's serving certificate, for the key of [`Self::NODE`].
     pub(crate) const KUBELET_SERVER: Self = Self("kubelet-server");
-    /// Over the key of [`Self::NODE`].
+    /// kube-proxy's client certificate, for the key of [`Self::NODE`].
     pub(crate) const KUBE_PROXY: Self = Self("kube-proxy");
     pub(crate) const ETCD: Self = Self("etcd");
     pub(crate) const ETCD_CLIENT: Self = Self("etcd-client");

@@ -1,4 +1,5 @@
-//! How a machine finds back to a cluster that was restored, or whose members have all moved.
+//! How a machine finds back to a cluster that was restored, or whose control-plane nodes have all
+//! moved.
 
 use std::fs;
 use std::net::{IpAddr, Ipv4Addr};
@@ -15,7 +16,7 @@ use tokio::time::sleep;
 use crate::aws::Aws;
 use crate::balancer;
 use crate::join::client::JoinClient;
-use crate::machine::{Machine, Source};
+use crate::machine::{LocalMachine, Source};
 use crate::paths::Pem;
 use crate::system::tls::mutual_tls;
 use crate::system::{command, files, systemd};
@@ -26,7 +27,7 @@ const BEACON_EVERY: Duration = Duration::from_mins(1);
 const BRIDGE_CONFIG: &str = "/etc/cni/net.d/10-containerd-net.conflist";
 
 /// Joins again whenever a restore has lost this machine's Node. It never returns.
-pub(crate) async fn stay_registered(machine: &Machine<'_>) {
+pub(crate) async fn stay_registered(machine: &LocalMachine<'_>) {
     let mut generation = None;
     loop {
         sleep(CHECK_EVERY).await;
@@ -41,7 +42,7 @@ pub(crate) async fn stay_registered(machine: &Machine<'_>) {
 ///
 /// A Node that went within one generation was deleted on purpose. It comes back only when the agent
 /// restarts or renews its certificates, since both join again.
-async fn check_node(machine: &Machine<'_>, before: Option<u64>) -> Result<u64> {
+async fn check_node(machine: &LocalMachine<'_>, before: Option<u64>) -> Result<u64> {
     let url = format!(
         "https://127.0.0.1:{}/api/v1/nodes?resourceVersion=0&fieldSelector=metadata.name%3D{}",
         ports::LOCAL_API,
@@ -68,7 +69,7 @@ async fn check_node(machine: &Machine<'_>, before: Option<u64>) -> Result<u64> {
 }
 
 /// A Node that is made anew has lost its pods, and may be given another range for them.
-async fn reset_network(machine: &Machine<'_>) -> Result<()> {
+async fn reset_network(machine: &LocalMachine<'_>) -> Result<()> {
     if machine.config.network.bridge {
         // There is none before the first pod.
         command::succeeds("ip", ["link", "delete", "cbr0"]).await;
@@ -79,8 +80,8 @@ async fn reset_network(machine: &Machine<'_>) -> Result<()> {
 
 /// Sends each machine of the cluster an empty datagram now and then. It never returns.
 ///
-/// A worker has no right to ask AWS, and learns the members' addresses only from a member. So when
-/// all that it knows are gone, a member has to find the worker.
+/// A worker has no right to ask AWS, and learns the control plane's addresses only from the control
+/// plane. So when all that it knows are gone, the control plane has to find the worker.
 pub(crate) async fn send_beacons(aws: &Aws, cluster: &str) {
     let round = async || {
         let socket = UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 0)).await?;
@@ -98,8 +99,9 @@ pub(crate) async fn send_beacons(aws: &Aws, cluster: &str) {
     }
 }
 
-/// On a worker, follows whoever [`send_beacons`]s from an address that it does not know.
-pub(crate) async fn follow_beacons(machine: &Machine<'_>) {
+/// On a worker, follows the beacons that [`send_beacons`] sends from addresses that it does not
+/// know.
+pub(crate) async fn follow_beacons(machine: &LocalMachine<'_>) {
     let Source::ControlPlane(client) = &machine.source else { return };
     if let Err(error) = listen(&client.ca).await {
         tracing::warn!("cannot listen for the control plane on UDP port {}: {error}", ports::JOIN);
@@ -119,7 +121,8 @@ async fn listen(ca: &str) -> std::io::Result<()> {
     }
 }
 
-/// The datagram proves nothing. The join service's certificate does.
+/// Takes the control plane's addresses from the sender of a beacon. The datagram proves nothing;
+/// the join service's certificate does.
 async fn follow(ca: &str, address: IpAddr) -> Result<()> {
     balancer::set_servers(
         &JoinClient { ca: ca.to_owned(), seeds: vec![address] }.addresses().await?,

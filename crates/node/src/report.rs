@@ -1,4 +1,4 @@
-//! Runs a step until it succeeds, and tells the console and the cluster how it stands.
+//! Runs a step until it succeeds, and tells the console and the cluster how far it has come.
 
 use std::time::Duration;
 
@@ -66,7 +66,7 @@ impl Reporter {
         }
     }
 
-    /// Notes how a step stands.
+    /// Notes a step's outcome, and prints it if it is news.
     #[expect(clippy::print_stdout, reason = "the unit's standard output is the console")]
     pub(crate) fn record(&self, step: StepId, outcome: Outcome) {
         let progress = Progress { step, outcome };

@@ -10,18 +10,19 @@ use anyhow::Result;
 use kelson_protocol::config::WarmPool;
 use tokio::time::{sleep, timeout};
 
-use crate::origin::Origin;
+use crate::context::InstanceContext;
 
 const PAUSE: Duration = Duration::from_secs(5);
-/// By then a hook has timed out, or there is none, as after a reboot.
+/// How long to keep completing the hook. By then it has timed out, or there is none, as after a
+/// reboot.
 const PATIENCE: Duration = Duration::from_mins(10);
 
 /// Returns when the instance is to serve.
-pub(crate) async fn enter_service(origin: &Origin, pool: &WarmPool) -> Result<()> {
+pub(crate) async fn enter_service(context: &InstanceContext, pool: &WarmPool) -> Result<()> {
     let (aws, pool, instance) =
-        (origin.aws.clone(), pool.clone(), origin.identity.instance.id.clone());
+        (context.aws.clone(), pool.clone(), context.identity.instance.id.clone());
     let mut pooled = false;
-    while !origin.metadata.wanted_in_service().await? {
+    while !context.metadata.wanted_in_service().await? {
         pooled = pooled || aws.complete_launch(&pool, &instance).await?;
         sleep(PAUSE).await;
     }

@@ -1,6 +1,6 @@
-//! What the CLI tells the leading member about an add-on, and what the member answers.
+//! What the CLI tells the leading control-plane node about an add-on, and what that answers.
 //!
-//! The CLI publishes one [`Document`] per add-on in the state. The member records a [`Status`] for
+//! The CLI publishes one [`Document`] per add-on in the state. The leader records a [`Status`] for
 //! each in a ConfigMap, which outlives any one leader and is all that `validate` needs to read.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -12,18 +12,18 @@ use serde_json::Value;
 /// The namespace of the ConfigMaps that hold each add-on's [`Status`].
 pub const STATUS_NAMESPACE: &str = "kube-system";
 
-/// The label that marks such a ConfigMap. Its value is the add-on's name.
+/// The label that marks a status's ConfigMap. Its value is the add-on's name.
 pub const STATUS_LABEL: &str = "kelson/addon";
 
-/// The key of such a ConfigMap under which the status is stored, as JSON.
+/// The key of a ConfigMap under which the status is stored, as JSON.
 pub const STATUS_KEY: &str = "status";
 
 /// How an API server and aws-iam-authenticator, which runs beside it, find each other.
 pub mod authenticator {
-    /// The port on localhost at which it reviews tokens.
+    /// The port on localhost at which the authenticator reviews tokens.
     pub const PORT: u16 = 21362;
 
-    /// The folder in which the agent keeps its `cert.pem` and `key.pem`.
+    /// The folder in which the agent keeps the authenticator's `cert.pem` and `key.pem`.
     pub const FOLDER: &str = "/etc/kubernetes/aws-iam-authenticator";
 }
 
@@ -38,7 +38,6 @@ pub struct Document {
     /// Add-ons that are installed before this one, if the cluster has them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub after: Vec<String>,
-    /// The chart to install.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub release: Option<Release>,
     /// Objects to apply. They come after the chart, so they may be of the kinds that it defines.
@@ -49,7 +48,6 @@ pub struct Document {
 /// A chart with its values.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Release {
-    /// Where the chart comes from.
     pub chart: Chart,
     /// What overrides the chart's own values.
     pub values: Value,
@@ -108,7 +106,6 @@ impl Document {
 pub struct Status {
     /// The SHA-256, in hex, of the published text that `state` is about.
     pub digest: String,
-    /// The outcome so far.
     pub state: State,
     /// The namespace of the Helm release that may exist.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -129,7 +126,7 @@ pub enum State {
     /// No attempt at this document has ended yet.
     #[default]
     Installing,
-    /// The API server has accepted all of it.
+    /// The API server has accepted the whole add-on.
     Installed,
     /// The attempt failed for this cause, and will be repeated.
     Failed(String),
@@ -150,11 +147,9 @@ impl fmt::Display for State {
 pub struct ObjectId {
     /// The API group, which is empty for the core.
     pub group: String,
-    /// The kind.
     pub kind: String,
     /// The namespace, which means nothing if the kind has none.
     pub namespace: String,
-    /// The name.
     pub name: String,
 }
 

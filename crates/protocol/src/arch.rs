@@ -9,7 +9,6 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Arch {
-    /// x86-64.
     Amd64,
     /// 64-bit ARM, such as Graviton.
     Arm64,
@@ -21,7 +20,6 @@ pub enum Arch {
 pub struct UnknownArch(String);
 
 impl Arch {
-    /// Every architecture.
     pub const ALL: [Self; 2] = [Self::Amd64, Self::Arm64];
 
     /// The architecture that this program was built for.

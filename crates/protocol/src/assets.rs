@@ -9,25 +9,19 @@ use crate::{Arch, KubernetesVersion, Role, Sha256};
 /// The image that holds a pod's namespaces.
 pub const PAUSE_IMAGE: &str = "registry.k8s.io/pause:3.10.1";
 
-/// One download.
+/// A program that machines download.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Program {
-    /// The kubelet.
     Kubelet,
-    /// The Service proxy.
     KubeProxy,
-    /// The API server.
     KubeApiserver,
-    /// The controller manager.
     KubeControllerManager,
-    /// The scheduler.
     KubeScheduler,
     /// An archive with `etcd` and `etcdctl`.
     Etcd,
     /// An archive with `containerd`, its runc shim and `ctr`.
     Containerd,
-    /// The OCI runtime.
     Runc,
     /// An archive of the reference CNI plugins.
     CniPlugins,
@@ -58,7 +52,7 @@ impl Program {
         }
     }
 
-    /// Upstream's name for it.
+    /// Upstream's name for the program.
     pub fn name(self) -> &'static str {
         match self {
             Self::Kubelet => "kubelet",
@@ -74,7 +68,7 @@ impl Program {
         }
     }
 
-    /// Whether it comes as a gzipped tar archive rather than as one executable.
+    /// Whether the program comes as a gzipped tar archive rather than as one executable.
     pub fn is_archive(self) -> bool {
         matches!(self, Self::Etcd | Self::Containerd | Self::CniPlugins | Self::Helm)
     }
@@ -89,17 +83,12 @@ impl fmt::Display for Program {
 /// The version of every program, each without a `v`, and where to get them.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Versions {
-    /// Kubernetes.
     pub kubernetes: KubernetesVersion,
-    /// etcd.
     pub etcd: String,
-    /// containerd, 2.0 or later.
+    /// At least 2.0.
     pub containerd: String,
-    /// runc.
     pub runc: String,
-    /// The CNI plugins.
     pub cni_plugins: String,
-    /// Helm.
     pub helm: String,
     /// A base URL that serves upstream's paths and checksum files (`assets.fileRepository`).
     pub mirror: Option<String>,
@@ -179,7 +168,6 @@ const GITHUB: &str = "github.com";
 /// One program, at one version, for one architecture.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Asset {
-    /// What it is.
     pub program: Program,
     upstream: String,
     base: String,
@@ -188,32 +176,32 @@ pub struct Asset {
 }
 
 impl Asset {
-    /// Its path on upstream's host, on a mirror and in the state, with no leading `/`.
+    /// The path on upstream's host, on a mirror and in the state, with no leading `/`.
     pub fn path(&self) -> &str {
         &self.path
     }
 
-    /// The path of the file that holds its checksum.
+    /// The path of the file that holds the checksum.
     pub fn checksum_path(&self) -> &str {
         &self.checksum_path
     }
 
-    /// Where upstream publishes it.
+    /// Where upstream publishes the asset.
     pub fn upstream_url(&self) -> String {
         format!("{}/{}", self.upstream, self.path)
     }
 
-    /// Where to download it: from the mirror if there is one.
+    /// Where to download the asset: from the mirror if there is one.
     pub fn url(&self) -> String {
         format!("{}/{}", self.base, self.path)
     }
 
-    /// Where to download its checksum.
+    /// Where to download the checksum: from the mirror if there is one.
     pub fn checksum_url(&self) -> String {
         format!("{}/{}", self.base, self.checksum_path)
     }
 
-    /// Finds its digest in a checksum file: a bare digest, or the lines of `sha256sum`.
+    /// Finds the asset's digest in a checksum file: a bare digest, or the lines of `sha256sum`.
     pub fn checksum_in(&self, text: &str) -> Option<Sha256> {
         let file_name = |path: &str| path.rsplit(['/', '*']).next().map(str::to_owned);
         text.lines().find_map(|line| {

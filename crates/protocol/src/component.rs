@@ -15,11 +15,10 @@ pub struct ComponentSettings {
     pub flags: BTreeMap<String, Vec<String>>,
     /// Merged into the configuration file of the kubelet, kube-proxy or the scheduler.
     pub config: Map<String, Value>,
-    /// Environment variables.
     pub env: BTreeMap<String, String>,
-    /// The most CPU that its unit may use, in thousandths of a core.
+    /// The most CPU that the component's unit may use, in thousandths of a core.
     pub cpu_limit: Option<u64>,
-    /// The most memory that its unit may use, in bytes.
+    /// The most memory that the component's unit may use, in bytes.
     pub memory_limit: Option<u64>,
 }
 
@@ -44,7 +43,6 @@ impl ComponentSettings {
         self
     }
 
-    /// The flags as arguments.
     pub fn arguments(&self) -> impl Iterator<Item = String> {
         self.flags
             .iter()

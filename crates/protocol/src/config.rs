@@ -14,25 +14,18 @@ use crate::{ComponentSettings, HostSettings, Role, Sha256};
 /// The configuration of one instance group.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct NodeConfig {
-    /// The cluster's name.
     pub cluster: String,
-    /// The group's name.
     pub group: String,
-    /// What its machines do.
     pub role: Role,
-    /// What they run.
+    /// The programs' versions, and where to download them.
     pub versions: Versions,
-    /// The cluster's addresses.
     pub network: Network,
-    /// The operating system's settings.
     pub host: HostSettings,
-    /// The kubelet's settings.
     pub kubelet: ComponentSettings,
     /// kube-proxy's settings, unless the CNI replaces it.
     pub kube_proxy: Option<ComponentSettings>,
     /// Whether the kubelet pulls from ECR with the instance's role.
     pub ecr: bool,
-    /// The group's warm pool, if it has one.
     pub warm_pool: Option<WarmPool>,
     /// Present where the role [serves the API](Role::serves_api).
     pub control_plane: Option<ControlPlane>,
@@ -93,29 +86,24 @@ pub struct Network {
 /// The launch hook that holds an instance back until it has installed what it needs.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct WarmPool {
-    /// The Auto Scaling group's name.
     pub auto_scaling_group: String,
 }
 
 impl WarmPool {
-    /// The hook's name.
     pub const HOOK: &str = "kops-warmpool";
 }
 
-/// The settings of a member, or of a machine that runs only an API server.
+/// The settings of a control-plane node, or of a machine that runs only an API server.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ControlPlane {
-    /// The API server's settings.
     pub api_server: ComponentSettings,
-    /// The controller manager's settings.
     pub controller_manager: ComponentSettings,
-    /// The scheduler's settings.
     pub scheduler: ComponentSettings,
     /// The etcd clusters. One is named `main`.
     pub etcd: Vec<EtcdCluster>,
     /// The `iss` of service accounts' tokens. With a discovery store, that store's URL.
     pub service_account_issuer: String,
-    /// The keys come from the bootstrap machine and stay on the member's volume.
+    /// The keys come from the bootstrap machine and stay on the node's volume.
     pub keys_on_volume: bool,
     /// Encrypt with the user's secret [`crate::state::ENCRYPTION_CONFIG`] before kelson's key.
     pub custom_encryption: bool,
@@ -128,6 +116,5 @@ pub struct ControlPlane {
 pub struct EtcdCluster {
     /// One of [`crate::ports::ETCD_CLUSTERS`].
     pub name: String,
-    /// Its environment and limits.
     pub settings: ComponentSettings,
 }

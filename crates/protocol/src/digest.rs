@@ -27,12 +27,10 @@ impl Default for Hasher {
 }
 
 impl Hasher {
-    /// Takes the next bytes.
     pub fn update(&mut self, bytes: &[u8]) {
         self.0.update(bytes);
     }
 
-    /// The digest of all that it took.
     pub fn finish(self) -> Sha256 {
         let mut digest = [0; 32];
         digest.copy_from_slice(self.0.finish().as_ref());
@@ -41,7 +39,6 @@ impl Hasher {
 }
 
 impl Sha256 {
-    /// The digest of `bytes`.
     pub fn of(bytes: impl AsRef<[u8]>) -> Self {
         let mut hasher = Hasher::default();
         hasher.update(bytes.as_ref());
@@ -59,7 +56,6 @@ impl Sha256 {
         }
     }
 
-    /// The digest itself.
     pub fn as_bytes(&self) -> &[u8; 32] {
         &self.0
     }

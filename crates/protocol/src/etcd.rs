@@ -1,6 +1,7 @@
-//! What the CLI and the members tell each other about etcd, through the state.
+//! What the CLI and the control plane tell each other about etcd, through the state.
 //!
-//! The CLI gives [`Orders`], and each member answers in its [`Status`]. Neither needs the API.
+//! The CLI gives [`Orders`], and each control-plane node answers in its [`Status`]. Neither needs
+//! the API.
 //!
 //! The records here keep a blank volume from ever replacing a cluster that had data. The CLI allows
 //! a [`Generation`]. The first member to boot records its [`Founders`], and each member its
@@ -24,19 +25,20 @@ pub use self::status::{MemberState, MemberStatus, Orders, Peer, Status};
 pub struct Generation {
     /// Counts from 1.
     pub number: u32,
-    /// What it begins with, by etcd cluster. One that is not named here begins empty.
+    /// The backup that the generation begins with, by etcd cluster. One that is not named here
+    /// begins empty.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub restored: BTreeMap<String, Backup>,
 }
 
 impl Generation {
-    /// That of a new cluster.
+    /// The generation of a new cluster.
     pub const FIRST: Self = Self { number: 1, restored: BTreeMap::new() };
 
     /// How many revisions each generation has to itself: 30 years of 1,000 writes a second.
     ///
-    /// So a restored revision is above any that a client has seen, however old the backup and
-    /// however often it is restored.
+    /// A restored revision is therefore above any that a client has seen, however old the backup
+    /// and however often it is restored.
     const REVISIONS: u64 = 1_000_000_000_000;
 
     /// The generation that follows this one by restoring `backups`.
@@ -62,16 +64,14 @@ impl Generation {
 /// The members that may start an etcd cluster from nothing.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Founders {
-    /// Their names.
     pub members: Vec<String>,
 }
 
 /// Proof that a member has held data in this generation.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FirstStart {
-    /// The volume that held it.
+    /// The volume that held the data.
     pub volume: String,
-    /// Since when.
     pub at: Timestamp,
 }
 

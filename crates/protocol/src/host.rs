@@ -18,13 +18,11 @@ pub struct HostSettings {
     pub sysctls: BTreeMap<String, String>,
     /// Packages to install with the image's package manager.
     pub packages: Vec<String>,
-    /// The way out for HTTP and HTTPS.
     pub proxy: Option<Proxy>,
     /// Keep the image's time service as it is, instead of pointing it at Amazon Time Sync.
     pub unmanaged_ntp: bool,
     /// Turn the image's unattended upgrades off (`updatePolicy: external`).
     pub external_updates: bool,
-    /// The container runtime.
     pub containerd: Containerd,
     /// Extra volumes to format, if blank, and mount.
     pub mounts: Vec<Mount>,
@@ -54,11 +52,10 @@ impl File {
 pub struct Hook {
     /// The unit's name. Without a unit type at its end it is a `.service`.
     pub name: String,
-    /// Units that it needs.
+    /// Units that the hook needs.
     pub requires: Vec<String>,
-    /// Units that wait for it.
+    /// Units that wait for the hook.
     pub before: Vec<String>,
-    /// What the unit holds.
     pub action: HookAction,
 }
 
@@ -66,17 +63,15 @@ pub struct Hook {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum HookAction {
-    /// The lines of its `[Service]` section.
+    /// The lines of the unit's `[Service]` section.
     Service(String),
     /// The whole unit file.
     Unit(String),
     /// A privileged container, run once with the host's network and its root at `/rootfs`.
     Container {
-        /// The image.
         image: String,
         /// Replaces the image's command unless empty.
         command: Vec<String>,
-        /// Its environment.
         environment: BTreeMap<String, String>,
     },
     /// Stops and masks the unit of that name.
@@ -86,9 +81,8 @@ pub enum HookAction {
 /// An HTTP proxy.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Proxy {
-    /// Its name or address, without a scheme.
+    /// A name or address, without a scheme.
     pub host: String,
-    /// Its port.
     pub port: u16,
     /// Domains and ranges that are reached directly: the user's, and the cluster's own ranges.
     pub excludes: Vec<String>,
@@ -143,7 +137,6 @@ pub struct Containerd {
     pub root: Option<String>,
     /// The folder for what lasts until the next boot.
     pub state: Option<String>,
-    /// How much it logs.
     pub log_level: Option<String>,
     /// The pause image, in place of [`crate::assets::PAUSE_IMAGE`].
     pub sandbox_image: Option<String>,
@@ -162,7 +155,6 @@ pub struct Mount {
     pub device: String,
     /// The type, such as `ext4` or `xfs`.
     pub filesystem: String,
-    /// Where to mount it.
     pub path: String,
     /// Arguments for `mkfs`.
     pub format_options: Vec<String>,

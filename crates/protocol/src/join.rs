@@ -25,7 +25,7 @@ pub const PROOF_LIFETIME: Duration = Duration::from_mins(5);
 pub mod route {
     /// `GET <path>/<hash>` gives a link to that agent, as text.
     pub const AGENTS: &str = "/v1/agents";
-    /// `GET` gives the members' addresses.
+    /// `GET` gives the control-plane nodes' addresses.
     pub const CONTROL_PLANE: &str = "/v1/members";
     /// `POST` a [`super::Request`] for a [`super::Configuration`].
     pub const CONFIG: &str = "/v1/config";
@@ -44,18 +44,16 @@ pub struct Request {
     pub proof: Secret,
     /// A signing request for the worker's [`node_user`], in PEM.
     pub signing_request: String,
-    /// The configuration that its user data names.
+    /// The configuration that the worker's user data names.
     pub config: Sha256,
-    /// The revision of the keys that its user data names.
+    /// The revision of the keys that the worker's user data names.
     pub keys: u32,
-    /// Its architecture.
     pub arch: Arch,
 }
 
 /// A [`crate::NodeConfig`] as it is stored, so that the worker can check its hash.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Configuration {
-    /// The stored text.
     pub json: String,
 }
 
@@ -74,11 +72,11 @@ pub struct Link {
 /// What makes a machine a Node. The certificates are in PEM, and all for the machine's one key.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Admission {
-    /// The kubelet's, as a client of the API.
+    /// The kubelet's certificate as a client of the API.
     pub kubelet_client: String,
-    /// The kubelet's, as a server.
+    /// The kubelet's certificate as a server.
     pub kubelet_server: String,
-    /// kube-proxy's.
+    /// kube-proxy's certificate as a client of the API.
     pub kube_proxy: String,
     /// The user's registry credentials.
     pub docker_config: Option<Secret>,
@@ -94,8 +92,8 @@ pub fn node_user(instance: &str) -> String {
 
 /// The headers that tie a proof to one cluster and one key.
 ///
-/// They are signed but not sent: the service supplies its own values, so STS rejects a proof that
-/// was made for any others.
+/// The headers are signed but not sent: the service supplies its own values, so STS rejects a proof
+/// that was made for any others.
 pub fn bound_headers(cluster: &str, key: Sha256) -> [(&'static str, String); 2] {
     [(BOUND[0], cluster.to_owned()), (BOUND[1], key.to_string())]
 }
@@ -233,23 +231,16 @@ pub fn is_instance_id(text: &str) -> bool {
 /// A running instance, as EC2 describes it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Instance {
-    /// Its ID.
     pub id: String,
-    /// Its type.
     pub instance_type: String,
-    /// Its availability zone.
     pub zone: String,
-    /// Its primary private address.
+    /// The primary private address.
     pub address: IpAddr,
-    /// Its public address.
     pub public_address: Option<IpAddr>,
-    /// Its private DNS name.
     pub private_name: Option<String>,
-    /// The name of its instance profile.
+    /// The name of the instance profile.
     pub profile: Option<String>,
-    /// Whether it is a Spot instance.
     pub spot: bool,
-    /// Its tags.
     pub tags: BTreeMap<String, String>,
 }
 
@@ -265,12 +256,12 @@ impl Instance {
         Ok(())
     }
 
-    /// The group that it is tagged with.
+    /// The group that the instance is tagged with.
     pub fn group(&self) -> &str {
         self.tags.get(tags::INSTANCE_GROUP).map_or("", String::as_str)
     }
 
-    /// Its group in the roster, if that has `role`.
+    /// The instance's group in the roster, if that has `role`.
     pub fn group_in<'a>(&self, roster: &'a Roster, role: Role) -> Result<&'a Group, Refusal> {
         let group = roster.groups.get(self.group()).filter(|group| group.role == role);
         group.ok_or_else(|| Refusal::UnknownGroup { group: self.group().to_owned() })

@@ -44,7 +44,6 @@ pub enum Error {
 pub struct Secret(String);
 
 impl Secret {
-    /// The text itself.
     pub fn expose(&self) -> &str {
         &self.0
     }
@@ -78,12 +77,10 @@ impl PrivateKey {
         Self(pem.into())
     }
 
-    /// The key itself.
     pub fn expose(&self) -> &str {
         self.0.expose()
     }
 
-    /// Its public half.
     pub fn public(&self) -> Result<PublicKey, Error> {
         Ok(PublicKey(self.pair()?.subject_public_key_info()))
     }
@@ -105,7 +102,7 @@ impl PrivateKey {
 pub struct PublicKey(Vec<u8>);
 
 impl PublicKey {
-    /// The digest that proofs and bindings name it by.
+    /// The digest that proofs and bindings name the key by.
     pub fn fingerprint(&self) -> Sha256 {
         Sha256::of(&self.0)
     }
@@ -114,9 +111,9 @@ impl PublicKey {
 /// What counts in a signing request. Its extensions are never copied into a certificate.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SigningRequest {
-    /// The name that it asks for.
+    /// The name that the request asks for.
     pub common_name: String,
-    /// The key that signed it.
+    /// The key that signed the request.
     pub key: PublicKey,
 }
 
@@ -158,12 +155,12 @@ impl Subject {
         Self::client(user).in_group("system:masters")
     }
 
-    /// Also a server under these host names and addresses.
+    /// The same subject, as a server under these host names and addresses too.
     pub fn serving(self, hosts: impl IntoIterator<Item: Into<String>>) -> Self {
         Self { hosts: hosts.into_iter().map(Into::into).collect(), ..self }
     }
 
-    /// A member of this Kubernetes group.
+    /// The same subject, in this Kubernetes group.
     pub fn in_group(self, group: &str) -> Self {
         Self { group: Some(group.to_owned()), ..self }
     }
@@ -174,18 +171,17 @@ impl Subject {
 pub struct Credential {
     /// The certificate, in PEM.
     pub certificate: String,
-    /// Its key.
     pub key: PrivateKey,
 }
 
 /// A certificate authority.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Authority {
-    /// Its certificate, in PEM.
+    /// The certificate, in PEM.
     pub certificate: String,
-    /// Its key.
     pub key: PrivateKey,
-    /// During a rotation, its successor or its predecessor, which is trusted and signs nothing.
+    /// During a rotation, the authority's successor or predecessor, which is trusted and signs
+    /// nothing.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub standby: Option<Box<Authority>>,
 }
@@ -200,7 +196,7 @@ impl Authority {
         Ok(Self { certificate: params.self_signed(&key.pair()?)?.pem(), key, standby: None })
     }
 
-    /// The certificates to trust, in PEM: its own, and then its standby's.
+    /// The certificates to trust, in PEM: the authority's own, and then its standby's.
     pub fn bundle(&self) -> String {
         let standby = self.standby.as_ref().map_or("", |standby| &standby.certificate);
         format!("{}{standby}", self.certificate)

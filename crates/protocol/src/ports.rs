@@ -2,18 +2,17 @@
 
 use std::ops::RangeInclusive;
 
-/// The API server.
 pub const API: u16 = 443;
 /// The agent's metrics, on every Node.
 pub const METRICS: u16 = 3985;
-/// The join service, on members. Workers hear from members under the same number in UDP.
+/// The join service, on control-plane nodes. Workers get their beacons under the same number in
+/// UDP.
 pub const JOIN: u16 = 3988;
-/// Where a member that lacks the keys waits for the bootstrap machine.
-/// The agent keeps it bound, so it must not be 3989, which node-local-dns listens on.
+/// Where a control-plane node that lacks the keys waits for the bootstrap machine. The agent keeps
+/// it bound, so it must not be 3989, which node-local-dns listens on.
 pub const KEYS: u16 = 3987;
-/// The balancer on each machine's loopback, which leads to the members' API servers.
+/// The balancer on each machine's loopback, which leads to the control plane's API servers.
 pub const LOCAL_API: u16 = 7443;
-/// The kubelet.
 pub const KUBELET: u16 = 10250;
 /// Every etcd cluster's port for clients.
 pub const ETCD_CLIENTS: RangeInclusive<u16> = 4001..=4004;

@@ -12,13 +12,12 @@ use crate::steps::StepId;
 pub struct Report {
     /// The instance's ID.
     pub instance: String,
-    /// Its group.
     pub group: String,
     /// When the report last changed, by the machine's clock.
     pub updated: Timestamp,
     /// The steps, in the order they began.
     pub steps: Vec<Progress>,
-    /// The end of its units' log, while a step fails.
+    /// The end of the units' log, while a step fails.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub log: String,
 }
@@ -49,14 +48,12 @@ impl Report {
 /// One step's state. It prints as a line of the console.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Progress {
-    /// Which step.
     pub step: StepId,
-    /// How it stands.
     #[serde(flatten)]
     pub outcome: Outcome,
 }
 
-/// How a step stands. The agent never gives up, so a repair needs no new machine.
+/// How far a step has come. The agent never gives up, so a repair needs no new machine.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "state", rename_all = "snake_case")]
 pub enum Outcome {
@@ -69,7 +66,6 @@ pub enum Outcome {
         /// Whether only a repair will help, rather than time.
         permanent: bool,
     },
-    /// Finished.
     Done,
 }
 

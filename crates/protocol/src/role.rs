@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Role {
-    /// A member: etcd, the control plane and the join service.
+    /// A control-plane node: etcd, the API server, the controllers and the join service.
     ControlPlane,
     /// An API server without etcd or controllers.
     ApiServer,
@@ -16,7 +16,8 @@ pub enum Role {
     Node,
     /// A way in for SSH. It runs no agent and is no Node.
     Bastion,
-    /// The temporary machine that hands members the keys. It is no Node, and in no manifest.
+    /// The temporary machine that hands control-plane nodes the keys. It is no Node, and in no
+    /// manifest.
     Bootstrap,
 }
 
@@ -40,7 +41,8 @@ impl Role {
         matches!(self, Self::ControlPlane | Self::ApiServer)
     }
 
-    /// Whether the machine reads the state with its own role, rather than asking a member.
+    /// Whether the machine reads the state with its own role, rather than asking a control-plane
+    /// node.
     pub fn reads_state(self) -> bool {
         self.serves_api() || self == Self::Bootstrap
     }

@@ -1,6 +1,6 @@
-//! What members need to know about the rest of the cluster.
+//! What control-plane nodes need to know about the rest of the cluster.
 //!
-//! Unlike a [`crate::NodeConfig`], the roster changes in place and members read it again, so a new
+//! Unlike a [`crate::NodeConfig`], the roster changes in place and nodes read it again, so a new
 //! group, label or API name needs no restart. Its strings may hold late values.
 
 use std::collections::BTreeMap;
@@ -10,14 +10,13 @@ use serde::{Deserialize, Serialize};
 
 use crate::{KubernetesVersion, Role};
 
-/// Who belongs to the cluster.
+/// The cluster's instance groups and control-plane nodes.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Roster {
     /// The release that was last applied, against which an upgrade is checked.
     pub kubernetes: KubernetesVersion,
     /// The groups whose machines may become Nodes, by name.
     pub groups: BTreeMap<String, Group>,
-    /// The control plane.
     #[serde(rename = "members")]
     pub control_plane: Vec<ControlPlaneNode>,
     /// The host names and addresses under which clients reach the API, for its certificate.
@@ -27,7 +26,7 @@ pub struct Roster {
     pub backups: BTreeMap<String, crate::etcd::BackupPolicy>,
     /// How long the machines' certificates last, if the manifest says.
     pub certificate_lifetime: Option<std::time::Duration>,
-    /// What was last applied of that which running pods depend on.
+    /// What running pods depend on, as it was last applied.
     #[serde(rename = "foundations")]
     pub pod_dependencies: Option<PodDependencies>,
 }
@@ -39,7 +38,6 @@ pub struct PodDependencies {
     pub cni: String,
     /// The pods' range, unless they take addresses of the VPC.
     pub pods: Option<Ipv4Net>,
-    /// The Services' range.
     pub services: Ipv4Net,
     /// The issuers whose tokens the API accepts. New tokens have the first.
     pub issuers: Vec<String>,
@@ -56,13 +54,11 @@ impl Roster {
 /// An instance group.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Group {
-    /// What its machines do.
     pub role: Role,
-    /// Who they are to AWS.
     pub identity: IamIdentity,
-    /// The user's labels for its Nodes. The agent adds the role's, the group's and EC2's.
+    /// The user's labels for the group's Nodes. The agent adds the role's, the group's and EC2's.
     pub labels: BTreeMap<String, String>,
-    /// The user's taints for its Nodes. Without any, the control plane gets its role's.
+    /// The user's taints for the group's Nodes. Without any, the control plane gets its role's.
     pub taints: Vec<Taint>,
 }
 
@@ -71,37 +67,36 @@ pub struct Group {
 pub struct IamIdentity {
     /// The profile's name, without its path.
     pub profile: String,
-    /// The name of the role in it, if kelson made both. Otherwise IAM is asked when a node joins.
+    /// The name of the role in the profile, if kelson made both. Otherwise IAM is asked when a node
+    /// joins.
     pub role: Option<String>,
 }
 
 /// A taint, in the shape of Kubernetes' own.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Taint {
-    /// Its key.
     pub key: String,
-    /// Its value, which may be empty.
+    /// May be empty.
     pub value: String,
     /// `NoSchedule`, `PreferNoSchedule` or `NoExecute`.
     pub effect: String,
 }
 
-/// A member of the control plane.
+/// The parts of a control-plane node that outlive its instances.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ControlPlaneNode {
-    /// Its instance group.
     pub group: String,
-    /// The private address of its network interface.
+    /// The private address of the node's network interface.
     pub address: String,
-    /// Its seat in each etcd cluster, by that cluster's name.
+    /// The node's member of each etcd cluster, by that cluster's name.
     pub etcd: BTreeMap<String, EtcdMember>,
 }
 
-/// A member's place in one etcd cluster.
+/// One member of one etcd cluster.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct EtcdMember {
     /// The name in `etcdMembers`.
     pub name: String,
-    /// The ID of the EBS volume that holds its data.
+    /// The ID of the EBS volume that holds the member's data.
     pub volume: String,
 }

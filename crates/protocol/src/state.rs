@@ -18,13 +18,11 @@ pub const ENCRYPTION_CONFIG: &str = "encryptionconfig";
 /// Methods give whole object keys. Those of folders end in `/`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Location {
-    /// The bucket.
     pub bucket: String,
     /// The bucket's region, which may not be the cluster's.
     pub region: String,
     /// The store's path in the bucket, with no `/` at either end. It may be empty.
     pub prefix: String,
-    /// The cluster's name.
     pub cluster: String,
 }
 
@@ -40,7 +38,6 @@ impl Location {
         format!("{}{path}", self.root())
     }
 
-    /// The bucket's ARN.
     pub fn bucket_arn(&self) -> String {
         Partition::of(&self.region).arn("s3", "", "", &self.bucket)
     }
@@ -90,22 +87,21 @@ impl Location {
         self.key("bootstrap/deliveries/")
     }
 
-    /// The [`crate::bootstrap::Delivery`] to one member in one round.
+    /// The [`crate::bootstrap::Delivery`] to one control-plane node in one round.
     pub fn bootstrap_delivery(&self, round: u32, group: &str) -> String {
         format!("{}{round}/{group}.json", self.bootstrap_deliveries())
     }
 
-    /// The folder in which members say which keys they hold.
+    /// The folder in which control-plane nodes say which keys they hold.
     pub(crate) fn bootstrap_holdings(&self) -> String {
         self.key("bootstrap/holdings/")
     }
 
-    /// A member's [`crate::bootstrap::HeldKeys`].
+    /// A control-plane node's [`crate::bootstrap::HeldKeys`].
     pub fn bootstrap_holding(&self, group: &str) -> String {
         format!("{}{group}.json", self.bootstrap_holdings())
     }
 
-    /// The folder of the user's secrets.
     pub fn secrets(&self) -> String {
         self.key("secrets/")
     }
@@ -130,7 +126,6 @@ impl Location {
         format!("{}{group}/{hash}.json", self.node_configs())
     }
 
-    /// The folder of the agents.
     pub fn agents(&self) -> String {
         self.key("agents/")
     }
@@ -175,7 +170,7 @@ impl Location {
         format!("{}{instance}.json", self.reports())
     }
 
-    /// The folder through which the CLI and the members run etcd.
+    /// The folder through which the CLI and the control plane run etcd.
     pub fn etcd(&self) -> String {
         self.key("etcd/")
     }
@@ -200,7 +195,7 @@ impl Location {
         format!("{}{generation}/{etcd}.backup", self.etcd_restores())
     }
 
-    /// The folder of what members record about etcd.
+    /// The folder of what control-plane nodes record about etcd.
     pub(crate) fn etcd_records(&self) -> String {
         self.etcd() + "records/"
     }
@@ -220,7 +215,7 @@ impl Location {
         format!("{}{member}.json", self.etcd_first_starts(generation, etcd))
     }
 
-    /// The [`crate::etcd::Status`] of the member that is the instance group `group`.
+    /// The [`crate::etcd::Status`] of the control-plane node in the instance group `group`.
     pub fn etcd_status(&self, group: &str) -> String {
         format!("{}status/{group}.json", self.etcd_records())
     }

@@ -20,7 +20,7 @@ use crate::{NodeConfig, Role};
 pub enum StepId {
     /// The script in the user data downloads the agent.
     FetchAgent,
-    /// The agent runs all the others.
+    /// Every later step is the agent's.
     #[serde(untagged)]
     Agent(AgentStep),
 }
@@ -151,9 +151,8 @@ impl fmt::Display for StepId {
 /// A step with all that it depends on outside the machine.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Step {
-    /// Which step.
     pub id: StepId,
-    /// What must hold for it to succeed.
+    /// What must hold for the step to succeed.
     pub needs: Vec<Need>,
 }
 
@@ -161,12 +160,7 @@ pub struct Step {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Need {
     /// A TCP connection from the machine.
-    Reach {
-        /// To whom.
-        to: Target,
-        /// On which port.
-        port: u16,
-    },
+    Reach { to: Target, port: u16 },
     /// A call with the machine's role.
     Allowed(Permission),
     /// A name that the VPC's resolver must answer.
@@ -176,13 +170,12 @@ pub enum Need {
 /// The far end of a connection.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Target {
-    /// Every member's private address.
+    /// Every control-plane node's private address.
     ControlPlane,
     /// An AWS service, which a VPC endpoint in its region can stand in for.
     Service {
-        /// Its name in endpoints: `s3`, `ec2`, `sts`, `iam` or `autoscaling`.
+        /// The service's name in endpoints: `s3`, `ec2`, `sts`, `iam` or `autoscaling`.
         service: &'static str,
-        /// The region that is called.
         region: String,
     },
     /// A host that assets come from. It is not needed once the state holds them all.
@@ -200,29 +193,26 @@ pub struct Permission {
     pub resource: String,
     /// What narrows the grant. Real requests satisfy it.
     pub condition: Option<Condition>,
-    /// Why boot needs it.
+    /// Why boot needs the permission.
     pub reason: &'static str,
 }
 
 /// A condition of a [`Permission`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Condition {
-    /// How the value is compared.
     pub operator: Operator,
     /// The context key.
     pub key: String,
-    /// Its value in requests, or a pattern of them.
+    /// The key's value in requests, or a pattern of them.
     pub value: String,
 }
 
 /// What a group's steps depend on.
 #[derive(Clone, Copy, Debug)]
 pub struct Context<'a> {
-    /// The group's configuration.
     pub config: &'a NodeConfig,
     /// The cluster's region.
     pub region: &'a str,
-    /// The state.
     pub state: &'a Location,
     /// Whether machines call FIPS endpoints.
     pub fips: bool,
@@ -239,7 +229,8 @@ pub fn steps(context: &Context<'_>) -> Vec<Step> {
 
 /// The statements of the role that these groups share: all that their steps need, each once.
 pub fn grants<'a>(groups: impl IntoIterator<Item = Context<'a>>) -> Vec<Grant> {
-    // Members are always ready for a foreign profile, so that adding one changes nothing of theirs.
+    // Control-plane nodes are always ready for a foreign profile, so that adding one changes
+    // nothing of theirs.
     let ready = groups.into_iter().map(|group| Context { foreign_profiles: true, ..group });
     let steps: Vec<_> = ready.flat_map(|group| steps(&group)).collect();
     let mut permissions: Vec<&Permission> = Vec::new();

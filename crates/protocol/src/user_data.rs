@@ -1,7 +1,7 @@
 //! What EC2 hands to a new machine: a shell script for cloud-init, or a config for Ignition.
 //!
-//! It holds no secret and does little: it writes the [`Seed`], and installs a unit that fetches the
-//! agent, verifies it and runs it.
+//! User data holds no secret and does little: it writes the [`Seed`], and installs a unit that
+//! fetches the agent, verifies it and runs it.
 
 mod ignition;
 
@@ -20,11 +20,9 @@ use crate::{Arch, METADATA_ADDRESS, Proxy, Sha256, join, ports};
 /// What the agent knows before it has talked to anyone.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Seed {
-    /// The cluster's name.
     pub cluster: String,
     /// The cluster's region.
     pub region: String,
-    /// The machine's group.
     pub group: String,
     /// The hash of the group's [`crate::NodeConfig`].
     pub config: Sha256,
@@ -39,7 +37,7 @@ pub struct Seed {
 }
 
 impl Seed {
-    /// Where user data writes it.
+    /// Where user data writes the seed.
     pub const PATH: &str = "/etc/kelson/seed.json";
 }
 
@@ -47,12 +45,12 @@ impl Seed {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Source {
-    /// From the state, with its role. For the roles that [may](crate::Role::reads_state).
+    /// From the state, with the machine's role. For the roles that [may](crate::Role::reads_state).
     State(Location),
-    /// From a member.
+    /// From the join service of a control-plane node.
     #[serde(rename = "members")]
     ControlPlane {
-        /// Their private addresses, which may be late values.
+        /// The control-plane nodes' private addresses, which may be late values.
         addresses: Vec<String>,
         /// The cluster's CA certificate, in PEM.
         ca: String,
@@ -62,18 +60,16 @@ pub enum Source {
 /// One of the user's own parts of the user data (`additionalUserData`).
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Part {
-    /// Its file name. cloud-init runs scripts in the order of their names.
+    /// A file name. cloud-init runs scripts in the order of their names.
     pub name: String,
-    /// Its MIME type, such as `text/x-shellscript`.
+    /// A MIME type, such as `text/x-shellscript`.
     pub content_type: String,
-    /// Its text.
     pub content: String,
 }
 
 /// The user data of a group that runs the agent.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct UserData {
-    /// What the agent starts from.
     pub seed: Seed,
     /// The agent's hash for each architecture that the group may have.
     pub agents: BTreeMap<Arch, Sha256>,
@@ -81,7 +77,6 @@ pub struct UserData {
     pub proxy: Option<Proxy>,
     /// Further authorities for the machine to trust, in PEM.
     pub trust_bundle: Option<String>,
-    /// What reads it.
     pub reader: Reader,
 }
 
@@ -90,7 +85,6 @@ pub struct UserData {
 pub enum Reader {
     /// cloud-init, which also takes the user's own parts.
     CloudInit(Vec<Part>),
-    /// Ignition.
     Ignition,
 }
 
@@ -115,7 +109,7 @@ impl Setup {
 /// The name that kOps gives its script, which users' own parts are named to sort around.
 const SCRIPT_NAME: &str = "nodeup.sh";
 
-/// Neither is under `/usr`, which some images keep read-only.
+/// The folders that user data makes. Neither is under `/usr`, which some images keep read-only.
 const FOLDERS: [&str; 2] = ["/etc/kelson", "/opt/kelson/bin"];
 
 const UNIT_NAME: &str = "kelson-agent.service";
@@ -220,7 +214,7 @@ impl UserData {
     }
 }
 
-/// User data is short of room.
+/// Strips comments and blank lines, since user data is short of room.
 fn without_comments(script: &str) -> String {
     let code = |line: &&str| !line.trim().is_empty() && !line.trim_start().starts_with('#');
     script.split_inclusive('\n').filter(code).collect()

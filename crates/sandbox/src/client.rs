@@ -111,12 +111,11 @@ impl Sandbox {
         Access { endpoint: self.endpoint.clone(), region: region.to_owned() }
     }
 
-    /// Whether its instances boot. If not, nothing is gained by waiting for them.
+    /// Whether the sandbox's instances boot. If not, nothing is gained by waiting for them.
     pub fn has_machines(&self) -> bool {
         self.has_machines
     }
 
-    /// What runs.
     pub async fn status(&self) -> Result<Status> {
         self.ask(&Request::Status).await
     }
@@ -153,8 +152,8 @@ impl Sandbox {
         self.ask(&Request::RestrictOperator { policy: policy.map(Policy::to_json) }).await
     }
 
-    /// A loopback URL for the cluster's API, which answers while any member does. It stays the
-    /// same for the sandbox's life, and can be had before the cluster exists.
+    /// A loopback URL for the cluster's API, which answers while any control-plane node does. It
+    /// stays the same for the sandbox's life, and can be had before the cluster exists.
     pub async fn api_url(&self, cluster: &str) -> Result<Url> {
         let port: u16 = self.ask(&Request::ApiPort { cluster: cluster.to_owned() }).await?;
         Url::parse(&format!("https://127.0.0.1:{port}"))

@@ -40,7 +40,7 @@ pub(crate) enum StandIn {
     },
 }
 
-/// A running sandbox.
+/// What the daemon says of a running sandbox.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Status {
     /// The daemon's process ID.
@@ -53,18 +53,16 @@ pub struct Status {
     pub machines: Vec<MachineStatus>,
 }
 
-/// One instance.
+/// An instance that has been started.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct MachineStatus {
-    /// Its ID.
     pub instance: String,
-    /// Its cluster, if it is tagged with one.
+    /// The cluster that the instance is tagged with.
     pub cluster: Option<String>,
-    /// Its instance group, if it is tagged with one.
+    /// The instance group that the instance is tagged with.
     pub group: Option<String>,
-    /// Its private address.
     pub address: Ipv4Addr,
-    /// The host's ID of its first process, while it runs.
+    /// The host's ID of the machine's first process, while it runs.
     pub pid: Option<u32>,
 }
 
@@ -75,8 +73,8 @@ pub struct Call {
     pub caller: String,
     /// Such as `ec2:AttachVolume`.
     pub action: String,
-    /// Why the gateway refused them, if it did.
+    /// Why the gateway refused the requests, if it did.
     pub denial: Option<String>,
-    /// The partitions of the ARNs that they held.
+    /// The partitions of the ARNs that the requests held.
     pub partitions: BTreeSet<String>,
 }

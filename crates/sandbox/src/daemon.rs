@@ -15,16 +15,16 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use crate::control::{Request, Status};
 use crate::error::{During, Result, chain};
-use crate::fleet::{self, Doors, Reconciler, View};
+use crate::fleet::{self, ApiPorts, Fleet, Reconciler};
 use crate::gateway::Gateway;
 use crate::home::Home;
 use crate::moto::Moto;
 
 /// The first argument that makes the executable the daemon.
 pub(crate) const DAEMON: &str = "__sandbox-daemon";
-/// The first argument that makes it a machine's first process.
+/// The first argument that makes the executable a machine's first process.
 const MACHINE: &str = "__sandbox-machine";
-/// Set to anything but the empty text, it keeps instances from booting.
+/// The variable that keeps instances from booting, if it is set and not empty.
 const API_ONLY: &str = "KELSON_SANDBOX_API_ONLY";
 
 /// Becomes the sandbox's daemon, or one of its machines, if the process was started as one; it
@@ -92,9 +92,9 @@ async fn serve(home: &Home, moto: Moto) -> Result<()> {
     let tools =
         api_only.is_none().then(|| toolchain(&|line| tracing::info!("{line}"))).transpose()?;
     let host = tools.clone().map(|tools| Host::open(&home.machines(), tools, &[MACHINE]));
-    let view = View::new(host.transpose()?);
-    let fleet = view.clone();
-    let console = move |instance: &str| fleet.console(instance).unwrap_or_default();
+    let fleet = Fleet::new(host.transpose()?);
+    let consoles = fleet.clone();
+    let console = move |instance: &str| consoles.console(instance).unwrap_or_default();
     let gateway = Arc::new(Gateway::new(moto.clone(), Box::new(console)));
 
     let listener =
@@ -103,9 +103,10 @@ async fn serve(home: &Home, moto: Moto) -> Result<()> {
     tracing::info!("the AWS API is at {endpoint}");
     tokio::spawn(axum::serve(listener, gateway.router()).into_future());
 
-    let doors = Doors::new(view.clone());
-    let reconciler = tools
-        .and_then(|tools| Reconciler::new(&view, &doors, &moto, gateway.router(), tools.mirror()));
+    let api_ports = ApiPorts::new(fleet.clone());
+    let reconciler = tools.and_then(|tools| {
+        Reconciler::new(&fleet, &api_ports, &moto, gateway.router(), tools.mirror())
+    });
     let control = UnixListener::bind(home.socket())
         .during(format!("listen on {}", home.socket().display()))?;
     let daemon = Arc::new(Daemon {
@@ -113,15 +114,15 @@ async fn serve(home: &Home, moto: Moto) -> Result<()> {
         api_only,
         moto: moto.clone(),
         gateway,
-        view: view.clone(),
-        doors,
+        fleet: fleet.clone(),
+        api_ports,
     });
     if let Some(reconciler) = reconciler {
         tokio::spawn(reconciler.run());
     }
     tokio::select! {
         _ = terminate.recv() => Ok(()),
-        lost = fleet::follow(&moto, &view) => lost,
+        lost = fleet::follow(&moto, &fleet) => lost,
         lost = daemon.accept(control) => lost,
     }
 }
@@ -131,19 +132,19 @@ struct Daemon {
     api_only: Option<String>,
     moto: Moto,
     gateway: Arc<Gateway>,
-    view: View,
-    doors: Doors,
+    fleet: Fleet,
+    api_ports: ApiPorts,
 }
 
 impl Daemon {
     async fn accept(self: Arc<Self>, control: UnixListener) -> Result<()> {
         loop {
             let (client, _) = control.accept().await.during("accept a command")?;
-            tokio::spawn(self.clone().converse(client));
+            tokio::spawn(self.clone().serve_client(client));
         }
     }
 
-    async fn converse(self: Arc<Self>, mut client: UnixStream) -> std::io::Result<()> {
+    async fn serve_client(self: Arc<Self>, mut client: UnixStream) -> std::io::Result<()> {
         let mut line = String::new();
         BufReader::new(&mut client).read_line(&mut line).await?;
         let answer = self.answer(&line).await.map_err(|error| chain(&error));
@@ -156,11 +157,11 @@ impl Daemon {
                 pid: process::id(),
                 endpoint: self.endpoint.clone(),
                 api_only: self.api_only.clone(),
-                machines: self.view.machines(),
+                machines: self.fleet.machines(),
             }),
             Request::Calls => json!(self.gateway.calls()),
-            Request::Console { instance } => json!(self.view.console(&instance)?),
-            Request::ApiPort { cluster } => json!(self.doors.port(&cluster)?),
+            Request::Console { instance } => json!(self.fleet.console(&instance)?),
+            Request::ApiPort { cluster } => json!(self.api_ports.port(&cluster)?),
             Request::RestrictOperator { policy } => {
                 self.moto.call("restrict-operator", json!({ "policy": policy })).await?
             }

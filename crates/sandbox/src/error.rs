@@ -13,12 +13,7 @@ pub enum Error {
     NoHome,
     /// A file, socket or process failed.
     #[error("could not {action}")]
-    Io {
-        /// What was tried.
-        action: String,
-        /// The cause.
-        source: io::Error,
-    },
+    Io { action: String, source: io::Error },
     /// The emulator could not be installed or started.
     #[error(transparent)]
     Emulator(#[from] kelson_moto::Error),
@@ -31,7 +26,6 @@ pub enum Error {
     /// The daemon ended, or hung, before it answered.
     #[error("the sandbox did not start; {} says:\n{said}", log.display())]
     Start {
-        /// Its log.
         log: PathBuf,
         /// The end of the log.
         said: String,
@@ -45,7 +39,6 @@ pub enum Error {
     /// A name fits no machine, or several.
     #[error("`{name}` does not name one machine; {}", choices(known))]
     NoSuchMachine {
-        /// What was asked for.
         name: String,
         /// The instances that there are, or that fit.
         known: Vec<String>,

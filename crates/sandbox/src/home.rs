@@ -13,10 +13,10 @@ use crate::error::{During, Error, Result};
 pub struct Home(PathBuf);
 
 impl Home {
-    /// The variable that moves it.
+    /// The variable that moves the home.
     pub const VARIABLE: &str = "KELSON_SANDBOX_HOME";
 
-    /// The one that [`Self::VARIABLE`] names, or else `kelson/sandbox` in the user's state folder.
+    /// The home that [`Self::VARIABLE`] names, or else `kelson/sandbox` in the user's state folder.
     pub fn from_env() -> Result<Self> {
         let set = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
         let state = set("XDG_STATE_HOME").or_else(|| Some(set("HOME")?.join(".local/state")));
@@ -24,12 +24,11 @@ impl Home {
         Self::at(&set(Self::VARIABLE).or(default).ok_or(Error::NoHome)?)
     }
 
-    /// The one at `path`, which need not exist.
+    /// The home at `path`, which need not exist.
     pub fn at(path: &Path) -> Result<Self> {
         path::absolute(path).map(Self).during(format!("resolve {}", path.display()))
     }
 
-    /// The folder.
     pub fn path(&self) -> &Path {
         &self.0
     }

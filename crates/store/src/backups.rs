@@ -32,7 +32,7 @@ impl Store {
         Ok(BackupIndex(held.collect()))
     }
 
-    /// What each of the backups says of itself, or why it cannot be read.
+    /// The header of each backup, or why it cannot be read.
     pub async fn backups(&self, etcd: &str) -> Result<Vec<(Slot, Result<Backup>)>> {
         let read = async |slot| match self.backup_at(&self.slot(etcd, slot)).await {
             Err(error @ Error::Request { .. }) => Err(error),
@@ -42,7 +42,7 @@ impl Store {
         stream::iter(slots).map(read).buffered(AT_ONCE).try_collect().await
     }
 
-    /// What the backup at `key` says of itself.
+    /// The header of the backup at `key`.
     pub async fn backup_at(&self, key: &str) -> Result<Backup> {
         let start = self.bucket().head(key, Backup::LONGEST_HEADER).await?;
         Ok(self.split(key, &start)?.0)

@@ -1,11 +1,12 @@
-//! The records through which the CLI, the bootstrap machine and the members hand over the keys.
+//! The records through which the CLI, the bootstrap machine and the control-plane nodes hand over
+//! the keys.
 
 use kelson_protocol::bootstrap::{Authorisation, HeldKeys};
 
 use crate::{Result, Store, to_json};
 
 impl Store {
-    /// Who may get the keys. At first that is nobody.
+    /// The control-plane nodes that may get the keys. At first there are none.
     pub async fn authorisation(&self) -> Result<Authorisation> {
         let key = self.location().bootstrap_authorisation();
         Ok(self.bucket().get_json(&key).await?.unwrap_or_default())
@@ -16,12 +17,12 @@ impl Store {
         self.bucket().put(&self.location().bootstrap_authorisation(), to_json(authorisation)).await
     }
 
-    /// What the member that is the instance group `group` last found on its volume.
+    /// What the control-plane node of the instance group `group` last found on its volume.
     pub async fn holding(&self, group: &str) -> Result<Option<HeldKeys>> {
         self.bucket().get_json(&self.location().bootstrap_holding(group)).await
     }
 
-    /// Replaces a member's holding.
+    /// Replaces the record of the keys that a control-plane node holds.
     pub async fn put_holding(&self, group: &str, holding: &HeldKeys) -> Result<()> {
         self.bucket().put(&self.location().bootstrap_holding(group), to_json(holding)).await
     }

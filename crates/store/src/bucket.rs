@@ -31,7 +31,6 @@ pub struct ETag(String);
 /// A value, and the version of the object that it was read from.
 #[derive(Clone, Debug)]
 pub struct Versioned<T> {
-    /// The content.
     pub value: T,
     /// What a write must name to replace it.
     pub etag: ETag,
@@ -92,7 +91,6 @@ impl Bucket {
         Ok(if region == *near { self } else { Self::new(config, name, &region) })
     }
 
-    /// The bucket's region.
     pub fn region(&self) -> &str {
         &self.region
     }
@@ -120,7 +118,6 @@ impl Bucket {
         self.get(key).await?.map(|object| self.parse(key, &object.value)).transpose()
     }
 
-    /// Whether there is an object at `key`.
     pub async fn exists(&self, key: &str) -> Result<bool> {
         match self.client.head_object().bucket(&self.name).key(key).send().await {
             Ok(_) => Ok(true),
@@ -189,7 +186,8 @@ impl Bucket {
         Ok(self.list_versions(prefix).await?.into_iter().map(|(key, _)| key).collect())
     }
 
-    /// The same keys, each with its present version, so that a reader can tell what has changed.
+    /// Every key that starts with `prefix`, with its present version, so that a reader can tell
+    /// what has changed.
     pub async fn list_versions(&self, prefix: &str) -> Result<Vec<(String, ETag)>> {
         let pages = self.pages(prefix, None).await?;
         let objects = pages.into_iter().flat_map(|page| page.contents.unwrap_or_default());
@@ -198,7 +196,7 @@ impl Bucket {
             .collect())
     }
 
-    /// Those of the keys whose objects are not empty, each with the time that it was written.
+    /// The keys under `prefix` whose objects are not empty, each with the time that it was written.
     pub(crate) async fn list_filled(&self, prefix: &str) -> Result<Vec<(String, Timestamp)>> {
         let pages = self.pages(prefix, None).await?;
         let objects = pages.into_iter().flat_map(|page| page.contents.unwrap_or_default());

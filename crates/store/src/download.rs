@@ -21,7 +21,7 @@ pub async fn download(
     keep(fetch(http, url, shown_as, hash, folder_of(to)).await?, to)
 }
 
-/// The same, into a temporary file in `folder`.
+/// Like [`download`], but into a temporary file in `folder`.
 pub(crate) async fn fetch(
     http: &Client,
     url: &str,

@@ -8,7 +8,6 @@ use kelson_protocol::Sha256;
 
 use crate::Holder;
 
-/// The result of an operation on the state.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 pub(crate) type Cause = Box<dyn std::error::Error + Send + Sync>;
@@ -66,7 +65,7 @@ impl Error {
         self.status() == Some(403)
     }
 
-    /// What the operator can do about it.
+    /// What the operator can do about the error.
     pub fn hint(&self) -> Option<String> {
         Some(match self {
             Self::NoBucket(bucket) => format!(

@@ -1,4 +1,4 @@
-//! The records through which the CLI and the members run etcd.
+//! The records through which the CLI and the control-plane nodes run etcd.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -28,7 +28,7 @@ impl Store {
         Ok(names.map(str::to_owned).collect())
     }
 
-    /// What is asked of the members.
+    /// What the CLI asks of the control plane about etcd.
     pub async fn orders(&self) -> Result<Orders> {
         Ok(self.bucket().get_json(&self.location().etcd_orders()).await?.unwrap_or_default())
     }
@@ -53,12 +53,12 @@ impl Store {
         }
     }
 
-    /// What the member that is the instance group `group` said last.
+    /// What the control-plane node of the instance group `group` said last.
     pub async fn etcd_status(&self, group: &str) -> Result<Option<Status>> {
         self.bucket().get_json(&self.location().etcd_status(group)).await
     }
 
-    /// Replaces a member's status.
+    /// Replaces a control-plane node's status.
     pub async fn put_etcd_status(&self, group: &str, status: &Status) -> Result<()> {
         self.bucket().put(&self.location().etcd_status(group), to_json(status)).await
     }

@@ -67,7 +67,7 @@ struct Record {
 pub struct Lease {
     lost: CancellationToken,
     stop: DropGuard,
-    renewer: JoinHandle<Result<()>>,
+    task: JoinHandle<Result<()>>,
 }
 
 impl Lease {
@@ -96,9 +96,9 @@ impl Lease {
             Swap::Refused(None) => return Err(Error::Changed(bucket.url(&key))),
         };
         let (lost, stop) = (CancellationToken::new(), CancellationToken::new());
-        let renewer = Renewer { bucket, key, record, etag, renewed };
-        let renewer = tokio::spawn(renewer.run(stop.clone(), lost.clone()));
-        Ok(Some(Self { lost, stop: stop.drop_guard(), renewer }))
+        let task = Renewer { bucket, key, record, etag, renewed };
+        let task = tokio::spawn(task.run(stop.clone(), lost.clone()));
+        Ok(Some(Self { lost, stop: stop.drop_guard(), task }))
     }
 
     /// Fires when the holder must stop writing.
@@ -110,7 +110,7 @@ impl Lease {
     pub async fn release(self) -> Result<()> {
         drop(self.stop);
         // By then it has lapsed, so there is no point in waiting on an S3 that does not answer.
-        let freed = timeout(ABANDONED_AFTER, self.renewer).await;
+        let freed = timeout(ABANDONED_AFTER, self.task).await;
         freed.ok().and_then(Result::ok).unwrap_or(Err(Error::LeaseLost))
     }
 }

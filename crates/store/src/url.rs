@@ -10,7 +10,6 @@ use crate::Error;
 /// `s3://BUCKET[/PREFIX]`: the place under which each cluster has a folder.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct StoreUrl {
-    /// The bucket's name.
     pub bucket: String,
     /// The path inside the bucket, with no slash at either end. It may be empty.
     pub prefix: String,

@@ -13,7 +13,7 @@ use crate::{files, sys};
 
 pub(super) const MOUNT: &str = "/sys/fs/cgroup";
 
-/// The kubelet refuses to start without these.
+/// The controllers without which the kubelet refuses to start.
 const REQUIRED: [&str; 4] = ["cpu", "cpuset", "memory", "pids"];
 const PATIENCE: Duration = Duration::from_secs(30);
 
@@ -100,7 +100,8 @@ impl Cgroup {
         Ok(())
     }
 
-    /// Gives it `times` the usual share of busy processors, where the kernel has such shares.
+    /// Gives the group `times` the usual share of busy processors, where the kernel has such
+    /// shares.
     pub(crate) fn weigh(&self, times: u32) {
         for branch in &self.branches {
             let (file, usual) = match branch {

@@ -46,8 +46,8 @@ const MASKED: [&str; 18] = [
     "timers.target",
 ];
 
-/// Writes it all. The caller's root must be the machine's.
-pub(super) fn furnish(spec: &MachineSpec, address: Ipv4Addr) -> Result<()> {
+/// Writes the machine's own files. The caller's root must be the machine's.
+pub(super) fn customise(spec: &MachineSpec, address: Ipv4Addr) -> Result<()> {
     for (path, content) in SETTINGS {
         files::write(path, content)?;
     }
@@ -71,7 +71,7 @@ pub(super) fn furnish(spec: &MachineSpec, address: Ipv4Addr) -> Result<()> {
     if ignition::is_config(user_data) { ignition::boot(user_data) } else { Ok(()) }
 }
 
-/// systemd reads the escapes of a JSON string, and expands `%`.
+/// Quotes a value for systemd, which reads the escapes of a JSON string and expands `%`.
 fn quote(text: &str) -> String {
     json!(text).to_string().replace('%', "%%")
 }

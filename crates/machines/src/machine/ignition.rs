@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::files;
 use crate::program::{Run, SYSTEM_PATH, command};
 
-/// Where Debian has it, for an initramfs to take.
+/// Where Debian installs Ignition, for an initramfs to take.
 const IGNITION: &str = "/usr/lib/dracut/modules.d/30ignition/ignition";
 const CONFIG: &str = "/run/ignition/user-data.json";
 const STAND_INS: &str = "/run/ignition/bin";
@@ -18,7 +18,7 @@ pub(super) fn is_config(user_data: &[u8]) -> bool {
     serde_json::from_slice(user_data).is_ok_and(|it: serde_json::Value| it["ignition"].is_object())
 }
 
-/// Does what such an image's initramfs does. The caller's root must be the machine's.
+/// Does what the initramfs of an image with Ignition does. The caller's root must be the machine's.
 pub(super) fn boot(config: &[u8]) -> Result<()> {
     run("mount", &["--rbind", "/usr", "/usr"])?;
     run("mount", &["-o", "remount,bind,ro", "/usr"])?;
@@ -29,7 +29,8 @@ pub(super) fn boot(config: &[u8]) -> Result<()> {
     files::create_dir("/var/opt")?;
     files::symlink("var/opt", "/opt")?;
 
-    // It ends by giving its files SELinux labels, and a machine has no policy to take them from.
+    // Ignition ends by giving its files SELinux labels, and a machine has no policy to take them
+    // from.
     files::write("/etc/selinux/config", "SELINUX=disabled\nSELINUXTYPE=none\n")?;
     files::symlink("/usr/bin/true", Path::new(STAND_INS).join("setfiles"))?;
 

@@ -13,12 +13,12 @@ use super::cgroup::Cgroup;
 use crate::error::Error;
 use crate::files;
 
-/// The variable that tells [`init`] which file holds its [`Launch`].
+/// The variable that tells [`init`] which file holds its [`LaunchSpec`].
 pub(super) const LAUNCH: &str = "KELSON_MACHINE";
 
 /// All that the first process needs to know.
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) struct Launch {
+pub(super) struct LaunchSpec {
     pub(super) spec: MachineSpec,
     pub(super) address: Ipv4Addr,
     /// The machine's own folder.
@@ -37,7 +37,7 @@ pub fn init() -> Error {
     let Some(file) = env::var_os(LAUNCH).filter(|_| process::id() == 1) else {
         return Error::Invalid("only a machine's first process can become a machine".to_owned());
     };
-    if let Err(error) = files::read_json(file).and_then(|launch: Launch| launch.prepare()) {
+    if let Err(error) = files::read_json(file).and_then(|launch: LaunchSpec| launch.prepare()) {
         return error;
     }
     let source = Command::new("/usr/lib/systemd/systemd")
@@ -50,7 +50,7 @@ pub fn init() -> Error {
 }
 
 #[cfg(not(target_os = "linux"))]
-impl Launch {
+impl LaunchSpec {
     fn prepare(&self) -> crate::Result<()> {
         crate::probe()
     }

@@ -22,7 +22,7 @@ use serde::{Deserialize, Serialize};
 use self::cgroup::Cgroup;
 use self::console::Console;
 pub use self::init::init;
-use self::init::{LAUNCH, Launch};
+use self::init::{LAUNCH, LaunchSpec};
 use self::process::Process;
 use self::volume::Attachment;
 pub use self::volume::Volume;
@@ -37,23 +37,22 @@ const GRACE: Duration = Duration::from_secs(30);
 /// A machine to start.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct MachineSpec {
-    /// Names its disk: letters, digits and dashes. The user data runs once per ID.
+    /// Names the machine's disk: letters, digits and dashes. The user data runs once per ID.
     pub id: String,
-    /// Its host name.
     pub hostname: String,
     /// Whatever cloud-init takes: a script, a cloud-config or MIME multipart, gzipped or not.
     /// Or an Ignition config, which makes it a machine with a read-only `/usr`.
     pub user_data: Vec<u8>,
     /// Variables that the user data and every unit inherit.
     pub environment: BTreeMap<String, String>,
-    /// The memory that it sees and may use; the host's if `None`.
+    /// The memory that the machine sees and may use; the host's if `None`.
     pub memory_mib: Option<u64>,
-    /// Files put on its disk at each start, by absolute path.
+    /// Files put on the disk at each start, by absolute path.
     pub files: BTreeMap<PathBuf, Vec<u8>>,
 }
 
 /// What the host sets aside for one machine.
-pub(crate) struct Berth<'a> {
+pub(crate) struct MachineResources<'a> {
     pub(crate) dir: PathBuf,
     pub(crate) base: PathBuf,
     pub(crate) images: PathBuf,
@@ -72,8 +71,12 @@ pub struct Machine {
 }
 
 impl Machine {
-    pub(crate) fn start(spec: &MachineSpec, plug: &Plug, berth: Berth) -> Result<Self> {
-        let Berth { dir, base, images, cgroup, init_args } = berth;
+    pub(crate) fn start(
+        spec: &MachineSpec,
+        plug: &Plug,
+        resources: MachineResources,
+    ) -> Result<Self> {
+        let MachineResources { dir, base, images, cgroup, init_args } = resources;
         cgroup.remove()?;
         cgroup.create()?;
         if let Some(mib) = spec.memory_mib {
@@ -82,7 +85,7 @@ impl Machine {
         files::create_dir(&dir)?;
         let console = Console::open(&dir)?;
         let launch_file = dir.join("launch.json");
-        let launch = Launch {
+        let launch = LaunchSpec {
             spec: spec.clone(),
             address: plug.address(),
             dir,
@@ -109,7 +112,7 @@ impl Machine {
         self.process.pid
     }
 
-    /// False once it was stopped or killed, or has powered itself off.
+    /// False once the machine was stopped or killed, or has powered itself off.
     pub fn is_running(&self) -> bool {
         !self.process.ends_within(Duration::ZERO)
     }

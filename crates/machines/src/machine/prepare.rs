@@ -9,15 +9,16 @@ use nix::sys::signal::Signal;
 use nix::sys::stat::{Mode, SFlag, makedev, mknod, umask};
 use nix::unistd::{pivot_root, sethostname};
 
-use super::init::Launch;
+use super::init::LaunchSpec;
 use super::{cgroup, disk};
 use crate::error::{During, Result};
 use crate::{files, sys};
 
-/// An overlay cannot hold another, and containers are made of overlays.
+/// Folders kept off the overlay: it cannot hold another, and containers are made of overlays.
 const PLAIN_FOLDERS: [&str; 2] = ["var/lib/containerd", "var/lib/kubelet"];
 
-/// The kubelet writes these if they differ. They are host-wide, so a machine is shown copies.
+/// Settings that the kubelet writes if they differ. They are host-wide, so a machine is shown
+/// copies.
 const KUBELET_SYSCTLS: [(&str, &str); 6] = [
     ("vm/overcommit_memory", "1"),
     ("vm/panic_on_oom", "0"),
@@ -39,7 +40,7 @@ const DEVICES: [(&str, u64, u64); 6] = [
 /// `CAP_SYS_MODULE`, `CAP_SYS_RAWIO` and `CAP_SYS_TIME`, which could only act on the host.
 const FORGONE_CAPABILITIES: [libc::c_ulong; 3] = [16, 17, 25];
 
-impl Launch {
+impl LaunchSpec {
     pub(super) fn prepare(&self) -> Result<()> {
         nix::sys::prctl::set_pdeathsig(Signal::SIGKILL).during("tie the machine to its host")?;
         // Joined first, so that the group becomes the root of the cgroup namespace.
@@ -62,7 +63,7 @@ impl Launch {
         umount2(".", MntFlags::MNT_DETACH).during("leave the host's root")?;
         change("/", MsFlags::MS_REC | MsFlags::MS_SHARED)?;
         // Only now does a link on the disk lead to the machine's files, and not to the host's.
-        disk::furnish(&self.spec, self.address)?;
+        disk::customise(&self.spec, self.address)?;
         for capability in FORGONE_CAPABILITIES {
             sys::forgo_capability(capability).during("drop a capability")?;
         }
@@ -163,7 +164,7 @@ impl Launch {
     }
 }
 
-/// Without it, each node would offer all of the host's memory.
+/// A `/proc/meminfo` with the machine's own memory, or each node would offer all of the host's.
 fn meminfo(mib: u64) -> String {
     let kib = mib.saturating_mul(1024);
     format!(

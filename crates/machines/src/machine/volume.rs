@@ -69,7 +69,7 @@ impl Attachment {
 /// Frees every loop device that a file under `dir` backs.
 pub(crate) fn release_all(dir: &Path) -> Result<()> {
     for device in devices(dir) {
-        // It may have freed itself just now; what counts is the outcome.
+        // A device may have freed itself just now; what counts is the outcome.
         release(&device).ok();
     }
     if released(dir) {

@@ -13,15 +13,19 @@ pub(super) fn ruleset(topology: &Topology) -> String {
     let forward = "filter hook forward priority filter";
     let chains = [
         chain("addresses", forward, address_checks(topology)),
-        chain("interface_out", forward, firewall(topology, Way::Out)),
-        chain("subnet_out", forward, access_lists(topology, Way::Out)),
-        chain("subnet_in", forward, access_lists(topology, Way::In)),
-        chain("interface_in", forward, firewall(topology, Way::In)),
-        chain("to_private", "nat hook prerouting priority dstnat", translations(topology, Way::In)),
+        chain("interface_out", forward, firewall(topology, Direction::Out)),
+        chain("subnet_out", forward, access_lists(topology, Direction::Out)),
+        chain("subnet_in", forward, access_lists(topology, Direction::In)),
+        chain("interface_in", forward, firewall(topology, Direction::In)),
+        chain(
+            "to_private",
+            "nat hook prerouting priority dstnat",
+            translations(topology, Direction::In),
+        ),
         chain(
             "to_public",
             "nat hook postrouting priority srcnat",
-            translations(topology, Way::Out),
+            translations(topology, Direction::Out),
         ),
     ];
     format!("flush ruleset\ntable ip fabric {{\n{}}}\n", chains.concat())
@@ -43,12 +47,12 @@ fn chain(name: &str, hook: &str, rules: Vec<String>) -> String {
 
 /// A packet's direction, as an interface or a subnet sees it.
 #[derive(Clone, Copy)]
-enum Way {
+enum Direction {
     In,
     Out,
 }
 
-impl Way {
+impl Direction {
     /// The router's link on our side of the packet's path, and the one on the peer's.
     fn links(self) -> (&'static str, &'static str) {
         match self {
@@ -80,7 +84,7 @@ fn link(interface: &Interface) -> String {
     format!("\"{}\"", link_name(interface.address))
 }
 
-/// Who may use which address, and that an endpoint only answers.
+/// Rules that hold each interface to its addresses, and let an endpoint only answer.
 fn address_checks(topology: &Topology) -> Vec<String> {
     let internet = INTERNET.name;
     let mut rules = vec![format!("iifname \"{}\" ct state new drop", ENDPOINT.name)];
@@ -98,54 +102,54 @@ fn address_checks(topology: &Topology) -> Vec<String> {
     rules
 }
 
-fn firewall(topology: &Topology, way: Way) -> Vec<String> {
-    let (ours, _) = way.links();
+fn firewall(topology: &Topology, direction: Direction) -> Vec<String> {
+    let (ours, _) = direction.links();
     let mut rules = vec!["ct state established,related accept".to_owned()];
     for interface in topology.interfaces.values() {
         let scope = format!("{ours} {}", link(interface));
-        let allowed = match way {
-            Way::In => &interface.ingress,
-            Way::Out => &interface.egress,
+        let allowed = match direction {
+            Direction::In => &interface.ingress,
+            Direction::Out => &interface.egress,
         };
         rules.extend(
-            allowed.iter().map(|traffic| format!("{scope} {} accept", way.matches(traffic))),
+            allowed.iter().map(|traffic| format!("{scope} {} accept", direction.matches(traffic))),
         );
         rules.push(format!("{scope} drop"));
     }
     rules
 }
 
-/// Stateless, and only for packets that cross their subnet's border.
-fn access_lists(topology: &Topology, way: Way) -> Vec<String> {
-    let (ours, theirs) = way.links();
+/// The subnets' access lists: stateless, and only for packets that cross a subnet's border.
+fn access_lists(topology: &Topology, direction: Direction) -> Vec<String> {
+    let (ours, theirs) = direction.links();
     let mut rules = Vec::new();
     for (id, subnet) in &topology.subnets {
-        let members = topology.interfaces.values().filter(|interface| &interface.subnet == id);
-        let links = members.map(link).join(", ");
+        let interfaces = topology.interfaces.values().filter(|interface| &interface.subnet == id);
+        let links = interfaces.map(link).join(", ");
         if links.is_empty() {
             continue;
         }
         let scope = format!("{ours} {{ {links} }} {theirs} != {{ {links} }}");
-        let entries = match way {
-            Way::In => &subnet.inbound,
-            Way::Out => &subnet.outbound,
+        let entries = match direction {
+            Direction::In => &subnet.inbound,
+            Direction::Out => &subnet.outbound,
         };
         for AclRule { allow, traffic } in entries {
             let verdict = if *allow { "accept" } else { "drop" };
-            rules.push(format!("{scope} {} {verdict}", way.matches(traffic)));
+            rules.push(format!("{scope} {} {verdict}", direction.matches(traffic)));
         }
         rules.push(format!("{scope} drop"));
     }
     rules
 }
 
-fn translations(topology: &Topology, way: Way) -> Vec<String> {
+fn translations(topology: &Topology, direction: Direction) -> Vec<String> {
     let internet = INTERNET.name;
     let translate = |interface: &Interface| {
         let (private, public) = (interface.address, interface.public_address?);
-        Some(match way {
-            Way::In => format!("iifname \"{internet}\" ip daddr {public} dnat to {private}"),
-            Way::Out => format!("oifname \"{internet}\" ip saddr {private} snat to {public}"),
+        Some(match direction {
+            Direction::In => format!("iifname \"{internet}\" ip daddr {public} dnat to {private}"),
+            Direction::Out => format!("oifname \"{internet}\" ip saddr {private} snat to {public}"),
         })
     };
     topology.interfaces.values().filter_map(translate).collect()

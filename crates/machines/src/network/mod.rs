@@ -79,7 +79,6 @@ impl Plug {
         &self.namespace
     }
 
-    /// The interface's private address.
     pub fn address(&self) -> Ipv4Addr {
         self.address
     }

@@ -15,7 +15,7 @@ use crate::error::{During, Result};
 use crate::program::{Run, command};
 use crate::{files, sys};
 
-/// A new namespace starts from the host's IPv4 settings, whatever they are.
+/// IPv4 settings to make, since a new namespace starts from the host's, whatever they are.
 const SETTINGS: [(&str, &str); 5] = [
     ("ip_forward", "1"),
     ("conf/all/rp_filter", "0"),

@@ -15,9 +15,7 @@ pub const OUTSIDE: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(198, 51, 100, 0),
 pub struct Topology {
     /// The network's ranges. Every subnet has a route to them.
     pub ranges: Vec<Ipv4Net>,
-    /// The subnets, by ID.
     pub subnets: BTreeMap<String, Subnet>,
-    /// The interfaces, by ID.
     pub interfaces: BTreeMap<String, Interface>,
 }
 
@@ -31,7 +29,7 @@ pub struct Subnet {
     /// Judges each packet that enters the subnet, replies too. The first match wins; the rest is
     /// dropped.
     pub inbound: Vec<AclRule>,
-    /// The same for each packet that leaves it.
+    /// Judges each packet that leaves the subnet, as [`Self::inbound`] does those that enter.
     pub outbound: Vec<AclRule>,
 }
 
@@ -44,7 +42,6 @@ pub enum Target {
     Endpoint,
     /// The interface with this ID: a NAT gateway, or a machine that holds a range of pods.
     Interface(String),
-    /// Nowhere.
     Blackhole,
 }
 
@@ -53,7 +50,6 @@ pub enum Target {
 pub struct AclRule {
     /// Whether matching packets pass.
     pub allow: bool,
-    /// The packets that the entry is about.
     pub traffic: Traffic,
 }
 
@@ -67,7 +63,6 @@ pub struct Traffic {
 }
 
 impl Traffic {
-    /// Every packet.
     pub const ALL: Self =
         Self { peer: Ipv4Net::new_assert(Ipv4Addr::UNSPECIFIED, 0), protocol: Protocol::All };
 }
@@ -75,11 +70,8 @@ impl Traffic {
 /// An IP protocol, with destination ports where it has them.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Protocol {
-    /// Every protocol.
     All,
-    /// TCP to these ports.
     Tcp(RangeInclusive<u16>),
-    /// UDP to these ports.
     Udp(RangeInclusive<u16>),
     /// Every packet with this protocol number: 1 is ICMP.
     Number(u8),
@@ -88,19 +80,19 @@ pub enum Protocol {
 /// A place in a subnet where a machine, a balancer or a NAT gateway is plugged in.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Interface {
-    /// The ID of its subnet.
+    /// The subnet's ID.
     pub subnet: String,
-    /// Its private address.
     pub address: Ipv4Addr,
-    /// The address under which the outside knows it. It must be routable, so not in 127.0.0.0/8.
+    /// The address under which the outside knows the interface. It must be routable, so not in
+    /// 127.0.0.0/8.
     pub public_address: Option<Ipv4Addr>,
-    /// The connections that it accepts. Their replies always pass.
+    /// The connections that the interface accepts. Their replies always pass.
     pub ingress: Vec<Traffic>,
-    /// The connections that it may open. Their replies always pass.
+    /// The connections that the interface may open. Their replies always pass.
     pub egress: Vec<Traffic>,
-    /// Whether it may send and receive for addresses other than its own, as pods need.
+    /// Whether the interface may send and receive for addresses other than its own, as pods need.
     pub forwards: bool,
-    /// Whether the fabric itself runs a NAT gateway on it.
+    /// Whether the fabric itself runs a NAT gateway on the interface.
     pub nat_gateway: bool,
 }
 

@@ -17,7 +17,7 @@ pub(crate) fn unshare_network() -> nix::Result<()> {
     unshare(CloneFlags::CLONE_NEWNET)
 }
 
-/// Moves this thread into an existing one.
+/// Moves this thread into an existing network namespace.
 pub(crate) fn enter_network(namespace: &File) -> nix::Result<()> {
     setns(namespace, CloneFlags::CLONE_NEWNET)
 }

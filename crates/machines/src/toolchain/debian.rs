@@ -7,14 +7,14 @@ use std::process::Command;
 
 use itertools::Itertools;
 
-use super::Workshop;
+use super::Installer;
 use crate::error::{Error, Result};
 use crate::files;
 use crate::program::{self, Run, SYSTEM_PATH, command};
 
-/// Its systemd is the last that still runs on a host with cgroup version 1.
+/// The last suite whose systemd still runs on a host with cgroup version 1.
 const SUITE: &str = "trixie";
-/// The first with containerd 2. Its Go programs need nothing that [`SUITE`] lacks.
+/// The first suite with containerd 2. Its Go programs need nothing that [`SUITE`] lacks.
 const NEWER_SUITE: &str = "forky";
 const KEYRING: &str = "/usr/share/keyrings/debian-archive-keyring.gpg";
 
@@ -79,7 +79,7 @@ pub(super) fn install_host_tools(progress: &dyn Fn(&str)) -> Result<()> {
     apt_get().args(["install", "--yes", "--no-install-recommends"]).args(packages).run().map(drop)
 }
 
-/// All that decides what [`Workshop::bootstrap`] makes.
+/// All that decides what [`Installer::bootstrap`] makes.
 pub(super) fn recipe() -> String {
     format!("{SUITE} {}", PACKAGES.join(","))
 }
@@ -97,7 +97,7 @@ fn apt_get() -> Command {
     apt_get
 }
 
-impl Workshop<'_> {
+impl Installer<'_> {
     /// Makes the root file system.
     pub(super) fn bootstrap(&self, root: &Path) -> Result<()> {
         if root.to_string_lossy().contains(char::is_whitespace) {

@@ -48,10 +48,10 @@ impl Toolchain {
         let toolchain = Self { mirror: cache.join("mirror"), cache };
         let (root, images) = (toolchain.root(), toolchain.images());
         let is_done = || debian::has_host_tools() && root.exists() && images.exists();
-        toolchain.unless(is_done, progress, |workshop| {
+        toolchain.unless(is_done, progress, |installer| {
             debian::install_host_tools(progress)?;
-            workshop.make(&root, |draft| workshop.bootstrap(draft))?;
-            workshop.make(&images, |draft| workshop.build_images(draft))
+            installer.make(&root, |draft| installer.bootstrap(draft))?;
+            installer.make(&images, |draft| installer.build_images(draft))
         })?;
         Ok(toolchain)
     }
@@ -66,8 +66,8 @@ impl Toolchain {
         for &program in Program::of(Role::ControlPlane) {
             let asset = upstream.asset(program, Arch::HOST);
             let is_done = || self.mirror.join(asset.checksum_path()).exists();
-            self.unless(is_done, progress, |workshop| {
-                let executables = workshop.obtain(&Software::of(&asset, versions))?;
+            self.unless(is_done, progress, |installer| {
+                let executables = installer.obtain(&Software::of(&asset, versions))?;
                 mirror::publish(&self.mirror, &asset, versions, &executables)
             })?;
         }
@@ -85,8 +85,8 @@ impl Toolchain {
         self.unless(
             || path.exists(),
             progress,
-            |workshop| {
-                workshop
+            |installer| {
+                installer
                     .obtain(&Software::kubectl())?
                     .iter()
                     .try_for_each(|file| files::rename(file, &path))
@@ -110,7 +110,7 @@ impl Toolchain {
         &self,
         is_done: impl Fn() -> bool,
         progress: &dyn Fn(&str),
-        work: impl FnOnce(&Workshop) -> Result<()>,
+        work: impl FnOnce(&Installer) -> Result<()>,
     ) -> Result<()> {
         if is_done() {
             return Ok(());
@@ -123,17 +123,17 @@ impl Toolchain {
         if is_done() {
             return Ok(());
         }
-        let workshop = Workshop {
+        let installer = Installer {
             scratch: self.cache.join("scratch"),
             downloads: self.cache.join(DOWNLOADS),
             root: self.root(),
             progress,
             lock,
         };
-        files::remove(&workshop.scratch)?;
-        files::create_dir(&workshop.scratch)?;
-        work(&workshop)?;
-        files::remove(&workshop.scratch)
+        files::remove(&installer.scratch)?;
+        files::create_dir(&installer.scratch)?;
+        work(&installer)?;
+        files::remove(&installer.scratch)
     }
 
     /// Frees the package clients' caches, unless another run is using them.
@@ -150,8 +150,8 @@ impl Toolchain {
 
 const DOWNLOADS: &str = "downloads";
 
-/// Where the holder of the lock works.
-struct Workshop<'a> {
+/// Installs software into the cache, while it holds the cache's lock.
+struct Installer<'a> {
     /// Empty at the start of each job.
     scratch: PathBuf,
     /// The package clients' indexes and archives, which consecutive jobs share.
@@ -161,7 +161,7 @@ struct Workshop<'a> {
     lock: File,
 }
 
-impl Workshop<'_> {
+impl Installer<'_> {
     /// Runs a program that shares the lock, so that it stays locked should we be killed first.
     fn run(&self, command: &mut Command) -> Result<String> {
         command.stdin(self.lock.try_clone().during("share the cache's lock")?).run()

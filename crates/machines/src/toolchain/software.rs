@@ -7,7 +7,7 @@ use flate2::read::GzDecoder;
 use kelson_protocol::Arch;
 use kelson_protocol::assets::{Asset, Program, Versions};
 
-use super::{PACKAGED_KUBERNETES, Workshop, mirror};
+use super::{Installer, PACKAGED_KUBERNETES, mirror};
 use crate::error::{During, Error, Result};
 use crate::files;
 use crate::program::command;
@@ -89,7 +89,7 @@ impl Software {
     }
 }
 
-impl Workshop<'_> {
+impl Installer<'_> {
     /// Fetches and verifies `software`, and returns its executables in the scratch folder.
     pub(super) fn obtain(&self, software: &Software) -> Result<Vec<PathBuf>> {
         let name = &software.name;
@@ -116,7 +116,8 @@ impl Workshop<'_> {
         })
     }
 
-    /// micromamba checks each package against the SHA-256 in the channel's index.
+    /// Unpacks a package of conda-forge. micromamba checks it against the SHA-256 in the channel's
+    /// index.
     fn unpack_conda(&self, spec: &str) -> Result<PathBuf> {
         let prefix = self.scratch.join("conda");
         self.run(
@@ -172,14 +173,14 @@ mod tests {
             package: Package::Debian(&[]),
             ..Software::single("tool", String::new(), url, None)
         };
-        let workshop = Workshop {
+        let installer = Installer {
             scratch: path("scratch"),
             downloads: path("downloads"),
             root: path("no-root"),
             progress: &|_| {},
             lock: tempfile::tempfile().unwrap(),
         };
-        files::read(&workshop.obtain(&software)?[0])
+        files::read(&installer.obtain(&software)?[0])
     }
 
     #[test]

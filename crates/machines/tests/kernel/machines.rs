@@ -32,21 +32,23 @@ fn init() {
 #[test]
 #[ignore = "not a test: the process that another test kills"]
 fn victim() {
-    let Some(lab) = env::var_os("LAB").and_then(|dir| Lab::open(dir.as_ref())) else { return };
-    let machine = lab.boot(&spec("a"));
-    lab.attach(&machine);
+    let Some(fixture) = env::var_os("LAB").and_then(|dir| Fixture::open(dir.as_ref())) else {
+        return;
+    };
+    let machine = fixture.boot(&spec("a"));
+    fixture.attach(&machine);
     sh(&machine, "mkfs.ext4 -q /dev/xvdf && mount /dev/xvdf /mnt");
     println!("\nready {}", machine.pid());
     std::io::stdin().lines().next();
 }
 
 /// A host, and a network with the interfaces `a` and `b`.
-struct Lab {
+struct Fixture {
     host: Host,
     fabric: Fabric,
 }
 
-impl Lab {
+impl Fixture {
     fn open(dir: &Path) -> Option<Self> {
         let host = Host::open(dir, toolchain()?, &entry_point("machines::init")).expect("a host");
         let interface =
@@ -146,7 +148,7 @@ systemd-run busybox httpd -f -h /srv/www
 #[test]
 fn a_machine_runs_its_user_data_once_and_cannot_tune_the_host() {
     let dir = tempfile::tempdir().unwrap();
-    let Some(lab) = Lab::open(dir.path()) else { return };
+    let Some(fixture) = Fixture::open(dir.path()) else { return };
     let mut gzip = GzEncoder::new(Vec::new(), Compression::fast());
     gzip.write_all(MULTIPART.as_bytes()).unwrap();
     let greeting = r#"a "100%h" \ hello"#;
@@ -158,19 +160,19 @@ fn a_machine_runs_its_user_data_once_and_cannot_tune_the_host() {
     };
     let said = format!("{greeting} from host-a");
 
-    let machine = lab.boot(&spec);
+    let machine = fixture.boot(&spec);
     assert_eq!(sh(&machine, "systemctl is-system-running --wait || systemctl --failed"), "running");
     assert_eq!(sh(&machine, "head -n 1 /proc/meminfo"), "MemTotal: 524288 kB");
     sh(&machine, "test ! -w /proc/sys/vm/swappiness; test -w /proc/sys/net/ipv4/ip_forward");
-    let neighbour = lab.fabric.plug("b").unwrap();
+    let neighbour = fixture.fabric.plug("b").unwrap();
     let server = (ip("10.0.1.10"), 80).into();
     assert!(eventually(|| neighbour.namespace().connect(server, Duration::from_secs(1)).is_ok()));
     machine.stop().unwrap();
     assert!(!machine.is_running());
-    let console = lab.host.console("a").unwrap();
+    let console = fixture.host.console("a").unwrap();
     assert!(console.contains(&said), "{console}");
 
-    let again = lab.boot(&spec);
+    let again = fixture.boot(&spec);
     drop(machine);
     assert_eq!(sh(&again, "cat /srv/runs"), said);
     assert!(again.journal().unwrap().contains("poweroff.target"), "it was shut down in order");
@@ -179,14 +181,14 @@ fn a_machine_runs_its_user_data_once_and_cannot_tune_the_host() {
 #[test]
 fn a_volume_moves_with_its_data_and_nothing_stays_behind() {
     let dir = tempfile::tempdir().unwrap();
-    let Some(lab) = Lab::open(dir.path()) else { return };
-    let (a, b) = (lab.boot(&spec("a")), lab.boot(&spec("b")));
-    lab.attach(&a);
+    let Some(fixture) = Fixture::open(dir.path()) else { return };
+    let (a, b) = (fixture.boot(&spec("a")), fixture.boot(&spec("b")));
+    fixture.attach(&a);
     sh(&a, "mkfs.ext4 -q /dev/xvdf; mount /dev/xvdf /mnt; echo kept >/mnt/file; sync -f /mnt");
     assert!(a.detach("data").is_err(), "it is mounted");
     a.kill().unwrap();
 
-    lab.attach(&b);
+    fixture.attach(&b);
     assert_eq!(sh(&b, "mount /dev/disk/by-id/data /mnt; cat /mnt/file; umount /mnt"), "kept");
     b.detach("data").unwrap();
     sh(&b, "test ! -e /dev/xvdf");
@@ -259,13 +261,13 @@ authorization: { mode: AlwaysAllow }
 #[test]
 fn a_kubelet_from_the_mirror_runs_a_pod() {
     let dir = tempfile::tempdir().unwrap();
-    let (Some(lab), Some(toolchain)) = (Lab::open(dir.path()), toolchain()) else { return };
+    let (Some(fixture), Some(toolchain)) = (Fixture::open(dir.path()), toolchain()) else { return };
     let versions = Versions::defaults(PACKAGED_KUBERNETES[2]);
     toolchain.provide(&versions, &|_| {}).unwrap();
     let mut spec = spec("a");
     spec.files
         .insert("/etc/kubernetes/kubelet.conf.d/10-test.conf".into(), STANDALONE_KUBELET.into());
-    let machine = lab.boot(&spec);
+    let machine = fixture.boot(&spec);
 
     for program in [Program::Containerd, Program::Runc, Program::CniPlugins, Program::Kubelet] {
         let (asset, mirror) = (versions.asset(program, Arch::HOST), toolchain.mirror());

@@ -24,7 +24,7 @@ fn toolchain() -> Option<Toolchain> {
     Some(Toolchain::install(&cache, &|_| {}).expect("the toolchain installs"))
 }
 
-/// Says so past the test harness, which hides the output of a test that passes.
+/// Reports a skip past the test harness, which hides the output of a test that passes.
 fn skipped(reason: &kelson_machines::Error) {
     use std::io::Write;
     writeln!(std::io::stderr(), "SKIPPED: {reason}").ok();

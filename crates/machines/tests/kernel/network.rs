@@ -17,13 +17,13 @@ const NAT: &str = "203.0.113.1";
 const WEB: &str = "203.0.113.2";
 
 /// `web` and a NAT gateway in a public subnet, `app` and `db` in a private one.
-struct Lab {
+struct Fixture {
     fabric: Fabric,
     topology: Topology,
     places: BTreeMap<&'static str, Namespace>,
 }
 
-impl Lab {
+impl Fixture {
     fn new() -> Option<Self> {
         toolchain()?;
         let web = Interface {
@@ -78,82 +78,83 @@ fn tcp(peer: &str, port: u16) -> Traffic {
 
 #[test]
 fn an_interface_admits_only_what_it_lists_and_all_replies() {
-    let Some(mut lab) = Lab::new() else { return };
-    lab.change_interface("db", |db| {
+    let Some(mut fixture) = Fixture::new() else { return };
+    fixture.change_interface("db", |db| {
         (db.ingress, db.egress) = (vec![tcp("10.0.2.10/32", 5432)], vec![]);
     });
-    assert_eq!(lab.dial("app", "db", "10.0.2.11", 5432).unwrap(), "10.0.2.10");
-    assert_eq!(lab.dial("app", "db", "10.0.2.11", 22), None, "another port");
-    assert_eq!(lab.dial("web", "db", "10.0.2.11", 5432), None, "another source");
-    assert_eq!(lab.dial("db", "app", "10.0.2.10", 80), None, "no egress rule");
+    assert_eq!(fixture.dial("app", "db", "10.0.2.11", 5432).unwrap(), "10.0.2.10");
+    assert_eq!(fixture.dial("app", "db", "10.0.2.11", 22), None, "another port");
+    assert_eq!(fixture.dial("web", "db", "10.0.2.11", 5432), None, "another source");
+    assert_eq!(fixture.dial("db", "app", "10.0.2.10", 80), None, "no egress rule");
 }
 
 #[test]
 fn an_access_list_is_ordered_and_stateless_and_stops_at_the_border() {
-    let Some(mut lab) = Lab::new() else { return };
-    lab.change_subnet("private", |it| {
+    let Some(mut fixture) = Fixture::new() else { return };
+    fixture.change_subnet("private", |it| {
         it.inbound.insert(0, AclRule { allow: false, traffic: tcp("0.0.0.0/0", 22) });
     });
-    assert_eq!(lab.dial("web", "db", "10.0.2.11", 22), None);
-    assert!(lab.dial("web", "db", "10.0.2.11", 80).is_some());
-    assert!(lab.dial("app", "db", "10.0.2.11", 22).is_some(), "inside the subnet");
+    assert_eq!(fixture.dial("web", "db", "10.0.2.11", 22), None);
+    assert!(fixture.dial("web", "db", "10.0.2.11", 80).is_some());
+    assert!(fixture.dial("app", "db", "10.0.2.11", 22).is_some(), "inside the subnet");
 
-    lab.change_subnet("private", |it| it.outbound[0].traffic = tcp("0.0.0.0/0", 81));
-    assert_eq!(lab.dial("web", "db", "10.0.2.11", 81), None, "the reply goes to another port");
+    fixture.change_subnet("private", |it| it.outbound[0].traffic = tcp("0.0.0.0/0", 81));
+    assert_eq!(fixture.dial("web", "db", "10.0.2.11", 81), None, "the reply goes to another port");
 }
 
 #[test]
 fn the_way_out_needs_a_route_and_a_public_address() {
-    let Some(mut lab) = Lab::new() else { return };
-    assert_eq!(lab.dial("web", "outside", SERVICE, 80).unwrap(), WEB);
-    assert_eq!(lab.dial("outside", "web", WEB, 80).unwrap(), "198.51.100.1");
-    assert_eq!(lab.dial("app", "web", WEB, 81).unwrap(), NAT);
-    assert_eq!(lab.dial("outside", "app", "10.0.2.10", 80), None);
+    let Some(mut fixture) = Fixture::new() else { return };
+    assert_eq!(fixture.dial("web", "outside", SERVICE, 80).unwrap(), WEB);
+    assert_eq!(fixture.dial("outside", "web", WEB, 80).unwrap(), "198.51.100.1");
+    assert_eq!(fixture.dial("app", "web", WEB, 81).unwrap(), NAT);
+    assert_eq!(fixture.dial("outside", "app", "10.0.2.10", 80), None);
 
-    lab.change_interface("web", |web| web.public_address = None);
-    assert_eq!(lab.dial("web", "outside", SERVICE, 82), None);
+    fixture.change_interface("web", |web| web.public_address = None);
+    assert_eq!(fixture.dial("web", "outside", SERVICE, 82), None);
 }
 
 #[test]
 fn a_nat_gateway_depends_on_its_own_subnet() {
-    let Some(mut lab) = Lab::new() else { return };
-    assert_eq!(lab.dial("app", "outside", SERVICE, 80).unwrap(), NAT);
-    lab.change_subnet("public", |it| {
+    let Some(mut fixture) = Fixture::new() else { return };
+    assert_eq!(fixture.dial("app", "outside", SERVICE, 80).unwrap(), NAT);
+    fixture.change_subnet("public", |it| {
         it.outbound.insert(0, AclRule { allow: false, traffic: tcp("0.0.0.0/0", 81) });
     });
-    assert_eq!(lab.dial("app", "outside", SERVICE, 81), None);
-    lab.change_subnet("public", |it| it.routes.clear());
-    assert_eq!(lab.dial("app", "outside", SERVICE, 82), None);
+    assert_eq!(fixture.dial("app", "outside", SERVICE, 81), None);
+    fixture.change_subnet("public", |it| it.routes.clear());
+    assert_eq!(fixture.dial("app", "outside", SERVICE, 82), None);
 }
 
 #[test]
 fn an_endpoint_serves_only_its_own_route() {
-    let Some(mut lab) = Lab::new() else { return };
-    lab.change_subnet("private", |it| it.routes = [(ip(STORAGE).into(), Target::Endpoint)].into());
-    assert_eq!(lab.dial("app", "outside", STORAGE, 80).unwrap(), "10.0.2.10");
-    assert_eq!(lab.dial("app", "outside", SERVICE, 81), None);
-    lab.change_subnet("private", |it| it.routes.clear());
-    assert_eq!(lab.dial("app", "outside", STORAGE, 82), None);
+    let Some(mut fixture) = Fixture::new() else { return };
+    fixture
+        .change_subnet("private", |it| it.routes = [(ip(STORAGE).into(), Target::Endpoint)].into());
+    assert_eq!(fixture.dial("app", "outside", STORAGE, 80).unwrap(), "10.0.2.10");
+    assert_eq!(fixture.dial("app", "outside", SERVICE, 81), None);
+    fixture.change_subnet("private", |it| it.routes.clear());
+    assert_eq!(fixture.dial("app", "outside", STORAGE, 82), None);
 }
 
 #[test]
 fn a_routed_range_reaches_an_interface_that_forwards_while_it_is_plugged() {
-    let Some(mut lab) = Lab::new() else { return };
+    let Some(mut fixture) = Fixture::new() else { return };
     let add_pod =
         || Command::new("ip").args(["address", "add", "100.96.1.5/32", "dev", "lo"]).status();
-    assert!(lab.places["db"].run(add_pod).unwrap().unwrap().success());
-    lab.change_subnet("private", |it| {
+    assert!(fixture.places["db"].run(add_pod).unwrap().unwrap().success());
+    fixture.change_subnet("private", |it| {
         it.routes = [(net("100.96.1.0/24"), Target::Interface("db".into()))].into();
     });
-    assert_eq!(lab.dial("app", "db", "100.96.1.5", 80), None);
-    lab.change_interface("db", |db| db.forwards = true);
-    assert_eq!(lab.dial("app", "db", "100.96.1.5", 81).unwrap(), "10.0.2.10");
+    assert_eq!(fixture.dial("app", "db", "100.96.1.5", 80), None);
+    fixture.change_interface("db", |db| db.forwards = true);
+    assert_eq!(fixture.dial("app", "db", "100.96.1.5", 81).unwrap(), "10.0.2.10");
 
-    let db = lab.topology.interfaces.remove("db").unwrap();
-    lab.fabric.apply(&lab.topology).unwrap();
-    assert_eq!(lab.dial("app", "db", "100.96.1.5", 82), None);
-    lab.topology.interfaces.insert("db".into(), db);
-    lab.fabric.apply(&lab.topology).unwrap();
-    lab.places.insert("db", lab.fabric.plug("db").unwrap().namespace().clone());
-    assert!(lab.dial("db", "app", "10.0.2.10", 83).is_some());
+    let db = fixture.topology.interfaces.remove("db").unwrap();
+    fixture.fabric.apply(&fixture.topology).unwrap();
+    assert_eq!(fixture.dial("app", "db", "100.96.1.5", 82), None);
+    fixture.topology.interfaces.insert("db".into(), db);
+    fixture.fabric.apply(&fixture.topology).unwrap();
+    fixture.places.insert("db", fixture.fabric.plug("db").unwrap().namespace().clone());
+    assert!(fixture.dial("db", "app", "10.0.2.10", 83).is_some());
 }

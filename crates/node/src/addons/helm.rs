@@ -22,7 +22,8 @@ use super::FindHelm;
 /// Longer than Helm's own five minutes for a hook, so that Helm gets to say what it waited for.
 const TIMEOUT: Duration = Duration::from_mins(6);
 
-/// A large chart takes Helm some hundred megabytes, on a machine that also runs etcd.
+/// How many Helms may run. A large chart takes some hundred megabytes, on a machine that also runs
+/// etcd.
 const AT_ONCE: usize = 3;
 
 pub(super) struct Helm<'a> {
@@ -34,7 +35,7 @@ pub(super) struct Helm<'a> {
 }
 
 /// A chart on disk, in a folder that goes with it.
-pub(super) struct Fetched<'a> {
+pub(super) struct FetchedChart<'a> {
     helm: &'a Helm<'a>,
     scratch: TempDir,
     path: PathBuf,
@@ -45,7 +46,7 @@ impl<'a> Helm<'a> {
         Self { client, kubeconfig, find, program: OnceCell::new(), turns: Semaphore::new(AT_ONCE) }
     }
 
-    pub(super) async fn fetch(&'a self, chart: &Chart) -> Result<Fetched<'a>> {
+    pub(super) async fn fetch(&'a self, chart: &Chart) -> Result<FetchedChart<'a>> {
         let scratch = scratch()?;
         let folder = scratch.path().join("chart");
         fs::create_dir(&folder).await?;
@@ -72,7 +73,7 @@ impl<'a> Helm<'a> {
                 archive.context("Helm fetched no archive")?.path()
             }
         };
-        Ok(Fetched { helm: self, scratch, path })
+        Ok(FetchedChart { helm: self, scratch, path })
     }
 
     pub(super) async fn uninstall(&self, name: &str, namespace: &str) -> Result<()> {
@@ -127,7 +128,7 @@ impl<'a> Helm<'a> {
     }
 }
 
-impl Fetched<'_> {
+impl FetchedChart<'_> {
     /// The definitions in the chart's `crds` folder.
     pub(super) async fn definitions(&self) -> Result<Vec<Value>> {
         let args = [OsStr::new("show"), OsStr::new("crds"), self.path.as_os_str()];

@@ -7,19 +7,19 @@ use kelson_protocol::addon::{Document, Release, State, Status};
 
 use super::helm::Helm;
 use super::objects::{self, Objects};
-use super::records::Records;
+use super::records::StatusRecords;
 use super::schedule::Task;
 
 /// A cause longer than this is cut, so that a chart's noise fits a line of `validate`.
 const LONGEST_CAUSE: usize = 1000;
 
-pub(super) struct Installer<'a> {
-    pub(super) records: Records,
+pub(super) struct AddonInstaller<'a> {
+    pub(super) records: StatusRecords,
     pub(super) objects: Objects,
     pub(super) helm: Helm<'a>,
 }
 
-impl Installer<'_> {
+impl AddonInstaller<'_> {
     /// Does the task, and records how it ended.
     pub(super) async fn carry_out(&self, task: &Task) -> Result<()> {
         let (name, mut status) = (&task.name, task.status.clone());

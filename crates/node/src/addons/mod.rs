@@ -1,4 +1,5 @@
-//! Keeps the cluster's add-ons as the state store has them. Only the leading member runs this.
+//! Keeps the cluster's add-ons as the state store has them. Only the leading control-plane node
+//! runs this.
 //!
 //! All that it knows is in the cluster, and is written before the change that it is about. So it
 //! may be dropped at any moment, and the next leader carries on.
@@ -24,9 +25,9 @@ use tokio::time::{Instant, MissedTickBehavior};
 use tracing::{info, warn};
 
 use self::helm::Helm;
-use self::install::Installer;
+use self::install::AddonInstaller;
 use self::objects::Objects;
-use self::records::Records;
+use self::records::StatusRecords;
 use self::schedule::Schedule;
 
 /// How soon a change in the state store is noticed.
@@ -38,7 +39,7 @@ pub(crate) type FindHelm<'a> =
 
 /// An add-on as the state store has it.
 #[derive(Clone)]
-struct Published {
+struct PublishedAddon {
     etag: Option<ETag>,
     digest: String,
     /// The document, or why this agent cannot read it.
@@ -52,8 +53,8 @@ pub(crate) async fn run(
     kubeconfig: PathBuf,
     find_helm: &FindHelm<'_>,
 ) -> Infallible {
-    let installer = Installer {
-        records: Records::new(client.clone()),
+    let installer = AddonInstaller {
+        records: StatusRecords::new(client.clone()),
         objects: Objects::new(client.clone()),
         helm: Helm::new(client, kubeconfig, find_helm),
     };
@@ -95,8 +96,8 @@ pub(crate) async fn run(
 /// The add-ons in the store. Only those that differ from the `known` ones are downloaded.
 async fn published(
     store: &Store,
-    known: &BTreeMap<String, Published>,
-) -> anyhow::Result<BTreeMap<String, Published>> {
+    known: &BTreeMap<String, PublishedAddon>,
+) -> anyhow::Result<BTreeMap<String, PublishedAddon>> {
     let prefix = store.location().addons();
     let listed = store.bucket().list_versions(&prefix).await?;
     let named = listed.iter().filter_map(|(key, etag)| {
@@ -111,7 +112,7 @@ async fn published(
         let document =
             serde_json::from_slice(&value).map_err(|error| format!("cannot read {key}: {error}"));
         let digest = Sha256::of(&value).to_string();
-        anyhow::Ok((name.to_owned(), Published { etag: Some(etag), digest, document }))
+        anyhow::Ok((name.to_owned(), PublishedAddon { etag: Some(etag), digest, document }))
     });
     Ok(try_join_all(read).await?.into_iter().collect())
 }

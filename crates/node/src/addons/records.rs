@@ -10,9 +10,9 @@ use serde_json::json;
 
 use super::objects::MANAGER;
 
-pub(super) struct Records(Api<ConfigMap>);
+pub(super) struct StatusRecords(Api<ConfigMap>);
 
-impl Records {
+impl StatusRecords {
     pub(super) fn new(client: kube::Client) -> Self {
         Self(Api::namespaced(client, STATUS_NAMESPACE))
     }

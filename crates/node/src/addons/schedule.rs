@@ -6,7 +6,7 @@ use std::time::Duration;
 use kelson_protocol::addon::{State, Status};
 use tokio::time::Instant;
 
-use super::Published;
+use super::PublishedAddon;
 
 const FIRST_PAUSE: Duration = Duration::from_secs(2);
 const LONGEST_PAUSE: Duration = Duration::from_mins(2);
@@ -14,8 +14,8 @@ const LONGEST_PAUSE: Duration = Duration::from_mins(2);
 /// Work on one add-on.
 pub(super) struct Task {
     pub(super) name: String,
-    /// What it is to become. With nothing, it is to be removed.
-    pub(super) wanted: Option<Published>,
+    /// What the add-on is to become. With nothing, it is to be removed.
+    pub(super) wanted: Option<PublishedAddon>,
     pub(super) status: Status,
 }
 
@@ -37,7 +37,7 @@ impl Schedule {
     /// The tasks to start now. Each counts as running until it has [`finished`](Self::finished).
     pub(super) fn due(
         &mut self,
-        wanted: &BTreeMap<String, Published>,
+        wanted: &BTreeMap<String, PublishedAddon>,
         recorded: &BTreeMap<String, Status>,
         now: Instant,
     ) -> Vec<Task> {
@@ -47,7 +47,7 @@ impl Schedule {
             Some(current.map_or(&State::Installing, |status| &status.state))
         };
         // What has failed holds nothing up: its dependants may manage, or else say what they lack.
-        let may_start = |published: &Published| {
+        let may_start = |published: &PublishedAddon| {
             let mut before = published.document.iter().flat_map(|document| &document.after);
             before.all(|name| state(name) != Some(&State::Installing))
         };
@@ -107,7 +107,7 @@ mod tests {
 
     use super::*;
 
-    fn wanted(addons: &[(&str, &str, &[&str])]) -> BTreeMap<String, Published> {
+    fn wanted(addons: &[(&str, &str, &[&str])]) -> BTreeMap<String, PublishedAddon> {
         let publish = |&(name, digest, after): &(&str, &str, &[&str])| {
             let document = Ok(Document {
                 name: name.into(),
@@ -116,7 +116,7 @@ mod tests {
                 release: None,
                 objects: Vec::new(),
             });
-            (name.to_owned(), Published { etag: None, digest: digest.into(), document })
+            (name.to_owned(), PublishedAddon { etag: None, digest: digest.into(), document })
         };
         addons.iter().map(publish).collect()
     }

@@ -17,19 +17,19 @@ use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
 
 use super::{EXCHANGE, read_line, write_line};
+use crate::context::InstanceContext;
 use crate::control_plane::read_roster;
 use crate::join::verifier::{VerifiedInstance, Verifier};
-use crate::origin::Origin;
 use crate::permanent::Permanent;
 use crate::report::Reporter;
 use crate::system::tls;
 
-/// A member that has not been launched yet is silent.
+/// How long to wait for a control-plane node. One that has not been launched yet is silent.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// Serves the members that the CLI authorises, now or later. It never returns.
-pub(crate) async fn deliver(origin: &Origin, store: &Store, reporter: &Reporter) {
-    let attempt = async || Box::pin(serve_all(origin, store)).await;
+/// Serves the control-plane nodes that the CLI authorises, now or later. It never returns.
+pub(crate) async fn deliver(context: &InstanceContext, store: &Store, reporter: &Reporter) {
+    let attempt = async || Box::pin(serve_all(context, store)).await;
     loop {
         reporter.step(AgentStep::DeliverKeys, &attempt).await;
         while attempt().await.is_ok() {
@@ -38,15 +38,15 @@ pub(crate) async fn deliver(origin: &Origin, store: &Store, reporter: &Reporter)
     }
 }
 
-/// Succeeds if every authorised member has the keys, or has just been sent them.
-async fn serve_all(origin: &Origin, store: &Store) -> Result<()> {
+/// Succeeds if every authorised control-plane node has the keys, or has just been sent them.
+async fn serve_all(context: &InstanceContext, store: &Store) -> Result<()> {
     let (authorisation, roster, keys) =
         tokio::join!(store.authorisation(), read_roster(store), store.keys());
     let Authorisation { round, groups } = authorisation?;
-    let Origin { aws, seed, identity, .. } = origin;
+    let InstanceContext { aws, seed, identity, .. } = context;
     let verifier =
         Verifier::new(aws.clone(), Role::ControlPlane, &seed.cluster, &identity.account)?;
-    let round = Round { number: round, store, verifier, roster: roster?, keys: keys? };
+    let round = DeliveryRound { number: round, store, verifier, roster: roster?, keys: keys? };
 
     let authorised = round.roster.control_plane.iter().filter(|node| groups.contains(&node.group));
     let served = authorised.map(async |node| {
@@ -57,7 +57,7 @@ async fn serve_all(origin: &Origin, store: &Store) -> Result<()> {
 }
 
 /// What the state says at one moment.
-struct Round<'a> {
+struct DeliveryRound<'a> {
     number: u32,
     store: &'a Store,
     verifier: Verifier,
@@ -65,7 +65,7 @@ struct Round<'a> {
     keys: Keys,
 }
 
-impl Round<'_> {
+impl DeliveryRound<'_> {
     async fn serve(&self, node: &ControlPlaneNode) -> Result<()> {
         let holding = self.store.holding(&node.group).await?;
         if holding.is_some_and(|holding| holding.covers(node, &self.keys)) {
@@ -93,7 +93,8 @@ impl Round<'_> {
         verdict
     }
 
-    /// Sees that the member of `group` itself asks, and is the first to do so in this round.
+    /// Sees that the control-plane node of `group` itself asks, and is the first to do so in this
+    /// round.
     async fn vet(&self, request: &Request, group: &str, address: IpAddr) -> Result<()> {
         let VerifiedInstance { instance, key, .. } =
             self.verifier.verify(request, address, &self.roster).await?;

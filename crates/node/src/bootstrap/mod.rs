@@ -1,5 +1,5 @@
-//! Both ends of [`kelson_protocol::bootstrap`]: the machine that delivers the keys, and the member
-//! that receives them.
+//! Both ends of [`kelson_protocol::bootstrap`]: the machine that delivers the keys, and the
+//! control-plane node that receives them.
 
 mod deliver;
 mod receive;

@@ -1,4 +1,4 @@
-//! How a member comes by the keys: from its volume, or else from the bootstrap machine.
+//! How a control-plane node comes by the keys: from its volume, or else from the bootstrap machine.
 
 use std::io::ErrorKind;
 use std::net::Ipv4Addr;
@@ -15,9 +15,9 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{sleep, timeout};
 
 use super::{EXCHANGE, read_line, write_line};
+use crate::context::InstanceContext;
 use crate::control_plane::read_roster;
-use crate::etcd::Etcd;
-use crate::origin::Origin;
+use crate::etcd::LocalMember;
 use crate::paths;
 use crate::permanent::Permanent;
 use crate::report::Reporter;
@@ -27,9 +27,9 @@ use crate::system::tls;
 /// How long one attempt waits to be dialled, before it looks at the state again.
 const PATIENCE: Duration = Duration::from_secs(20);
 
-/// The keys, once this member has them on its volume.
+/// The keys, once this control-plane node has them on its volume.
 pub(crate) async fn receive(
-    origin: &Origin,
+    context: &InstanceContext,
     config: &NodeConfig,
     store: &Store,
     reporter: &Reporter,
@@ -39,11 +39,11 @@ pub(crate) async fn receive(
         port.with_context(|| format!("cannot listen on port {}", ports::KEYS))
     };
     let port = reporter.persist(AgentStep::ReceiveKeys, listen).await;
-    let recipient = Recipient { origin, config, store, port };
+    let recipient = Recipient { context, config, store, port };
     let keys =
         reporter.persist(AgentStep::ReceiveKeys, async || Box::pin(recipient.keys()).await).await;
 
-    // The port stays taken, so that no pod on the host's network can pose as a blank member.
+    // The port stays taken, so that no pod on the host's network can pose as a blank node.
     let Recipient { port, .. } = recipient;
     tokio::spawn(async move {
         loop {
@@ -55,7 +55,7 @@ pub(crate) async fn receive(
 }
 
 struct Recipient<'a> {
-    origin: &'a Origin,
+    context: &'a InstanceContext,
     config: &'a NodeConfig,
     store: &'a Store,
     port: TcpListener,
@@ -64,7 +64,7 @@ struct Recipient<'a> {
 impl Recipient<'_> {
     async fn keys(&self) -> Result<Keys> {
         let etcd = self.etcd().await?;
-        etcd.attach(&self.origin.aws, &self.origin.identity.instance.id).await?;
+        etcd.attach(&self.context.aws, &self.context.identity.instance.id).await?;
         etcd.mount_if_formatted().await?;
         let volume = etcd.volume();
         let folder = paths::etcd_volume(bootstrap::VOLUME);
@@ -76,7 +76,8 @@ impl Recipient<'_> {
             Err(error) => return Err(error).with_context(|| format!("cannot read {path}")),
         };
         self.declare(volume, held.as_ref()).await?;
-        if let Some(keys) = held.filter(|keys| keys.revision.control_plane >= self.origin.seed.keys)
+        if let Some(keys) =
+            held.filter(|keys| keys.revision.control_plane >= self.context.seed.keys)
         {
             return Ok(keys);
         }
@@ -90,13 +91,13 @@ impl Recipient<'_> {
         Ok(keys)
     }
 
-    /// The member's part in the etcd cluster whose volume holds the keys.
-    async fn etcd(&self) -> Result<Etcd<'_>> {
+    /// The node's member of the etcd cluster whose volume holds the keys.
+    async fn etcd(&self) -> Result<LocalMember<'_>> {
         let (roster, group) = (read_roster(self.store).await?, &self.config.group);
         let no_member = || format!("{group} has no member of etcd {}", bootstrap::VOLUME);
         let mut clusters = self.config.control_plane.iter().flat_map(|plane| &plane.etcd);
         let cluster = clusters.find(|it| it.name == bootstrap::VOLUME).with_context(no_member)?;
-        Etcd::new(cluster, &roster, group)?.with_context(no_member)
+        LocalMember::new(cluster, &roster, group)?.with_context(no_member)
     }
 
     async fn declare(&self, volume: &str, keys: Option<&Keys>) -> Result<()> {
@@ -120,12 +121,12 @@ impl Recipient<'_> {
     }
 
     async fn ask(&self, stream: TcpStream) -> Result<Keys> {
-        let ca = self.origin.seed.bootstrap_ca.as_ref().context("the user data has no CA")?;
+        let ca = self.context.seed.bootstrap_ca.as_ref().context("the user data has no CA")?;
         let name = ServerName::try_from(bootstrap::SERVICE_NAME)?;
         let stream = tls::connector(ca)?.connect(name, stream).await;
         let mut stream = stream.context("what dialled is not the bootstrap machine")?;
 
-        write_line(&mut stream, &self.origin.request().await?).await?;
+        write_line(&mut stream, &self.context.request().await?).await?;
         let answer: Answer = read_line(&mut stream).await?;
         answer.map_err(|why| anyhow!("the bootstrap machine refuses: {why}"))
     }

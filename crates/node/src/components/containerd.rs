@@ -102,7 +102,8 @@ fn hosts(mirrors: &[String]) -> String {
     mirrors.iter().map(table).collect::<Vec<_>>().join("\n")
 }
 
-/// containerd fills in the Node's range once the kubelet has learnt it.
+/// The template of the bridge's CNI file. containerd fills in the Node's range once the kubelet has
+/// learnt it.
 fn bridge_template() -> File {
     let network = json!({
         "cniVersion": "1.0.0",

@@ -15,7 +15,8 @@ use crate::system::systemd::Service;
 /// The user that the API server is to aggregated APIs.
 pub(crate) const FRONT_PROXY_USER: &str = "aggregator";
 
-/// Ahead of pods for memory, and with room for a connection from every kubelet.
+/// Unit settings that put a program ahead of pods for memory, with room for a connection from every
+/// kubelet.
 pub(super) const VITAL: [&str; 2] = ["OOMScoreAdjust=-997", "LimitNOFILE=524288"];
 
 /// The API server at `address`, which stores in the etcd members at `etcd`.
@@ -124,7 +125,6 @@ fn keep_node_restriction(settings: &mut ComponentSettings) {
     }
 }
 
-/// The controller manager.
 pub(crate) fn controller_manager(config: &NodeConfig, plane: &ControlPlane) -> Service {
     let mut ours = flags([
         ("kubeconfig", &paths::kubeconfig(Pem::CONTROLLER_MANAGER.0)),
@@ -144,7 +144,6 @@ pub(crate) fn controller_manager(config: &NodeConfig, plane: &ControlPlane) -> S
     controller(Pem::CONTROLLER_MANAGER, config, ours, &plane.controller_manager)
 }
 
-/// The scheduler.
 pub(crate) fn scheduler(config: &NodeConfig, plane: &ControlPlane) -> Service {
     let name = Pem::SCHEDULER.0;
     let file = json!({

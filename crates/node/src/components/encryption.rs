@@ -10,7 +10,7 @@ use crate::system::files::File;
 
 /// The `EncryptionConfiguration`: the user's, if there is one, with kelson's key after theirs.
 ///
-/// That key therefore encrypts Secrets unless the user's own does, and always reads those that
+/// kelson's key therefore encrypts Secrets unless the user's own does, and always reads those that
 /// were written before the user brought one.
 pub(crate) fn config(key: &Secret, users: Option<&[u8]>) -> Result<File> {
     let base = match users {

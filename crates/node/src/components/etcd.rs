@@ -27,7 +27,7 @@ pub(crate) fn url(address: IpAddr, port: u16) -> String {
     format!("https://{address}:{port}")
 }
 
-/// The member `name` at `address`.
+/// The service of the member `name` at `address`.
 ///
 /// All is set through the environment, as manifests do, because etcd refuses a setting that comes
 /// both ways.

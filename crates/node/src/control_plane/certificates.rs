@@ -16,10 +16,10 @@ use crate::paths::{self, Pem};
 use crate::system::files::{self, File};
 
 const DAY: Duration = Duration::from_hours(24);
-/// Short, since Kubernetes cannot revoke a certificate.
+/// The lifetime of a Node's certificates. It is short, since Kubernetes cannot revoke one.
 const NODE: Duration = DAY.saturating_mul(30);
 const CONTROL_PLANE: Duration = DAY.saturating_mul(365);
-/// For a key that never leaves the agent's memory, and so dies with it.
+/// The lifetime for a key that never leaves the agent's memory, and so dies with it.
 pub(crate) const IN_MEMORY: Duration = DAY.saturating_mul(3650);
 
 /// The user that API servers are to kubelets.
@@ -35,7 +35,8 @@ pub(crate) fn renewal_due_in() -> Duration {
 
 /// Whether the kubelet serves a certificate that is past its half-life.
 ///
-/// It reloads that one only for clients that ask for a host name, and API servers dial its address.
+/// The kubelet reloads it only for clients that ask for a host name, and API servers dial its
+/// address.
 pub(crate) fn kubelet_needs_restart() -> bool {
     let served = time_left(paths::KUBELET_SERVED).unwrap_or_default();
     time_left(&Pem::KUBELET_SERVER.certificate()).is_some_and(|renewed| served < renewed / 2)
@@ -112,7 +113,7 @@ pub(crate) fn write_control_plane(
         ));
     }
     if config.control_plane.as_ref().is_some_and(|plane| plane.iam_authenticator) {
-        // It reads this only when it starts, and serves only the loopback.
+        // The authenticator reads this only when it starts, and serves only the loopback.
         let subject = Subject::server("aws-iam-authenticator", own);
         let Credential { certificate, key } =
             keys.cluster.credential(&subject, Timestamp::now(), IN_MEMORY)?;

@@ -1,4 +1,4 @@
-//! The work that one member does for the whole cluster, and the Lease that says which.
+//! The work that one control-plane node does for the whole cluster, and the Lease that says which.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,22 +13,27 @@ use kelson_protocol::{Arch, NodeConfig};
 use kube::api::{Api, ObjectMeta, PostParams};
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::{Issuer, nodes};
+use super::{ClusterAccess, nodes};
 use crate::aws::Aws;
 use crate::paths::{self, Pem};
 use crate::{addons, reconnect};
 
 const LEASE: &str = "kelson-leader";
-/// How long a Lease must stand still before another member takes it.
+/// How long a Lease must stand still before another node takes it.
 const EXPIRY_SECONDS: u16 = 15;
 /// How long a leader goes on without a renewal. It has stopped before another starts.
 const TENURE: Duration = Duration::from_secs(10);
 const PERIOD: Duration = Duration::from_secs(2);
 
 /// Stands for election as `instance`, and does the leader's work while it leads. It never returns.
-pub(crate) async fn campaign(issuer: &Arc<Issuer>, aws: &Aws, config: &NodeConfig, instance: &str) {
+pub(crate) async fn campaign(
+    access: &Arc<ClusterAccess>,
+    aws: &Aws,
+    config: &NodeConfig,
+    instance: &str,
+) {
     let mut candidate = Candidate {
-        leases: Api::namespaced(issuer.api.clone(), "kube-system"),
+        leases: Api::namespaced(access.api.clone(), "kube-system"),
         instance,
         seen: None,
     };
@@ -37,7 +42,7 @@ pub(crate) async fn campaign(issuer: &Arc<Issuer>, aws: &Aws, config: &NodeConfi
             tracing::info!("leading");
             tokio::select! {
                 () = candidate.hold(until) => tracing::info!("no longer leading"),
-                () = lead(issuer, aws, config) => {}
+                () = lead(access, aws, config) => {}
             }
         }
         sleep(PERIOD).await;
@@ -45,24 +50,24 @@ pub(crate) async fn campaign(issuer: &Arc<Issuer>, aws: &Aws, config: &NodeConfi
 }
 
 /// The leader's work. It is dropped, wherever it stands, when the Lease is lost.
-async fn lead(issuer: &Arc<Issuer>, aws: &Aws, config: &NodeConfig) {
+async fn lead(access: &Arc<ClusterAccess>, aws: &Aws, config: &NodeConfig) {
     let helm = config.versions.asset(Program::Helm, Arch::HOST);
     let find_helm = || {
-        let (issuer, helm) = (issuer.clone(), helm.clone());
-        async move { issuer.install(&helm).await.map(|()| paths::program("helm").into()) }.boxed()
+        let (access, helm) = (access.clone(), helm.clone());
+        async move { access.install(&helm).await.map(|()| paths::program("helm").into()) }.boxed()
     };
     let kubeconfig = paths::kubeconfig(Pem::ADMIN.0).into();
     tokio::join!(
-        reconcile_nodes(issuer, aws),
+        reconcile_nodes(access, aws),
         reconnect::send_beacons(aws, &config.cluster),
-        addons::run(issuer.api.clone(), &issuer.store, kubeconfig, &find_helm)
+        addons::run(access.api.clone(), &access.store, kubeconfig, &find_helm)
     );
 }
 
-async fn reconcile_nodes(issuer: &Issuer, aws: &Aws) {
+async fn reconcile_nodes(access: &ClusterAccess, aws: &Aws) {
     loop {
         let nodes =
-            nodes::reconcile(&issuer.api, aws, &issuer.roster()).await.unwrap_or_else(|error| {
+            nodes::reconcile(&access.api, aws, &access.roster()).await.unwrap_or_else(|error| {
                 tracing::warn!("cannot reconcile the Nodes: {error:#}");
                 0
             });
@@ -74,7 +79,7 @@ async fn reconcile_nodes(issuer: &Issuer, aws: &Aws) {
 struct Candidate<'a> {
     leases: Api<Lease>,
     instance: &'a str,
-    /// The Lease's last version, and since when. Members' clocks are never compared.
+    /// The Lease's last version, and since when. Nodes' clocks are never compared.
     seen: Option<(Option<String>, Instant)>,
 }
 
@@ -86,7 +91,7 @@ impl Candidate<'_> {
         }
     }
 
-    /// Takes or renews the Lease, and says until when this member may then lead.
+    /// Takes or renews the Lease, and says until when this node may then lead.
     async fn claim_before(&mut self, deadline: Instant) -> Option<Instant> {
         let until = Instant::now() + TENURE;
         let claimed = timeout_at(deadline, self.claim()).await.ok()?;
@@ -118,7 +123,7 @@ impl Candidate<'_> {
         if !ours && since.elapsed() < Duration::from_secs(EXPIRY_SECONDS.into()) {
             return Ok(false);
         }
-        // The version in the metadata makes this fail if another member was quicker.
+        // The version in the metadata makes this fail if another node was quicker.
         self.leases
             .replace(LEASE, &PostParams::default(), &Lease { metadata: lease.metadata, spec })
             .await?;

@@ -30,8 +30,9 @@ use self::pod_limits::PodLimits;
 use crate::system::files;
 use crate::{install, paths};
 
-/// A machine that reads the state: a member, or one that runs only an API server.
-pub(crate) struct Issuer {
+/// The keys, the roster and the API client with which a machine that serves the API certifies and
+/// admits Nodes, and stocks their assets.
+pub(crate) struct ClusterAccess {
     pub(crate) store: Store,
     pub(crate) keys: Keys,
     /// This machine's own API server, with every right.
@@ -44,7 +45,7 @@ pub(crate) struct Issuer {
     stocked: Mutex<HashMap<Asset, Arc<Mutex<Option<Sha256>>>>>,
 }
 
-impl Issuer {
+impl ClusterAccess {
     /// Reads the roster, and the keys unless the machine has `received` them.
     pub(crate) async fn load(store: &Store, received: Option<Keys>, region: &str) -> Result<Self> {
         let keys = async {
@@ -90,13 +91,12 @@ impl Issuer {
         self.roster.borrow().clone()
     }
 
-    /// Reads the roster again.
     pub(crate) async fn refresh_roster(&self) -> Result<()> {
         self.roster.send_replace(Arc::new(read_roster(&self.store).await?));
         Ok(())
     }
 
-    /// The members' addresses.
+    /// The control-plane nodes' addresses.
     pub(crate) fn addresses(&self) -> Result<Vec<IpAddr>> {
         let parse = |address: &str| {
             address

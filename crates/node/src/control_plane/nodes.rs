@@ -1,8 +1,8 @@
 //! The Nodes, and the record of which key each instance joined with.
 //!
-//! Members own both: they make a Node when its machine joins, keep its labels and taints as the
-//! roster has them, and remove it when its instance is gone. So no cloud controller is on the path
-//! to Ready.
+//! Control-plane nodes own both: they make a Node when its machine joins, keep its labels and
+//! taints as the roster has them, and remove it when its instance is gone. So no cloud controller
+//! is on the path to Ready.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -136,7 +136,7 @@ impl LabelsAndTaints {
         serde_json::from_str(node.annotations.as_ref()?.get(APPLIED)?).ok()
     }
 
-    /// The merge patch that takes `node` from `before` to these marks.
+    /// The merge patch that takes `node` from `before` to these labels and taints.
     ///
     /// Only the difference is applied. What others added stays, and a taint that a controller has
     /// lifted from a started Node does not come back.

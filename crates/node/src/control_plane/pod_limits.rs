@@ -1,7 +1,7 @@
 //! How many pods a machine can hold, where each pod takes an address of the VPC.
 //!
-//! A pod beyond that would be scheduled, and then wait for an address for ever. Members ask EC2 on
-//! the workers' behalf, so that the workers' role needs no right for this.
+//! A pod beyond that would be scheduled, and then wait for an address for ever. Control-plane nodes
+//! ask EC2 on the workers' behalf, so that the workers' role needs no right for this.
 
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ use crate::cache::Cache;
 
 /// The kubelet's own limit, which is never raised.
 const DEFAULT: u32 = 110;
-/// An instance type never changes. It is forgotten only to free its memory.
+/// How long a description is kept. An instance type never changes, so this only frees memory.
 const LIFETIME: Duration = Duration::from_hours(1);
 
 pub(crate) struct PodLimits {

@@ -13,25 +13,26 @@ use kelson_protocol::etcd::{Backup, BackupIndex, Generation, Ring};
 use kelson_store::Store;
 use serde::Deserialize;
 
-use super::Etcd;
+use super::LocalMember;
 use super::data::remove_folder;
 use crate::components::etcd::url;
-use crate::machine::Machine;
+use crate::machine::LocalMachine;
 use crate::paths::{self, Pem};
 use crate::system::command;
 
-/// On the root volume, where a snapshot takes neither room nor writes from etcd's log.
+/// The folder for snapshots. It is on the root volume, where they take neither room nor writes from
+/// etcd's log.
 const SCRATCH: &str = "/var/lib/kelson/snapshots";
 
-impl Etcd<'_> {
+impl LocalMember<'_> {
     /// Takes the backup that was `ordered`, unless it exists.
     pub(super) async fn back_up_as_ordered(
         &self,
-        machine: &Machine<'_>,
+        machine: &LocalMachine<'_>,
         held: &mut BackupIndex,
         ordered: Timestamp,
     ) -> Result<()> {
-        let store = &machine.issuer()?.0.store;
+        let store = &machine.access()?.0.store;
         if let Some(slot) = held.newest(Ring::Manual) {
             let last = store.backup_at(&store.slot(&self.cluster.name, slot)).await;
             if last.is_ok_and(|last| last.ordered == Some(ordered)) {
@@ -44,15 +45,15 @@ impl Etcd<'_> {
     /// Takes a backup if one is due, and then gives up those that retention has no room for.
     pub(super) async fn back_up_as_due(
         &self,
-        machine: &Machine<'_>,
+        machine: &LocalMachine<'_>,
         held: &mut BackupIndex,
     ) -> Result<()> {
-        let (issuer, _) = machine.issuer()?;
-        let policy = self.policy(&issuer.roster());
+        let (access, _) = machine.access()?;
+        let policy = self.policy(&access.roster());
         if let Some(ring) = held.due(policy, Timestamp::now()) {
             self.back_up(machine, held, ring, None).await?;
             for slot in held.surplus(policy) {
-                issuer.store.empty_slot(&self.cluster.name, slot).await?;
+                access.store.empty_slot(&self.cluster.name, slot).await?;
             }
         }
         Ok(())
@@ -60,12 +61,12 @@ impl Etcd<'_> {
 
     async fn back_up(
         &self,
-        machine: &Machine<'_>,
+        machine: &LocalMachine<'_>,
         held: &mut BackupIndex,
         ring: Ring,
         ordered: Option<Timestamp>,
     ) -> Result<()> {
-        let ((issuer, _), name) = (machine.issuer()?, &self.cluster.name);
+        let ((access, _), name) = (machine.access()?, &self.cluster.name);
         let (scratch, gateway) = (Scratch::new(name, "backup")?, self.gateway(&self.own)?);
         // A leader that has been cut off would pass an old state for a new one.
         gateway.members().await?;
@@ -83,11 +84,11 @@ impl Etcd<'_> {
             sha256,
             etcd_version: gateway.server().await?.version,
             kubernetes_version: machine.config.versions.kubernetes.to_string(),
-            secrets_key: Sha256::of(issuer.keys.encryption.expose()),
+            secrets_key: Sha256::of(access.keys.encryption.expose()),
             ordered,
         };
-        let slot = held.next(self.policy(&issuer.roster()), ring);
-        issuer.store.put_backup(slot, &backup, &snapshot).await?;
+        let slot = held.next(self.policy(&access.roster()), ring);
+        access.store.put_backup(slot, &backup, &snapshot).await?;
         held.0.insert(slot, Timestamp::now());
         tracing::info!("backed up etcd {name} at revision {revision} to {slot}");
         Ok(())

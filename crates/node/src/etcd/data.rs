@@ -1,4 +1,4 @@
-//! What etcd has on a member's volume. Nothing else there is touched.
+//! What etcd has on a node's volume. Nothing else there is touched.
 
 use std::fs;
 use std::io::{self, ErrorKind};
@@ -24,17 +24,18 @@ pub(super) struct DataFolder {
 }
 
 impl DataFolder {
-    /// That of the volume which is, or will be, mounted at `volume`.
+    /// The data on the volume that is, or will be, mounted at `volume`.
     pub(super) fn on(volume: impl Into<PathBuf>) -> Self {
         Self { volume: volume.into() }
     }
 
-    /// etcd renames this folder into place when its first entry is on disk.
+    /// Whether there is data. etcd renames the log's folder into place when its first entry is on
+    /// disk.
     pub(super) fn exists(&self) -> bool {
         self.volume.join(DATA_FOLDER).join("member/wal").is_dir()
     }
 
-    /// The generation that it is of, if it exists.
+    /// The generation of the data, if there is any.
     pub(super) fn generation(&self) -> Result<Option<u32>> {
         if !self.exists() {
             return Ok(None);
@@ -47,7 +48,7 @@ impl DataFolder {
         number.map(Some).with_context(|| format!("cannot read {}", path.display()))
     }
 
-    /// Whether a restore has ended the generation that it is of.
+    /// Whether a restore has ended the generation of the data.
     pub(super) fn is_superseded(&self, current: u32) -> Result<bool> {
         let Some(own) = self.generation()? else { return Ok(false) };
         ensure!(
@@ -61,7 +62,8 @@ impl DataFolder {
         Ok(own < current)
     }
 
-    /// Moves it out of etcd's way, in place of what was moved there before. etcd must not run.
+    /// Moves the data out of etcd's way, in place of what was moved there before. etcd must not
+    /// run.
     pub(super) fn set_aside(&self) -> Result<()> {
         remove_folder(&self.volume.join(REPLACED))?;
         self.rename(DATA_FOLDER, REPLACED)

@@ -10,26 +10,26 @@ use jiff::Timestamp;
 use kelson_protocol::etcd::Orders;
 use tokio::time::Instant;
 
-use super::Etcd;
-use super::gateway::{Member, Server};
-use crate::machine::Machine;
+use super::LocalMember;
+use super::gateway::{Member, ServerStatus};
+use crate::machine::LocalMachine;
 
 /// The longest time between two looks at the backups and at the databases' sizes.
 const ROUND: Duration = Duration::from_mins(1);
 /// No backup is scheduled this soon after the agent's start, when a new cluster is still empty.
 const SETTLING: Duration = Duration::from_mins(5);
-/// A server pauses while it is defragmented, which less than this is not worth.
+/// The fewest bytes for which a server is defragmented, since it pauses meanwhile.
 const WORTH_FREEING: u64 = 64 << 20;
 
 /// How far the duties in one etcd cluster have come.
-pub(super) struct Duties {
+pub(super) struct LeaderDuties {
     began: Instant,
     /// When the last round was, and the order for a backup that it knew of.
     last_round: Option<(Instant, Option<Timestamp>)>,
     round_failure: Option<String>,
 }
 
-impl Duties {
+impl LeaderDuties {
     pub(super) fn new() -> Self {
         Self { began: Instant::now(), last_round: None, round_failure: None }
     }
@@ -37,13 +37,13 @@ impl Duties {
     /// Does what is due, and says what has failed.
     pub(super) async fn perform(
         &mut self,
-        machine: &Machine<'_>,
-        etcd: &Etcd<'_>,
+        machine: &LocalMachine<'_>,
+        etcd: &LocalMember<'_>,
         orders: &Orders,
     ) -> Option<String> {
         let describe = |error: anyhow::Error| format!("{error:#}");
         let dismissal = etcd.dismiss(machine, orders).await.context("cannot remove a member");
-        let interval = etcd.policy(&machine.issuer().ok()?.0.roster()).interval;
+        let interval = etcd.policy(&machine.access().ok()?.0.roster()).interval;
         let pause = if self.round_failure.is_some() { ROUND / 4 } else { ROUND.min(interval) };
         if self.last_round.is_none_or(|(at, knew)| at.elapsed() >= pause || knew != orders.backup) {
             let is_settled = self.began.elapsed() >= SETTLING.min(interval);
@@ -58,31 +58,31 @@ impl Duties {
 }
 
 async fn back_up(
-    machine: &Machine<'_>,
-    etcd: &Etcd<'_>,
+    machine: &LocalMachine<'_>,
+    etcd: &LocalMember<'_>,
     orders: &Orders,
     is_settled: bool,
 ) -> Result<()> {
-    let mut index = machine.issuer()?.0.store.shelf(&etcd.cluster.name).await?;
+    let mut index = machine.access()?.0.store.shelf(&etcd.cluster.name).await?;
     if let Some(ordered) = orders.backup {
         etcd.back_up_as_ordered(machine, &mut index, ordered).await?;
     }
     if is_settled { etcd.back_up_as_due(machine, &mut index).await } else { Ok(()) }
 }
 
-impl Etcd<'_> {
+impl LocalMember<'_> {
     /// Takes out one member that is retired, or that the roster no longer has.
-    async fn dismiss(&self, machine: &Machine<'_>, orders: &Orders) -> Result<()> {
+    async fn dismiss(&self, machine: &LocalMachine<'_>, orders: &Orders) -> Result<()> {
         let gateway = self.gateway(&self.own)?;
         let members = gateway.members().await?;
         if members.iter().all(|member| self.wants(member, orders)) {
             return Ok(());
         }
         // A member reads these before it adds itself. Read after the list, they cannot miss one.
-        let (issuer, _) = machine.issuer()?;
-        issuer.refresh_roster().await?;
-        let orders = issuer.store.orders().await?;
-        let current = Self::new(self.cluster, &issuer.roster(), &machine.config.group);
+        let (access, _) = machine.access()?;
+        access.refresh_roster().await?;
+        let orders = access.store.orders().await?;
+        let current = Self::new(self.cluster, &access.roster(), &machine.config.group);
         let current = current.ok().flatten();
         // A leader that the roster has dropped is about to be terminated. Its successor goes on.
         let Some(current) = current else { return Ok(()) };
@@ -133,7 +133,7 @@ impl Etcd<'_> {
     }
 
     /// Defragments the servers that need it, one at a time and this one last.
-    async fn defragment(&self, needs_it: fn(&Server) -> bool) -> Result<()> {
+    async fn defragment(&self, needs_it: fn(&ServerStatus) -> bool) -> Result<()> {
         let others = self.entries.iter().filter(|entry| entry.member != self.own.member);
         let servers = others.chain([&self.own]).map(async |entry| {
             let gateway = self.gateway(entry)?;
@@ -152,15 +152,15 @@ impl Etcd<'_> {
 }
 
 /// Whether two fifths of the database are free, and that is enough to matter.
-fn is_fragmented(server: &Server) -> bool {
+fn is_fragmented(server: &ServerStatus) -> bool {
     free(server) >= WORTH_FREEING.max(server.db_size.0 / 5 * 2)
 }
 
 /// Whether a full database has anything to gain.
-fn has_free_space(server: &Server) -> bool {
+fn has_free_space(server: &ServerStatus) -> bool {
     free(server) >= server.db_size.0 / 50
 }
 
-fn free(server: &Server) -> u64 {
+fn free(server: &ServerStatus) -> u64 {
     server.db_size.0.saturating_sub(server.db_size_in_use.0)
 }

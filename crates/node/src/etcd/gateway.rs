@@ -15,11 +15,11 @@ use crate::paths::Pem;
 use crate::system::tls::mutual_tls;
 
 const SHORT: Duration = Duration::from_secs(5);
-/// For a call that goes through the whole database.
+/// The timeout of a call that goes through the whole database.
 const LONG: Duration = Duration::from_mins(5);
 
-/// One etcd server.
-pub(super) struct Gateway {
+/// A client for one etcd server.
+pub(super) struct EtcdClient {
     http: Client,
     url: String,
 }
@@ -39,7 +39,7 @@ pub(super) struct Member {
 }
 
 impl Member {
-    /// Its name, or its URL until it has one.
+    /// The member's name, or its URL until it has one.
     pub(super) fn label(&self) -> &str {
         self.peer_urls.first().filter(|_| self.name.is_empty()).unwrap_or(&self.name)
     }
@@ -48,7 +48,7 @@ impl Member {
 /// What a server says of itself. The gateway leaves out whatever is zero.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(super) struct Server {
+pub(super) struct ServerStatus {
     pub(super) header: Header,
     pub(super) version: String,
     pub(super) db_size: Number,
@@ -97,7 +97,7 @@ struct Members {
     members: Vec<Member>,
 }
 
-impl Gateway {
+impl EtcdClient {
     pub(super) fn new(address: IpAddr, port: u16) -> Result<Self> {
         let http = mutual_tls(Pem::ETCD_CA, Pem::ETCD_CLIENT)?;
         Ok(Self { http, url: url(address, port) })
@@ -141,7 +141,7 @@ impl Gateway {
     }
 
     /// What this server says of itself, with or without a quorum.
-    pub(super) async fn server(&self) -> Result<Server> {
+    pub(super) async fn server(&self) -> Result<ServerStatus> {
         self.call("maintenance/status", json!({}), SHORT).await
     }
 

@@ -1,7 +1,7 @@
-//! This member's part in one etcd cluster.
+//! This control-plane node's member of one etcd cluster.
 //!
-//! `start` is the boot step. `tend` runs beside it for as long as the agent does: it tells the
-//! state how etcd stands, and has whichever member leads etcd do the `duties`. Every function may
+//! `start` is the boot step. `supervise` runs beside it for as long as the agent does: it tells the
+//! state how etcd is doing, and has whichever member leads etcd do the `duties`. Every function may
 //! be interrupted and run again.
 
 mod backups;
@@ -25,24 +25,24 @@ use kelson_protocol::{Roster, ports};
 use tokio::time::{sleep, timeout};
 
 use self::data::DataFolder;
-use self::gateway::{Gateway, Member};
+use self::gateway::{EtcdClient, Member};
 pub(crate) use self::supervise::supervise;
 use crate::aws::Aws;
 use crate::components::etcd as component;
 use crate::paths;
 use crate::system::{command, disk};
 
-/// This machine's part in one etcd cluster.
-pub(crate) struct Etcd<'a> {
+/// This machine's member of one etcd cluster.
+pub(crate) struct LocalMember<'a> {
     cluster: &'a EtcdCluster,
     ports: ports::Etcd,
     own: RosterEntry,
-    /// Every member's, this one's included.
+    /// The entry of every member, this one's included.
     entries: Vec<RosterEntry>,
     data: DataFolder,
 }
 
-/// Where the roster has one member of an etcd cluster.
+/// One member of an etcd cluster, as the roster has it.
 #[derive(Clone)]
 struct RosterEntry {
     member: EtcdMember,
@@ -51,14 +51,15 @@ struct RosterEntry {
 }
 
 impl RosterEntry {
-    /// Whether this is the place of `member`, which has no name yet or may have had another address.
+    /// Whether this is the entry of `member`, which has no name yet or may have had another
+    /// address.
     fn is_of(&self, member: &Member) -> bool {
         member.name == self.member.name || member.peer_urls.contains(&self.peer_url)
     }
 }
 
-impl<'a> Etcd<'a> {
-    /// The part of the member that is the instance group `group`, if it has a seat.
+impl<'a> LocalMember<'a> {
+    /// The member on the control-plane node of the instance group `group`, if that has one.
     pub(crate) fn new(
         cluster: &'a EtcdCluster,
         roster: &Roster,
@@ -123,8 +124,8 @@ impl<'a> Etcd<'a> {
         roster.backups.get(&self.cluster.name).copied().unwrap_or_default()
     }
 
-    fn gateway(&self, entry: &RosterEntry) -> Result<Gateway> {
-        Gateway::new(entry.address, self.ports.client)
+    fn gateway(&self, entry: &RosterEntry) -> Result<EtcdClient> {
+        EtcdClient::new(entry.address, self.ports.client)
     }
 
     async fn mount(&self) -> Result<()> {
@@ -144,7 +145,8 @@ impl<'a> Etcd<'a> {
             .with_context(|| format!("{volume} is not attached"))
     }
 
-    /// From `/dev/xvdu` on, clear of the names that manifests give their own volumes.
+    /// The name to attach the volume as: from `/dev/xvdu` on, clear of those that manifests give
+    /// their own volumes.
     fn device_name(&self) -> String {
         let mut letters = ('u'..='z').zip(ports::ETCD_CLUSTERS);
         let letter =

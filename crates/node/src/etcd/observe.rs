@@ -1,12 +1,12 @@
-//! How this member's etcd server stands.
+//! The status of this node's etcd member.
 
 use anyhow::Result;
 use kelson_protocol::etcd::{MemberState, MemberStatus, Peer};
 
-use super::Etcd;
+use super::LocalMember;
 
-impl Etcd<'_> {
-    /// Asks the server. It stands as far as the questions that it can answer.
+impl LocalMember<'_> {
+    /// Asks the server for its status. Each question that it answers raises its state by one.
     pub(super) async fn observe(&self) -> MemberStatus {
         let mut view = MemberStatus::default();
         if let Err(error) = self.ask(&mut view).await {

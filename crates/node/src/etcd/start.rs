@@ -12,15 +12,15 @@ use jiff::Timestamp;
 use kelson_protocol::etcd::{FirstStart, Founders, Generation, Orders, Start, decide};
 use kelson_store::Store;
 
-use super::gateway::{Gateway, Member};
-use super::{Etcd, RosterEntry};
+use super::gateway::{EtcdClient, Member};
+use super::{LocalMember, RosterEntry};
 use crate::components::etcd as component;
 use crate::paths::Pem;
 use crate::permanent::Permanent;
 use crate::system::files::{self, File};
 use crate::system::systemd;
 
-/// What the CLI has decided for a member. When that changes, the member has to boot again.
+/// What the CLI has decided for a member. When that changes, its node has to boot again.
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct Membership {
     generation: u32,
@@ -33,7 +33,7 @@ fn memberships() -> MutexGuard<'static, BTreeMap<String, Membership>> {
     MEMBERSHIPS.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-impl Etcd<'_> {
+impl LocalMember<'_> {
     /// Starts etcd, and returns once it votes in a cluster that has a quorum.
     pub(crate) async fn start(&self, store: &Store) -> Result<()> {
         let (name, member) = (&self.cluster.name, &self.own.member.name);
@@ -233,8 +233,8 @@ impl Etcd<'_> {
         self.data.set_aside()
     }
 
-    /// The first of `places` that answers for a quorum.
-    async fn quorum(&self, entries: &[&RosterEntry]) -> Result<(Gateway, Vec<Member>)> {
+    /// The first of `entries` that answers for a quorum.
+    async fn quorum(&self, entries: &[&RosterEntry]) -> Result<(EtcdClient, Vec<Member>)> {
         ensure!(!entries.is_empty(), "there is none");
         let ask = async |entry| {
             let gateway = self.gateway(entry)?;
@@ -245,7 +245,7 @@ impl Etcd<'_> {
     }
 }
 
-/// Their caches must not outlive the data. The boot starts them again.
+/// Stops the programs whose caches must not outlive etcd's data. The boot starts them again.
 async fn stop_control_plane() -> Result<()> {
     systemd::stop([Pem::CONTROLLER_MANAGER.0, Pem::SCHEDULER.0, Pem::API_SERVER.0]).await
 }

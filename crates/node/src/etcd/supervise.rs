@@ -1,5 +1,5 @@
-//! What a member does for etcd for as long as it runs: it reads the CLI's orders, and says how its
-//! servers stand, to the state and to Prometheus.
+//! What a control-plane node does for etcd for as long as it runs: it reads the CLI's orders, and
+//! reports its members' status to the state and to Prometheus.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -12,23 +12,23 @@ use kelson_store::Store;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
-use super::Etcd;
-use super::duties::Duties;
-use super::fence::Fence;
-use crate::machine::Machine;
-use crate::metrics::{self, Readings};
+use super::LocalMember;
+use super::duties::LeaderDuties;
+use super::fence::ApiServerFence;
+use crate::machine::LocalMachine;
+use crate::metrics::{self, EtcdReadings};
 use crate::paths;
 use crate::system::systemd;
 
 /// How often the orders are read. It is one small GET.
 const PERIOD: Duration = Duration::from_secs(3);
 
-/// Never returns.
-pub(crate) async fn supervise(machine: &Machine<'_>) {
-    let Ok((issuer, plane)) = machine.issuer() else { return };
+/// Follows the orders, reports on etcd and does the leader's duties. It never returns.
+pub(crate) async fn supervise(machine: &LocalMachine<'_>) {
+    let Ok((access, plane)) = machine.access() else { return };
     let supervisor = Supervisor {
         machine,
-        store: &issuer.store,
+        store: &access.store,
         desired: watch::Sender::default(),
         readings: watch::Sender::default(),
         failures: watch::Sender::default(),
@@ -51,11 +51,11 @@ struct DesiredState {
 
 /// What the loops share. They are apart, so that neither S3 nor a long snapshot holds up the rest.
 struct Supervisor<'a> {
-    machine: &'a Machine<'a>,
+    machine: &'a LocalMachine<'a>,
     store: &'a Store,
     desired: watch::Sender<Option<DesiredState>>,
-    readings: watch::Sender<Readings>,
-    /// Of the duties, by etcd cluster.
+    readings: watch::Sender<EtcdReadings>,
+    /// The last failure of the leader's duties, by etcd cluster.
     failures: watch::Sender<BTreeMap<String, Option<String>>>,
 }
 
@@ -73,7 +73,7 @@ impl Supervisor<'_> {
         }
     }
 
-    /// The rest is read only with new orders, or when it is due.
+    /// Reads the orders, and the rest of the desired state only if they are new or it `is_due`.
     async fn read_desired(&self, is_due: bool) -> Result<()> {
         let orders = self.store.orders().await?;
         if !is_due && self.desired.borrow().as_ref().is_some_and(|desired| desired.orders == orders)
@@ -108,7 +108,7 @@ impl Supervisor<'_> {
             if published.as_ref().is_none_or(|before| is_news(&status, before)) {
                 match self.store.put_etcd_status(&self.machine.config.group, &status).await {
                     Ok(()) => published = Some(status),
-                    Err(error) => tracing::warn!("cannot say how etcd stands: {error}"),
+                    Err(error) => tracing::warn!("cannot report etcd's status: {error}"),
                 }
             }
             let _ = tokio::time::timeout(PERIOD, changes.changed()).await;
@@ -136,10 +136,10 @@ impl Supervisor<'_> {
     }
 
     async fn fence(&self) {
-        let (mut fence, mut readings) = (Fence::default(), self.readings.subscribe());
+        let (mut fence, mut readings) = (ApiServerFence::default(), self.readings.subscribe());
         while readings.changed().await.is_ok() {
             let view = readings.borrow_and_update().etcd.get("main").cloned().unwrap_or_default();
-            // The clients of a lone member have nowhere else to go.
+            // The clients of a lone node have nowhere else to go.
             let is_alone = self.clusters().iter().all(|etcd| etcd.entries.len() == 1);
             if (view.state.votes() || !is_alone)
                 && let Err(error) = fence.follow(&view).await
@@ -149,9 +149,9 @@ impl Supervisor<'_> {
         }
     }
 
-    /// Does the duties in the etcd cluster `name` whenever this member leads it.
+    /// Does the duties in the etcd cluster `name` whenever this node's member leads it.
     async fn lead(&self, name: &str) {
-        let (mut duties, mut readings) = (Duties::new(), self.readings.subscribe());
+        let (mut duties, mut readings) = (LeaderDuties::new(), self.readings.subscribe());
         while readings.changed().await.is_ok() {
             let view = readings.borrow_and_update().etcd.get(name).cloned().unwrap_or_default();
             let desired = self.desired.borrow().clone().filter(|desired| {
@@ -170,8 +170,8 @@ impl Supervisor<'_> {
         }
     }
 
-    /// None, once the roster has dropped this member.
-    fn clusters(&self) -> Vec<Etcd<'_>> {
+    /// This node's members. There are none once the roster has dropped the node.
+    fn clusters(&self) -> Vec<LocalMember<'_>> {
         self.machine.etcd().unwrap_or_default()
     }
 }

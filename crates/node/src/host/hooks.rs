@@ -9,7 +9,8 @@ use kelson_protocol::host::{Hook, HookAction};
 use crate::paths;
 use crate::system::systemd::{command_line, is_active, systemctl, unit_file};
 
-/// Wants every hook. It stays active, and so remembers that they have run in this boot.
+/// The target that wants every hook. It stays active, and so remembers that they have run in this
+/// boot.
 const TARGET: &str = "kelson-hooks.target";
 
 /// Installs the hooks and starts them, once per boot. A unit that one is `before` waits for it.

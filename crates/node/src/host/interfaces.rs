@@ -1,8 +1,8 @@
 //! Keeps the image from configuring the interfaces and addresses that a CNI gives to pods.
 //!
 //! Images make every address of an interface the host's own, so that packets for a pod would never
-//! leave the host. A member's interface has such addresses from its first boot on, if it has served
-//! another machine.
+//! leave the host. A control-plane node's interface has such addresses from its first boot on, if
+//! it has served another machine.
 
 use std::fs;
 use std::path::Path;
@@ -17,9 +17,10 @@ use crate::system::files::File;
 
 /// What cloud-init found at the first boot.
 const NETPLAN: &str = "/etc/netplan/50-cloud-init.yaml";
-/// Those of Amazon Linux's `amazon-ec2-net-utils`.
+/// The udev rules of Amazon Linux's `amazon-ec2-net-utils`.
 const RULES: &str = "udev/rules.d/99-vpc-policy-routes.rules";
-/// It sorts before the image's `80-ec2.network`, which runs DHCP on every interface.
+/// A network file that sorts before the image's `80-ec2.network`, which runs DHCP on every
+/// interface.
 const UNMANAGED: &str = "/etc/systemd/network/75-kelson.network";
 
 /// Leaves the image only its first interface, with its first address.

@@ -19,7 +19,7 @@ use crate::system::systemd::{is_active, systemctl};
 /// Amazon Time Sync, which every instance reaches without a route.
 const TIME_SERVER: &str = "169.254.169.123";
 
-/// Does all of it. Each part leaves alone what is already as it should be.
+/// Prepares the host. Each part leaves alone what is already as it should be.
 pub(crate) async fn prepare(
     config: &NodeConfig,
     metadata: &Metadata,
@@ -50,8 +50,8 @@ pub(crate) async fn prepare(
     Ok(())
 }
 
-/// Keeps the image from rebooting by itself, which all members would do at once. With `external`,
-/// it fetches no updates either.
+/// Keeps the image from rebooting by itself, which all control-plane nodes would do at once. With
+/// `external`, it fetches no updates either.
 async fn restrain_updates(external: bool) -> Result<()> {
     if external && Path::new("/etc/apt").exists() {
         File::public("/etc/apt/apt.conf.d/99kelson", "APT::Periodic::Enable \"0\";\n").write()?;

@@ -21,7 +21,7 @@ use crate::aws::Aws;
 use crate::balancer;
 use crate::permanent::Permanent;
 
-/// The join service, on whichever member answers.
+/// The join service, on whichever control-plane node answers.
 pub(crate) struct JoinClient {
     /// The cluster's CA certificate.
     pub(crate) ca: String,
@@ -30,7 +30,7 @@ pub(crate) struct JoinClient {
 }
 
 impl JoinClient {
-    /// The members' current addresses.
+    /// The control-plane nodes' current addresses.
     pub(crate) async fn addresses(&self) -> Result<Vec<IpAddr>> {
         Ok(send(&self.ca, &self.candidates(), route::CONTROL_PLANE, None::<&()>)
             .await?
@@ -38,7 +38,6 @@ impl JoinClient {
             .await?)
     }
 
-    /// Hands in this machine's report.
     pub(crate) async fn report(&self, report: &Report) -> Result<()> {
         send(&self.ca, &self.candidates(), route::REPORTS, Some(report)).await.map(drop)
     }
@@ -52,7 +51,8 @@ impl JoinClient {
         Ok(send(&self.ca, &self.candidates(), route, Some(request)).await?.json().await?)
     }
 
-    /// In a new order each time, which spreads the load and gets past a member that is unwell.
+    /// The addresses to try, in a new order each time, which spreads the load and gets past a node
+    /// that is unwell.
     fn candidates(&self) -> Vec<SocketAddr> {
         let mut addresses = balancer::servers().unwrap_or_default();
         addresses.extend(&self.seeds);
@@ -63,7 +63,7 @@ impl JoinClient {
     }
 }
 
-/// Posts `body`, or gets without one, at the first of `members` that accepts a connection.
+/// Posts `body`, or gets without one, at the first of `servers` that accepts a connection.
 pub(super) async fn send(
     ca: &str,
     servers: &[SocketAddr],

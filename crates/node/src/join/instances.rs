@@ -24,7 +24,7 @@ type Question = (String, oneshot::Sender<Result<Option<Instance>>>);
 
 /// The running instances of the account.
 pub(super) struct Instances {
-    described: Arc<Described>,
+    described: Arc<DescriptionCache>,
     questions: mpsc::Sender<Question>,
 }
 
@@ -32,7 +32,7 @@ impl Instances {
     /// Starts the task that makes the calls. It ends when this is dropped.
     pub(super) fn new(aws: Aws) -> Self {
         let (questions, asked) = mpsc::channel(MOST_CONNECTIONS);
-        let described = Arc::<Described>::default();
+        let described = Arc::<DescriptionCache>::default();
         tokio::spawn(answer(asked, aws, described.clone()));
         Self { described, questions }
     }
@@ -49,7 +49,7 @@ impl Instances {
     }
 }
 
-async fn answer(mut asked: mpsc::Receiver<Question>, aws: Aws, described: Arc<Described>) {
+async fn answer(mut asked: mpsc::Receiver<Question>, aws: Aws, described: Arc<DescriptionCache>) {
     let mut batch = Vec::new();
     while asked.recv_many(&mut batch, MOST_CONNECTIONS).await > 0 {
         let next_call = Instant::now() + PAUSE;
@@ -72,9 +72,9 @@ async fn answer(mut asked: mpsc::Receiver<Question>, aws: Aws, described: Arc<De
 }
 
 #[derive(Default)]
-struct Described(Mutex<HashMap<String, (Instant, Instance)>>);
+struct DescriptionCache(Mutex<HashMap<String, (Instant, Instance)>>);
 
-impl Described {
+impl DescriptionCache {
     fn get(&self, id: &str) -> Option<Instance> {
         let described = self.lock();
         described.get(id).filter(|(at, _)| at.elapsed() < LIFETIME).map(|(_, it)| it.clone())

@@ -17,8 +17,8 @@ pub(super) const SENDING_TIME: Duration = Duration::from_secs(5);
 /// How long a request may last. It may be held while assets are copied or the API server starts.
 pub(super) const ANSWERING_TIME: Duration = Duration::from_mins(2);
 
-/// Further connections wait in the kernel. Each may open one more to STS, S3 and the API server,
-/// and a unit has 1,024 file descriptors.
+/// Connections beyond this many wait in the kernel. Each may open one more to STS, S3 and the API
+/// server, and a unit has 1,024 file descriptors.
 pub(super) const MOST_CONNECTIONS: usize = 128;
 
 /// A booting worker has three connections at most, and opens about two a second while it retries.
@@ -59,25 +59,25 @@ impl TokenBucket {
 
 /// Keeps one address from taking the service for itself.
 #[derive(Default)]
-pub(super) struct Peers {
-    known: HashMap<IpAddr, Peer>,
+pub(super) struct PeerLimits {
+    known: HashMap<IpAddr, PeerLimit>,
 }
 
-struct Peer {
+struct PeerLimit {
     rate: TokenBucket,
     connections: Arc<Semaphore>,
-    /// Whether the log has said that it is over its share.
+    /// Whether the log has said that the peer is over its share.
     is_reported: bool,
 }
 
-impl Peers {
+impl PeerLimits {
     /// The right to one connection from `address`, unless that has had its share.
     pub(super) fn admit(&mut self, address: IpAddr) -> Option<OwnedSemaphorePermit> {
         // Only when the map would otherwise grow, so that it costs each connection next to nothing.
         if self.known.len() == self.known.capacity() {
             self.known.retain(|_, peer| !peer.is_idle());
         }
-        let peer = self.known.entry(address).or_insert_with(|| Peer {
+        let peer = self.known.entry(address).or_insert_with(|| PeerLimit {
             rate: TokenBucket::new(BURST_OF_A_PEER, RATE_OF_A_PEER),
             connections: Arc::new(Semaphore::new(MOST_CONNECTIONS_OF_A_PEER)),
             is_reported: false,
@@ -92,7 +92,7 @@ impl Peers {
     }
 }
 
-impl Peer {
+impl PeerLimit {
     fn is_idle(&self) -> bool {
         self.rate.full_at <= Instant::now()
             && self.connections.available_permits() == MOST_CONNECTIONS_OF_A_PEER
@@ -111,7 +111,7 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_peer_gets_its_burst_and_then_its_rate_and_costs_others_nothing() {
-        let mut peers = Peers::default();
+        let mut peers = PeerLimits::default();
         let mut admitted = |peer| (0..100).filter_map(|_| peers.admit(address(peer))).count();
         assert_eq!([admitted(1), admitted(1), admitted(2)], [30, 0, 30]);
         advance(Duration::from_secs(2)).await;
@@ -120,7 +120,7 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn idle_peers_are_forgotten_and_busy_ones_are_not() {
-        let mut peers = Peers::default();
+        let mut peers = PeerLimits::default();
         let held: Vec<_> = std::iter::from_fn(|| peers.admit(address(0))).collect();
         assert_eq!(held.len(), MOST_CONNECTIONS_OF_A_PEER);
         for peer in 1..1000 {

@@ -1,4 +1,4 @@
-//! Both ends of the join: the worker's client, and the service that members run.
+//! Both ends of the join: the worker's client, and the service that control-plane nodes run.
 
 pub(crate) mod client;
 mod instances;

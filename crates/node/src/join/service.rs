@@ -1,7 +1,7 @@
-//! The join service: what a member gives to workers, and on what evidence.
+//! The join service: what a control-plane node gives to workers, and on what evidence.
 //!
-//! Anyone who reaches the port gets the members' addresses and a link to the agent. A report needs
-//! the instance's own source address. All else needs a proof.
+//! Anyone who reaches the port gets the control plane's addresses and a link to the agent. A report
+//! needs the instance's own source address. All else needs a proof.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -25,32 +25,31 @@ use super::tls;
 use super::verifier::{VerifiedInstance, Verifier};
 use crate::aws::Aws;
 use crate::cache::Cache;
-use crate::control_plane::{Issuer, certificates, nodes};
+use crate::control_plane::{ClusterAccess, certificates, nodes};
 use crate::permanent::needs_repair;
 
 const LINK_LIFETIME: Duration = Duration::from_mins(15);
-/// A configuration never changes. It is forgotten only to free its memory.
+/// How long a configuration is kept. It never changes, so this only frees memory.
 const CONFIG_LIFETIME: Duration = Duration::from_mins(5);
 
 struct Service {
-    issuer: Arc<Issuer>,
+    access: Arc<ClusterAccess>,
     verifier: Verifier,
     skew: Skew,
     configs: Cache<(String, Sha256), String>,
 }
 
-/// Starts serving on `listener`.
 pub(crate) fn spawn(
     listener: TcpListener,
-    issuer: Arc<Issuer>,
+    access: Arc<ClusterAccess>,
     aws: Aws,
     account: &str,
 ) -> Result<()> {
     let subject = Subject::server("kelson-join", [join::SERVICE_NAME]);
     let credential =
-        issuer.keys.cluster.credential(&subject, Timestamp::now(), certificates::IN_MEMORY)?;
+        access.keys.cluster.credential(&subject, Timestamp::now(), certificates::IN_MEMORY)?;
     let skew = Skew::new(aws.clone());
-    let verifier = Verifier::new(aws, Role::Node, &issuer.store.location().cluster, account)?;
+    let verifier = Verifier::new(aws, Role::Node, &access.store.location().cluster, account)?;
     let routes = Router::new()
         .route(&format!("{}/{{hash}}", route::AGENTS), get(agent))
         .route(route::CONTROL_PLANE, get(control_plane))
@@ -60,7 +59,7 @@ pub(crate) fn spawn(
         .route(route::REPORTS, post(report))
         .with_state(Arc::new(Service {
             configs: Cache::new(CONFIG_LIFETIME),
-            issuer,
+            access,
             verifier,
             skew,
         }));
@@ -71,12 +70,12 @@ type Shared = State<Arc<Service>>;
 type Peer = Extension<IpAddr>;
 
 async fn agent(service: Shared, Path(hash): Path<Sha256>) -> Result<String, Failure> {
-    let store = &service.issuer.store;
+    let store = &service.access.store;
     Ok(store.bucket().presign(&store.location().agent(hash), LINK_LIFETIME).await?)
 }
 
 async fn control_plane(service: Shared) -> Result<Json<Vec<IpAddr>>, Failure> {
-    Ok(Json(service.issuer.addresses()?))
+    Ok(Json(service.access.addresses()?))
 }
 
 async fn config(
@@ -94,17 +93,17 @@ async fn assets(
 ) -> Result<Json<Links>, Failure> {
     let mut config: NodeConfig = serde_json::from_str(&service.config(&request, *from).await?)?;
     config.versions.kubernetes =
-        service.skew.limit(&service.issuer.store, config.versions.kubernetes).await?;
+        service.skew.limit(&service.access.store, config.versions.kubernetes).await?;
     let links = config.programs().map(|program| {
-        let (issuer, asset) =
-            (service.issuer.clone(), config.versions.asset(program, request.arch));
+        let (access, asset) =
+            (service.access.clone(), config.versions.asset(program, request.arch));
         // In a task of its own, so that a copy is finished even if this worker stops waiting.
         let link = tokio::spawn(async move {
-            let sha256 = issuer.stock(&asset).await?;
-            let url = issuer
+            let sha256 = access.stock(&asset).await?;
+            let url = access
                 .store
                 .bucket()
-                .presign(&issuer.store.location().asset(&asset), LINK_LIFETIME)
+                .presign(&access.store.location().asset(&asset), LINK_LIFETIME)
                 .await?;
             anyhow::Ok((program, Link { url: url.into(), sha256 }))
         });
@@ -120,12 +119,12 @@ async fn admit(
 ) -> Result<Json<Admission>, Failure> {
     let VerifiedInstance { instance, group, key } = service.verify(&request, *from).await?;
     // Its certificates would be from an authority that the next stage of a rotation drops.
-    if request.keys > service.issuer.keys.revision.workers {
+    if request.keys > service.access.keys.revision.workers {
         return Err(Refusal::OlderKeys.into());
     }
-    service.issuer.wait_for_api().await?;
-    nodes::bind(&service.issuer.api, &instance.id, key.fingerprint()).await?;
-    let admission = service.issuer.admit(&instance, &group, &key).await?;
+    service.access.wait_for_api().await?;
+    nodes::bind(&service.access.api, &instance.id, key.fingerprint()).await?;
+    let admission = service.access.admit(&instance, &group, &key).await?;
     tracing::info!("admitted {} of {}", instance.id, instance.group());
     Ok(Json(admission))
 }
@@ -136,7 +135,7 @@ async fn report(service: Shared, from: Peer, Json(report): Json<Report>) -> Resu
     }
     let instance = service.verifier.instance_at(&report.instance, *from).await?;
     Ok(service
-        .issuer
+        .access
         .store
         .put_report(&Report { group: instance.group().to_owned(), ..report })
         .await?)
@@ -144,7 +143,7 @@ async fn report(service: Shared, from: Peer, Json(report): Json<Report>) -> Resu
 
 impl Service {
     async fn verify(&self, request: &Request, from: IpAddr) -> Result<VerifiedInstance> {
-        let verified = self.verifier.verify(request, from, &self.issuer.roster()).await;
+        let verified = self.verifier.verify(request, from, &self.access.roster()).await;
         verified.inspect_err(|error| tracing::warn!("not admitting {from}: {error:#}"))
     }
 
@@ -153,7 +152,7 @@ impl Service {
         let worker = self.verify(request, from).await?;
         let group = worker.instance.group();
         let read = async {
-            let stored = self.issuer.store.node_config(group, request.config).await?;
+            let stored = self.access.store.node_config(group, request.config).await?;
             String::from_utf8(stored.into()).context("the configuration is not text")
         };
         self.configs.get((group.to_owned(), request.config), Box::pin(read)).await

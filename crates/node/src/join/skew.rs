@@ -16,13 +16,14 @@ use tokio::sync::Mutex;
 use crate::aws::Aws;
 use crate::cache::Cache;
 
-/// Far less than a machine takes to boot, so a worker that follows the last old member is not held back.
+/// How long the oldest release is remembered: far less than a boot takes, so that a worker which
+/// follows the last old API server is not held back.
 const LIFETIME: Duration = Duration::from_secs(3);
 
 pub(super) struct Skew {
     aws: Aws,
     oldest: Cache<(), Option<KubernetesVersion>>,
-    /// Serves while EC2 does not answer. Releases only rise, so it is never too new.
+    /// The release to go by while EC2 does not answer. Releases only rise, so it is never too new.
     last_seen: Mutex<Option<KubernetesVersion>>,
 }
 

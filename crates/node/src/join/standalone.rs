@@ -1,4 +1,4 @@
-//! A member's join service with no machine around it, for the tests and the benchmark.
+//! A control-plane node's join service with no machine around it, for the tests and the benchmark.
 
 use std::io;
 use std::sync::Arc;
@@ -18,10 +18,10 @@ use url::Url;
 
 use super::service;
 use crate::aws::Aws;
-use crate::control_plane::Issuer;
+use crate::control_plane::ClusterAccess;
 use crate::control_plane::pod_limits::PodLimits;
 
-/// What a member would have learnt while it booted.
+/// What a control-plane node would have learnt while it booted.
 #[derive(Serialize, Deserialize)]
 pub(super) struct StandaloneService {
     /// A stand-in for AWS and for the API server.
@@ -41,11 +41,12 @@ impl StandaloneService {
         let region = state.region.clone();
         let aws = aws(&endpoint, &region, Credentials::new("service", "none", None, None, "test"));
         let api = kube::Config::new(endpoint.as_str().parse()?).try_into()?;
-        let issuer = Issuer::new(Store::new(&aws.config, state), keys, roster, api, &region)?;
-        let issuer = issuer.limiting_pods(vpc_addresses.then(|| PodLimits::new(aws.clone())));
+        let access =
+            ClusterAccess::new(Store::new(&aws.config, state), keys, roster, api, &region)?;
+        let access = access.limiting_pods(vpc_addresses.then(|| PodLimits::new(aws.clone())));
         let listener = TcpListener::bind("127.0.0.1:0").await?;
         let port = listener.local_addr()?.port();
-        service::spawn(listener, Arc::new(issuer), aws, &account)?;
+        service::spawn(listener, Arc::new(access), aws, &account)?;
         Ok(port)
     }
 }
@@ -60,8 +61,8 @@ pub(super) fn aws(endpoint: &Url, region: &str, credentials: Credentials) -> Aws
     Aws::new(config.build(), region, endpoint.clone())
 }
 
-/// The whole of `join-service`: reads a member as a line of JSON, prints its port, and serves until
-/// its input closes.
+/// The whole of `join-service`: reads its settings as a line of JSON, prints its port, and serves
+/// until its input closes.
 #[expect(clippy::print_stdout, reason = "the benchmark reads the port from there")]
 pub fn join_service() -> Result<()> {
     let runtime = Runtime::new()?;

@@ -21,7 +21,7 @@ use tokio::sync::Semaphore;
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 
-use super::limits::{self, Peers};
+use super::limits::{self, PeerLimits};
 use crate::system::tcp;
 use crate::system::tls::acceptor;
 
@@ -29,7 +29,8 @@ use crate::system::tls::acceptor;
 pub(super) fn spawn(listener: TcpListener, credential: &Credential, routes: Router) -> Result<()> {
     let acceptor = acceptor(credential)?;
     let routes = routes.layer(middleware::from_fn(read_body));
-    let (slots, mut peers) = (Arc::new(Semaphore::new(limits::MOST_CONNECTIONS)), Peers::default());
+    let (slots, mut peers) =
+        (Arc::new(Semaphore::new(limits::MOST_CONNECTIONS)), PeerLimits::default());
     tokio::spawn(async move {
         while let Ok(slot) = slots.clone().acquire_owned().await {
             let (stream, from) = tcp::accept(&listener).await;

@@ -21,7 +21,7 @@ use crate::aws::Aws;
 use crate::cache::Cache;
 
 /// Proofs cannot be sent together. STS gives an account 600 calls a second in each region, which
-/// three members share with every pod that assumes a role.
+/// three control-plane nodes share with every pod that assumes a role.
 const PROOFS_A_SECOND: u32 = 150;
 /// How long IAM's word on the role in a profile is taken.
 const ROLE_LIFETIME: Duration = Duration::from_secs(10);

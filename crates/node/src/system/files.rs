@@ -27,12 +27,13 @@ impl File {
         Self { mode: 0o600, ..Self::public(path, content) }
     }
 
-    /// Whether the disk has it already.
+    /// Whether the disk has the file already.
     pub(crate) fn is_written(&self) -> bool {
         fs::read(&self.path).is_ok_and(|content| content == self.content)
     }
 
-    /// Writes it unless it is already so, and says whether it did. No reader sees a part of it.
+    /// Writes the file unless it is already so, and says whether it did. No reader sees a part of
+    /// it.
     pub(crate) fn write(&self) -> Result<bool> {
         if self.is_written() {
             return Ok(false);

@@ -22,18 +22,18 @@ pub(crate) struct Service {
     pub(crate) name: String,
     /// The program and the arguments that come before its flags.
     pub(crate) command: Vec<String>,
-    /// Its flags, environment and limits.
+    /// The program's flags, environment and limits.
     pub(crate) settings: ComponentSettings,
     /// More lines for `[Unit]`.
     pub(crate) unit: Vec<String>,
     /// More lines for `[Service]`.
     pub(crate) process: Vec<String>,
-    /// What it reads when it starts.
+    /// What the program reads when it starts.
     pub(crate) files: Vec<File>,
 }
 
 impl Service {
-    /// The text of its unit.
+    /// The text of the unit file.
     pub(crate) fn render(&self) -> String {
         let ComponentSettings { env, cpu_limit, memory_limit, .. } = &self.settings;
         let mut service = self.process.clone();
@@ -55,7 +55,7 @@ impl Service {
         )
     }
 
-    /// Writes its files and its unit, and says whether it has yet to be restarted with them.
+    /// Writes the service's files and unit, and says whether it has yet to be restarted with them.
     pub(crate) fn install(&self) -> Result<bool> {
         let unit = unit_file(&format!("{}.service", self.name), self.render());
         let (all, mark) = (self.files.iter().chain([&unit]), self.stale_mark());
@@ -66,13 +66,14 @@ impl Service {
         Ok(mark.path.exists())
     }
 
-    /// Starts it, or if it is `stale` restarts it.
+    /// Starts the service, or restarts it if it is `stale`.
     pub(crate) async fn launch(&self, stale: bool) -> Result<()> {
         systemctl([if stale { "restart" } else { "start" }, "--no-block", &self.name]).await?;
         files::remove(self.stale_mark().path)
     }
 
-    /// It is there from before a change until the restart, so that no failure loses the restart.
+    /// A file that exists from before a change until the restart, so that no failure loses the
+    /// restart.
     fn stale_mark(&self) -> File {
         File::public(format!("{}/{}", paths::STALE_UNITS, self.name), "")
     }
@@ -163,12 +164,10 @@ fn last_words(log: &str) -> Option<&str> {
     log.lines().rev().find_map(fatal).or_else(|| log.lines().last())
 }
 
-/// Runs `systemctl`.
 pub(crate) async fn systemctl<'a>(args: impl IntoIterator<Item = &'a str>) -> Result<()> {
     command::run("systemctl", args).await
 }
 
-/// Whether a unit is running.
 pub(crate) async fn is_active(unit: &str) -> bool {
     command::succeeds("systemctl", ["is-active", "--quiet", "--", unit]).await
 }

@@ -14,7 +14,7 @@ use tokio_rustls::{TlsAcceptor, TlsConnector};
 
 use crate::paths::Pem;
 
-/// The server's side, under `credential`.
+/// The server's side of TLS, under `credential`.
 pub(crate) fn acceptor(credential: &Credential) -> Result<TlsAcceptor> {
     let certificate = CertificateDer::from_pem_slice(credential.certificate.as_bytes())?;
     let key = PrivateKeyDer::from_pem_slice(credential.key.expose().as_bytes())?;
@@ -25,7 +25,7 @@ pub(crate) fn acceptor(credential: &Credential) -> Result<TlsAcceptor> {
     Ok(TlsAcceptor::from(Arc::new(config)))
 }
 
-/// The client's side, which trusts only the certificates in the PEM `authorities`.
+/// The client's side of TLS, which trusts only the certificates in the PEM `authorities`.
 pub(crate) fn connector(authorities: &str) -> Result<TlsConnector> {
     let mut roots = RootCertStore::empty();
     for certificate in CertificateDer::pem_slice_iter(authorities.as_bytes()) {

@@ -1,38 +1,38 @@
 //! The form of a backup, which every later release has to open.
 //!
-//! It is one object, so that it is never seen half-written: a line of JSON that holds a [`Backup`],
-//! and then etcd's own snapshot in gzip. Fields may be added. Any other change takes a new
-//! [`Backup::FORMAT`].
+//! A backup is one object, so that it is never seen half-written: a line of JSON that holds a
+//! [`Backup`], and then etcd's own snapshot in gzip. Fields may be added. Any other change takes a
+//! new [`Backup::FORMAT`].
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::Sha256;
 
-/// What a backup says of itself.
+/// The header of a backup.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Backup {
-    /// The [`Self::FORMAT`] that it was written in.
+    /// The [`Self::FORMAT`] that the backup was written in.
     pub format: u32,
     /// The etcd cluster, such as `main`.
     pub etcd: String,
     /// When the snapshot began.
     pub taken: Timestamp,
-    /// The number of the [`super::Generation`] that it was taken in.
+    /// The number of the [`super::Generation`] that the backup was taken in.
     pub generation: u32,
-    /// The last revision in it.
+    /// The last revision in the snapshot.
     pub revision: u64,
     /// The snapshot's bytes, uncompressed.
     pub size: u64,
-    /// Their digest.
+    /// The digest of the uncompressed snapshot.
     pub sha256: Sha256,
-    /// The release of etcd that wrote it.
+    /// The release of etcd that wrote the snapshot.
     pub etcd_version: String,
-    /// The release of Kubernetes that ran on that member.
+    /// The release of Kubernetes on the node that took the backup.
     pub kubernetes_version: String,
-    /// The digest of the key that its Secrets are encrypted with.
+    /// The digest of the key that the snapshot's Secrets are encrypted with.
     pub secrets_key: Sha256,
-    /// The [`super::Orders::backup`] that it answers, unless it was scheduled.
+    /// The [`super::Orders::backup`] that the backup answers, unless it was scheduled.
     pub ordered: Option<Timestamp>,
 }
 
@@ -42,7 +42,7 @@ impl Backup {
     /// The most bytes in the first line.
     pub const LONGEST_HEADER: usize = 4096;
 
-    /// What the user calls it, such as `20261225T150102Z`.
+    /// What the user calls the backup, such as `20261225T150102Z`.
     pub fn name(&self) -> String {
         self.taken.strftime("%Y%m%dT%H%M%SZ").to_string()
     }

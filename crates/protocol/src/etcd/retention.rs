@@ -1,7 +1,7 @@
 //! When a backup is due, and which older one makes room for it.
 //!
-//! Members may not delete in S3. So an etcd cluster's backups have a fixed number of slots, in four
-//! rings, and a new backup overwrites the oldest of its ring.
+//! Control-plane nodes may not delete in S3. So an etcd cluster's backups have a fixed number of
+//! slots, in four rings, and a new backup overwrites the oldest of its ring.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -50,7 +50,7 @@ impl BackupPolicy {
     }
 }
 
-/// Backups that are kept alike. The scheduled ones are in the order of how long.
+/// Backups that are kept alike. The scheduled rings are ordered by how long, the longest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Ring {
@@ -58,16 +58,16 @@ pub enum Ring {
     Daily,
     /// One an hour, for a week.
     Hourly,
-    /// The last few of all the others.
+    /// The last few of the other scheduled backups.
     Recent,
-    /// The last of those that were asked for.
+    /// The last backups that were asked for.
     Manual,
 }
 
 impl Ring {
     const SCHEDULED: [Self; 3] = [Self::Daily, Self::Hourly, Self::Recent];
 
-    /// Its name in keys and listings.
+    /// The ring's name in keys and listings.
     pub fn name(self) -> &'static str {
         match self {
             Self::Daily => "daily",
@@ -81,9 +81,8 @@ impl Ring {
 /// The place of one backup. It prints as its object's name, such as `daily-7.backup`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Slot {
-    /// Its ring.
     pub ring: Ring,
-    /// Its place there, from 0.
+    /// The place in the ring, from 0.
     pub index: u32,
 }
 

@@ -1,4 +1,4 @@
-//! What the CLI asks of the members, and what they answer.
+//! What the CLI asks of the control plane about etcd, and what each node answers.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -6,10 +6,11 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-/// What is asked of the members. Its times are only names: no clock is compared with them.
+/// What the CLI asks of the control plane. Its times are only names: no clock is compared with
+/// them.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Orders {
-    /// Later with every change, which therefore gets a new [`Status`] from each member.
+    /// Later with every change, which therefore gets a new [`Status`] from each control-plane node.
     pub issued: Timestamp,
     /// The [`Self::issued`] of the last orders that asked for a backup.
     pub backup: Option<Timestamp>,
@@ -17,43 +18,41 @@ pub struct Orders {
     pub retired: BTreeSet<String>,
 }
 
-/// How one member is doing.
+/// How one control-plane node and its etcd members are doing.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Status {
-    /// Its machine.
+    /// The node's instance ID.
     pub instance: String,
-    /// When it was written, by that machine's clock.
+    /// When the status was written, by the node's clock.
     pub written: Timestamp,
-    /// The [`Orders::issued`] that the member had read before it looked.
+    /// The [`Orders::issued`] that the node had read before it looked.
     pub answers: Timestamp,
-    /// Each of its etcd servers, by cluster.
+    /// The node's member of each etcd cluster, by the cluster's name.
     pub etcd: BTreeMap<String, MemberStatus>,
     /// When each certificate on the machine expires, by name.
     pub certificates: BTreeMap<String, Timestamp>,
 }
 
 impl Status {
-    /// How often it is written when nothing changes.
+    /// How often a status is written when nothing changes.
     pub const HEARTBEAT: Duration = Duration::from_mins(1);
 }
 
-/// One etcd server, and the cluster as it sees that.
+/// One etcd member, and the cluster as that member sees it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct MemberStatus {
-    /// How it stands.
     #[serde(rename = "standing")]
     pub state: MemberState,
-    /// Since when it has been voting, or not, as far as the agent has seen.
+    /// Since when the member has been voting, or not, as far as the agent has seen.
     pub since: Timestamp,
-    /// The number of the [`super::Generation`] whose data it has.
+    /// The number of the [`super::Generation`] whose data the member has.
     pub generation: Option<u32>,
-    /// Its release.
     pub version: String,
-    /// Its last revision.
+    /// The member's last revision.
     pub revision: u64,
-    /// The bytes of its database.
+    /// The bytes of the member's database.
     pub size: u64,
-    /// Those that defragmenting would not free.
+    /// The bytes that defragmenting would not free.
     pub size_in_use: u64,
     /// The cluster's members, as a quorum agrees on them.
     pub peers: Vec<Peer>,
@@ -63,27 +62,26 @@ pub struct MemberStatus {
     pub failure: Option<String>,
 }
 
-/// How an etcd server stands.
+/// How far an etcd member takes part in its cluster.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum MemberState {
-    /// Its volume is not mounted, or holds no data.
+    /// The member's volume is not mounted, or holds no data.
     #[default]
     Empty,
-    /// It has data, and does not answer.
+    /// The member has data, and does not answer.
     Down,
-    /// It answers, but not for a quorum.
+    /// The member answers, but not for a quorum.
     Isolated,
-    /// It is catching up, and does not vote yet.
+    /// The member is catching up, and does not vote yet.
     Learner,
-    /// It votes, and is up to date.
+    /// The member votes, and is up to date.
     Follower,
-    /// It leads.
     Leader,
 }
 
 impl MemberState {
-    /// Whether it is a working part of a quorum.
+    /// Whether the member is a working part of a quorum.
     pub fn votes(self) -> bool {
         matches!(self, Self::Follower | Self::Leader)
     }
@@ -92,8 +90,8 @@ impl MemberState {
 /// A member that etcd counts.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Peer {
-    /// Its name, or its URL until it has started.
+    /// The member's name, or its URL until it has started.
     pub name: String,
-    /// Whether it counts towards the quorum.
+    /// Whether the member counts towards the quorum.
     pub votes: bool,
 }

@@ -39,21 +39,20 @@ pub struct Keys {
 /// Counts the changes of the keys. User data holds one count, so a change outdates its machines.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Revision {
-    /// Every change.
+    /// Counts every change.
     #[serde(rename = "members")]
     pub control_plane: u32,
-    /// Those that workers, or the pods on them, have to start anew for.
+    /// Counts the changes that workers, or the pods on them, have to start anew for.
     pub workers: u32,
 }
 
 /// A key that signs service accounts' tokens.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TokenKey {
-    /// The key.
     pub key: PrivateKey,
-    /// Its public half, as a PEM `SubjectPublicKeyInfo`.
+    /// The key's public half, as a PEM `SubjectPublicKeyInfo`.
     pub public: String,
-    /// During a rotation, its successor or its predecessor, which is trusted and signs nothing.
+    /// During a rotation, the key's successor or predecessor, which is trusted and signs nothing.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub standby: Option<Box<TokenKey>>,
 }
@@ -61,7 +60,6 @@ pub struct TokenKey {
 /// A rotation that has begun and not ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Rotation {
-    /// What is being replaced.
     pub of: Rotated,
     /// The stage that the keys are at. The machines may not be there yet.
     pub stage: Stage,
@@ -77,7 +75,6 @@ pub enum Rotated {
     ServiceAccount,
 }
 
-/// One stage of a rotation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Stage {
@@ -96,7 +93,7 @@ impl TokenKey {
         Ok(Self { key, public: pair.public_key_pem(), standby: None })
     }
 
-    /// The public keys to trust, in PEM: its own, and then its standby's.
+    /// The public keys to trust, in PEM: this key's own, and then its standby's.
     pub fn bundle(&self) -> String {
         format!("{}{}", self.public, self.standby.as_ref().map_or("", |standby| &standby.public))
     }
@@ -185,15 +182,14 @@ impl Keys {
 }
 
 impl Rotation {
-    /// Whether workers are replaced at this stage, as members always are. Pods read the CA only
-    /// when they start, and get a token from the new key soonest by starting again.
+    /// Whether workers are replaced at this stage, as control-plane nodes always are. Pods read the
+    /// CA only when they start, and get a token from the new key soonest by starting again.
     pub fn replaces_workers(self) -> bool {
         self.of == Rotated::Ca || self.stage == Stage::Promote
     }
 }
 
 impl Stage {
-    /// Every stage, in order.
     pub const ALL: [Self; 3] = [Self::Trust, Self::Promote, Self::Distrust];
 
     fn enter<K>(

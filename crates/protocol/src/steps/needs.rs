@@ -72,7 +72,7 @@ impl Context<'_> {
             .concat()
     }
 
-    /// Whether the bucket encrypts with a customer key is not in the manifest.
+    /// The right to use the bucket's key. The manifest does not say whether that is a customer key.
     fn bucket_key(&self) -> Vec<Need> {
         let region = &self.state.region;
         let value = self.partition().via_service("s3", region);
@@ -85,7 +85,7 @@ impl Context<'_> {
             .into()
     }
 
-    /// The volume is attached for this, with the rights that `attach-volumes` has anyway.
+    /// This step attaches the volume, with the rights that `attach-volumes` has anyway.
     fn receive_keys(&self) -> Vec<Need> {
         let state = self.state;
         let mut needs = self.service("ec2");
@@ -130,7 +130,8 @@ impl Context<'_> {
 
     fn stock_assets(&self) -> Vec<Need> {
         let assets = self.state.assets() + "*";
-        // Every machine runs these as root, so a member may add one and may replace none.
+        // Every machine runs these as root, so a control-plane node may add one and may replace
+        // none.
         let if_absent = Condition {
             operator: Operator::STRING_EQUALS,
             key: "s3:if-none-match".into(),

@@ -98,3 +98,20 @@ fn a_step_has_one_name_in_reports_and_on_the_console() {
         assert_eq!(StepId::named(step.name()), Some(step));
     }
 }
+
+/// The agent relies on `read-config` being its first step.
+#[test]
+fn each_role_has_its_own_steps() {
+    let names = |role| StepId::of(&config(role)).map(StepId::name).collect::<Vec<_>>().join(" ");
+    assert_eq!(names(Role::Bastion), "");
+    assert_eq!(names(Role::Bootstrap), "fetch-agent read-config deliver-keys");
+    assert_eq!(
+        names(Role::Node),
+        "fetch-agent read-config prepare-host install-assets join start-kubelet"
+    );
+    assert_eq!(
+        names(Role::ControlPlane),
+        "fetch-agent read-config serve-joins prepare-host install-assets attach-volumes \
+         start-etcd start-control-plane join start-kubelet"
+    );
+}

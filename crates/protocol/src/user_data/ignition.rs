@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{FOLDERS, Setup, UNIT, UNIT_NAME};
 
-/// The oldest that has all that is used, so that every image reads it.
+/// The oldest config version that has all that is used, so that every image reads it.
 const VERSION: &str = "3.0.0";
 
 impl Setup {
@@ -26,8 +26,8 @@ impl Setup {
     }
 }
 
-/// Not base64, since late values must stay readable to be filled in. They are addresses, which a
-/// URL takes as they are.
+/// A `data:` URL. It is not base64, since late values must stay readable to be filled in. They are
+/// addresses, which a URL takes as they are.
 fn data_url(text: &str) -> String {
     const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
         .remove(b'$')

@@ -1,8 +1,8 @@
 //! What a release wrote, as later ones must read it.
 //!
-//! A newer CLI opens the state of an older one. While the agent is moved, new members serve old
-//! workers their configurations and take their requests. Each release adds a folder here, and none
-//! is ever edited.
+//! A newer CLI opens the state of an older one. While the agent is moved, new control-plane nodes
+//! serve old workers their configurations and take their requests. Each release adds a folder here,
+//! and none is ever edited.
 #![cfg(test)]
 
 use kelson_protocol::join::Request;

@@ -11,18 +11,19 @@ use serde_json::json;
 use tokio::net::TcpStream;
 use tokio::sync::watch;
 
+use super::account::{Listener, Target, TargetGroup};
 use super::wire::{self, Task};
-use super::world::{Listener, Target, TargetGroup};
 use crate::error::Result;
 use crate::moto::Moto;
 
-/// Shorter than any interval that AWS allows, so that a rehearsal does not wait for it.
+/// The time between health checks. It is shorter than any interval that AWS allows, so that a
+/// rehearsal does not wait for it.
 const INTERVAL: Duration = Duration::from_secs(3);
 
 pub(super) struct BalancerNode {
     plug: Arc<Plug>,
     moto: Moto,
-    /// By port.
+    /// Each listener's target group and tasks, by port.
     listeners: BTreeMap<u16, (watch::Sender<TargetGroup>, [Task; 2])>,
 }
 
@@ -30,7 +31,7 @@ pub(super) struct BalancerNode {
 struct Pool {
     plug: Arc<Plug>,
     group: watch::Receiver<TargetGroup>,
-    /// By target.
+    /// Whether each target is healthy, by its ID.
     health: watch::Sender<BTreeMap<String, bool>>,
 }
 

@@ -12,8 +12,8 @@ use http::{HeaderMap, StatusCode};
 use kelson_moto::ACCOUNT;
 use serde_json::{Value, json};
 
-use super::View;
-use super::world::Instance;
+use super::Fleet;
+use super::account::Instance;
 use crate::gateway::trusts_ec2;
 use crate::moto::Moto;
 
@@ -26,16 +26,16 @@ const CREDENTIALS: &str = "meta-data/iam/security-credentials";
 struct Service {
     instance: String,
     token: String,
-    view: View,
+    fleet: Fleet,
     moto: Moto,
 }
 
-pub(super) fn router(instance: &str, view: View, moto: Moto) -> Router {
+pub(super) fn router(instance: &str, fleet: Fleet, moto: Moto) -> Router {
     let token = format!("{:032x}", fastrand::u128(..));
     Router::new()
         .route("/latest/api/token", put(issue_token))
         .route("/{version}/{*path}", get(read))
-        .with_state(Arc::new(Service { instance: instance.to_owned(), token, view, moto }))
+        .with_state(Arc::new(Service { instance: instance.to_owned(), token, fleet, moto }))
 }
 
 async fn issue_token(
@@ -51,8 +51,8 @@ async fn read(
     Path((_version, path)): Path<(String, String)>,
     headers: HeaderMap,
 ) -> Result<Vec<u8>, StatusCode> {
-    let world = service.view.world();
-    let instance = world.instance(&service.instance).ok_or(StatusCode::NOT_FOUND)?;
+    let account = service.fleet.account();
+    let instance = account.instance(&service.instance).ok_or(StatusCode::NOT_FOUND)?;
     if headers.get(TOKEN).map_or(instance.tokens_required, |token| *token != service.token) {
         return Err(StatusCode::UNAUTHORIZED);
     }

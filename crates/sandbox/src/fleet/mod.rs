@@ -1,17 +1,17 @@
 //! Makes the account's networks, instances and volumes real.
 //!
-//! The emulator tells the world whenever it changes. The [`Reconciler`] brings the kernel in line
-//! with it, and everything else reads the [`View`].
+//! The emulator describes the account whenever it changes. The [`Reconciler`] brings the kernel in line
+//! with it, and everything else reads the [`Fleet`].
 
+mod account;
+mod api_ports;
 mod balancer;
-mod door;
 mod metadata;
 pub(crate) mod outside;
 mod pods;
 mod reconcile;
 mod topology;
 mod wire;
-mod world;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -21,69 +21,69 @@ use kelson_machines::{Host, Namespace};
 use serde_json::json;
 use tokio::sync::watch;
 
-pub(crate) use self::door::Doors;
+use self::account::Account;
+pub(crate) use self::api_ports::ApiPorts;
 pub(crate) use self::reconcile::Reconciler;
-use self::world::World;
 use crate::control::MachineStatus;
 use crate::error::{Error, Result, chain};
 use crate::moto::Moto;
 
 /// The fleet as it is wanted, and as it is.
 #[derive(Clone)]
-pub(crate) struct View {
+pub(crate) struct Fleet {
     /// Absent where machines cannot run.
     host: Option<Arc<Host>>,
-    world: watch::Sender<Arc<World>>,
-    /// By instance.
-    running: watch::Sender<BTreeMap<String, Running>>,
+    account: watch::Sender<Arc<Account>>,
+    /// The machines that run, by instance ID.
+    running: watch::Sender<BTreeMap<String, MachineHandle>>,
 }
 
 #[derive(Clone)]
-struct Running {
+struct MachineHandle {
     pid: u32,
     namespace: Namespace,
 }
 
-impl View {
+impl Fleet {
     pub(crate) fn new(host: Option<Host>) -> Self {
         Self {
             host: host.map(Arc::new),
-            world: watch::Sender::default(),
+            account: watch::Sender::default(),
             running: watch::Sender::default(),
         }
     }
 
     pub(crate) fn machines(&self) -> Vec<MachineStatus> {
-        let (world, running) = (self.world(), self.running.borrow());
-        let status = |instance: &world::Instance| MachineStatus {
+        let (account, running) = (self.account(), self.running.borrow());
+        let status = |instance: &account::Instance| MachineStatus {
             instance: instance.id.clone(),
             cluster: instance.cluster().map(str::to_owned),
             group: instance.tags.get(kelson_protocol::tags::INSTANCE_GROUP).cloned(),
             address: instance.address,
             pid: running.get(&instance.id).map(|machine| machine.pid),
         };
-        world.instances().map(status).collect()
+        account.instances().map(status).collect()
     }
 
     pub(crate) fn console(&self, instance: &str) -> Result<String> {
         Ok(self.host.as_ref().map(|host| host.console(instance)).transpose()?.unwrap_or_default())
     }
 
-    fn world(&self) -> Arc<World> {
-        self.world.borrow().clone()
+    fn account(&self) -> Arc<Account> {
+        self.account.borrow().clone()
     }
 }
 
-/// Keeps `view` up to date with the emulator, for as long as that answers.
-pub(crate) async fn follow(moto: &Moto, view: &View) -> Result<()> {
+/// Keeps `fleet` up to date with the emulator, for as long as that answers.
+pub(crate) async fn follow(moto: &Moto, fleet: &Fleet) -> Result<()> {
     let mut seen = None;
     loop {
         // Changes come in bursts, and describing the world holds up the emulator's other callers.
         let mut pause = Duration::from_millis(100);
-        match moto.call::<World>("world", json!({ "after": seen })).await {
-            Ok(world) => {
-                seen = Some(world.revision);
-                view.world.send_replace(Arc::new(world));
+        match moto.call::<Account>("world", json!({ "after": seen })).await {
+            Ok(account) => {
+                seen = Some(account.revision);
+                fleet.account.send_replace(Arc::new(account));
             }
             Err(Error::Unreachable(lost)) if !lost.is_decode() => return Err(lost.into()),
             // One odd resource must not cost the user the whole account.

@@ -21,7 +21,8 @@ use crate::error::Result;
 pub(super) const API: Ipv4Addr = Ipv4Addr::new(198, 51, 100, 10);
 pub(super) const S3: Ipv4Addr = Ipv4Addr::new(198, 51, 100, 20);
 pub(crate) const MIRROR: Ipv4Addr = Ipv4Addr::new(198, 51, 100, 30);
-/// They speak plain HTTP, but on the port that rules written for AWS expect.
+/// The port of every service outside. They speak plain HTTP, but rules written for AWS expect this
+/// port.
 const PORT: u16 = 443;
 
 pub(crate) fn url(address: Ipv4Addr) -> String {

@@ -19,20 +19,20 @@ use crate::moto::Moto;
 type Failure = Box<dyn std::error::Error + Send + Sync>;
 
 /// A cluster whose Nodes are to be watched.
-pub(super) struct Nodes {
+pub(super) struct NodeWatcher {
     pub(super) moto: Moto,
     pub(super) cluster: String,
     pub(super) region: String,
-    /// The port of its door.
+    /// The loopback port for the cluster's API.
     pub(super) port: u16,
     pub(super) ranges: Sender<PodRanges>,
 }
 
-impl Nodes {
+impl NodeWatcher {
     pub(super) fn watch(self) -> Task {
         wire::spawn(async move {
             loop {
-                // It fails whenever the API is down, as it is while the cluster boots.
+                // The watch fails whenever the API is down, as it is while the cluster boots.
                 if let Err(error) = self.watch_once().await {
                     tracing::debug!(error, "cannot watch the Nodes of {}", self.cluster);
                 }

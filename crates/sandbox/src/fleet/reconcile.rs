@@ -1,4 +1,4 @@
-//! Brings networks, machines and volumes in line with the world.
+//! Brings networks, machines and volumes in line with the account.
 //!
 //! Each pass starts from what is, so whatever fails is simply tried again in the next.
 
@@ -12,12 +12,12 @@ use axum::Router;
 use kelson_machines::{Fabric, Host, Machine, MachineSpec};
 use tokio::sync::watch;
 
+use super::account::{Account, Instance, Vpc};
 use super::balancer::BalancerNode;
-use super::pods::Nodes;
+use super::pods::NodeWatcher;
 use super::topology::{self, PodRanges};
 use super::wire::{self, Task};
-use super::world::{Instance, Vpc, World};
-use super::{Doors, Running, View, metadata, outside};
+use super::{ApiPorts, Fleet, MachineHandle, metadata, outside};
 use crate::error::{Result, chain};
 use crate::moto::Moto;
 
@@ -26,17 +26,17 @@ const RETRY: Duration = Duration::from_secs(2);
 
 pub(crate) struct Reconciler {
     host: Arc<Host>,
-    view: View,
-    doors: Doors,
+    fleet: Fleet,
+    api_ports: ApiPorts,
     moto: Moto,
     gateway: Router,
     mirror: PathBuf,
     pods: watch::Sender<PodRanges>,
-    /// By instance.
-    machines: BTreeMap<String, Booted>,
-    /// By VPC.
+    /// The started machines, by instance ID.
+    machines: BTreeMap<String, StartedMachine>,
+    /// The networks in use, by VPC ID.
     networks: BTreeMap<String, Network>,
-    /// By cluster.
+    /// The task of each [`NodeWatcher`], by cluster.
     watchers: BTreeMap<String, Task>,
     /// The instances that have a disk, and the volumes that have a file.
     disks: BTreeSet<String>,
@@ -47,12 +47,12 @@ pub(crate) struct Reconciler {
 
 struct Network {
     fabric: Fabric,
-    /// By interface.
+    /// The load balancers' nodes, by interface ID.
     balancers: BTreeMap<String, BalancerNode>,
     _outside: Vec<Task>,
 }
 
-struct Booted {
+struct StartedMachine {
     machine: Machine,
     reboots: u32,
     attached: BTreeSet<String>,
@@ -60,18 +60,18 @@ struct Booted {
 }
 
 impl Reconciler {
-    /// One for `view`, unless that has no host to run machines on.
+    /// A reconciler for `fleet`, unless that has no host to run machines on.
     pub(crate) fn new(
-        view: &View,
-        doors: &Doors,
+        fleet: &Fleet,
+        api_ports: &ApiPorts,
         moto: &Moto,
         gateway: Router,
         mirror: &Path,
     ) -> Option<Self> {
         Some(Self {
-            host: view.host.clone()?,
-            view: view.clone(),
-            doors: doors.clone(),
+            host: fleet.host.clone()?,
+            fleet: fleet.clone(),
+            api_ports: api_ports.clone(),
             moto: moto.clone(),
             gateway,
             mirror: mirror.to_owned(),
@@ -86,34 +86,34 @@ impl Reconciler {
     }
 
     pub(crate) async fn run(mut self) {
-        let (mut world, mut pods) = (self.view.world.subscribe(), self.pods.subscribe());
+        let (mut account, mut pods) = (self.fleet.account.subscribe(), self.pods.subscribe());
         loop {
-            let wanted = world.borrow_and_update().clone();
+            let wanted = account.borrow_and_update().clone();
             let ranges = pods.borrow_and_update().clone();
             tokio::task::block_in_place(|| self.pass(&wanted, &ranges));
             tokio::select! {
-                _ = world.changed() => {}
+                _ = account.changed() => {}
                 _ = pods.changed() => {}
                 () = tokio::time::sleep(RETRY) => {}
             }
         }
     }
 
-    fn pass(&mut self, world: &World, pods: &PodRanges) {
+    fn pass(&mut self, account: &Account, pods: &PodRanges) {
         // First, since a replacement may want its predecessor's interface and volumes.
-        self.attempt("stop machines", |this| this.retire(world));
+        self.attempt("stop machines", |this| this.retire(account));
         let is_used = |vpc: &&Vpc| !vpc.instances.is_empty() || !vpc.balancers.is_empty();
-        self.networks.retain(|id, _| world.vpcs.iter().filter(is_used).any(|vpc| vpc.id == *id));
-        for vpc in world.vpcs.iter().filter(is_used) {
+        self.networks.retain(|id, _| account.vpcs.iter().filter(is_used).any(|vpc| vpc.id == *id));
+        for vpc in account.vpcs.iter().filter(is_used) {
             self.attempt(&format!("wire {}", vpc.id), |this| this.wire(vpc, pods));
         }
-        for instance in world.instances().filter(|instance| instance.running) {
+        for instance in account.instances().filter(|instance| instance.running) {
             self.attempt(&format!("start {}", instance.id), |this| this.start(instance));
             self.attempt(&format!("attach the volumes of {}", instance.id), |this| {
                 this.attach(instance)
             });
         }
-        self.attempt("watch the clusters", |this| this.watch(world));
+        self.attempt("watch the clusters", |this| this.watch(account));
     }
 
     fn attempt(&mut self, what: &str, step: impl FnOnce(&mut Self) -> Result<()>) {
@@ -126,27 +126,27 @@ impl Reconciler {
     }
 
     /// Stops what should not run, and deletes the disks and volumes that the account no longer has.
-    fn retire(&mut self, world: &World) -> Result<()> {
-        let is_over = |id: &String, booted: &mut Booted| {
-            let is_wanted = world
+    fn retire(&mut self, account: &Account) -> Result<()> {
+        let is_over = |id: &String, started: &mut StartedMachine| {
+            let is_wanted = account
                 .instance(id)
-                .is_some_and(|each| each.running && each.reboots == booted.reboots);
-            !is_wanted || !booted.machine.is_running()
+                .is_some_and(|each| each.running && each.reboots == started.reboots);
+            !is_wanted || !started.machine.is_running()
         };
-        for (id, booted) in self.machines.extract_if(.., is_over) {
+        for (id, started) in self.machines.extract_if(.., is_over) {
             tracing::info!("stopping {id}");
-            self.view.running.send_modify(|running| drop(running.remove(&id)));
+            self.fleet.running.send_modify(|running| drop(running.remove(&id)));
             // TerminateInstances cuts the power, which is the harder case for what runs on the machine.
-            if world.instance(&id).is_some() || world.shut_down.contains(&id) {
-                booted.machine.stop()
+            if account.instance(&id).is_some() || account.shut_down.contains(&id) {
+                started.machine.stop()
             } else {
-                booted.machine.kill()
+                started.machine.kill()
             }?;
         }
-        for id in self.disks.extract_if(.., |id| world.instance(id).is_none()) {
+        for id in self.disks.extract_if(.., |id| account.instance(id).is_none()) {
             self.host.discard(&id)?;
         }
-        for id in self.volumes.extract_if(.., |id| !world.volumes.contains(id)) {
+        for id in self.volumes.extract_if(.., |id| !account.volumes.contains(id)) {
             self.host.delete_volume(&id)?;
         }
         Ok(())
@@ -187,25 +187,26 @@ impl Reconciler {
             return Ok(());
         };
         let plug = network.fabric.plug(&instance.interface)?;
-        let service = metadata::router(id, self.view.clone(), self.moto.clone());
+        let service = metadata::router(id, self.fleet.clone(), self.moto.clone());
         let service = wire::serve(plug.namespace(), metadata::ADDRESS, service)?;
         self.disks.insert(id.clone());
         let machine = self.host.start(&specification(instance), &plug)?;
         tracing::info!("started {id} at {}", instance.address);
-        let running = Running { pid: machine.pid(), namespace: plug.namespace().clone() };
-        self.view.running.send_modify(|all| drop(all.insert(id.clone(), running)));
-        let booted = Booted {
+        let running = MachineHandle { pid: machine.pid(), namespace: plug.namespace().clone() };
+        self.fleet.running.send_modify(|all| drop(all.insert(id.clone(), running)));
+        let started = StartedMachine {
             machine,
             reboots: instance.reboots,
             attached: BTreeSet::new(),
             _metadata: service,
         };
-        self.machines.insert(id.clone(), booted);
+        self.machines.insert(id.clone(), started);
         Ok(())
     }
 
     fn attach(&mut self, instance: &Instance) -> Result<()> {
-        let Some(Booted { machine, attached, .. }) = self.machines.get_mut(&instance.id) else {
+        let Some(StartedMachine { machine, attached, .. }) = self.machines.get_mut(&instance.id)
+        else {
             return Ok(());
         };
         let wanted: BTreeSet<_> = instance.volumes.iter().map(|volume| volume.id.clone()).collect();
@@ -233,18 +234,18 @@ impl Reconciler {
         Ok(())
     }
 
-    /// Watches the Nodes of each cluster that has a member.
-    fn watch(&mut self, world: &World) -> Result<()> {
-        let members = world.instances().filter(|instance| instance.serves_api());
+    /// Watches the Nodes of each cluster that has an API server.
+    fn watch(&mut self, account: &Account) -> Result<()> {
+        let servers = account.instances().filter(|instance| instance.serves_api());
         let regions: BTreeMap<_, _> =
-            members.filter_map(|member| Some((member.cluster()?, &member.region))).collect();
+            servers.filter_map(|server| Some((server.cluster()?, &server.region))).collect();
         self.watchers.retain(|cluster, _| regions.contains_key(cluster.as_str()));
         for (cluster, region) in regions {
             if let Entry::Vacant(place) = self.watchers.entry(cluster.to_owned()) {
                 let (moto, ranges, port) =
-                    (self.moto.clone(), self.pods.clone(), self.doors.port(cluster)?);
+                    (self.moto.clone(), self.pods.clone(), self.api_ports.port(cluster)?);
                 place.insert(
-                    Nodes {
+                    NodeWatcher {
                         moto,
                         cluster: cluster.to_owned(),
                         region: region.clone(),

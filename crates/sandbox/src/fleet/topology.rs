@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use ipnet::Ipv4Net;
 use kelson_machines::{AclRule, Interface, Protocol, Subnet, Target, Topology, Traffic};
 
+use super::account::{self, Peer, Rule, Via, Vpc};
 use super::outside;
-use super::world::{self, Peer, Rule, Via, Vpc};
 
 /// The range of each Node's pods, by instance.
 pub(super) type PodRanges = BTreeMap<String, Ipv4Net>;
@@ -14,7 +14,7 @@ pub(super) type PodRanges = BTreeMap<String, Ipv4Net>;
 /// The topology of `vpc`, with the routes that a cloud controller would write for `pods`.
 pub(super) fn of(vpc: &Vpc, pods: &PodRanges) -> Topology {
     let behind =
-        |instance: &world::Instance| Some((instance.interface.clone(), *pods.get(&instance.id)?));
+        |instance: &account::Instance| Some((instance.interface.clone(), *pods.get(&instance.id)?));
     let builder = Builder { vpc, pods: vpc.instances.iter().filter_map(behind).collect() };
     Topology {
         ranges: vpc.ranges.clone(),
@@ -33,12 +33,12 @@ pub(super) fn of(vpc: &Vpc, pods: &PodRanges) -> Topology {
 
 struct Builder<'a> {
     vpc: &'a Vpc,
-    /// By interface.
+    /// The range of each Node's pods, by interface ID.
     pods: BTreeMap<String, Ipv4Net>,
 }
 
 impl Builder<'_> {
-    fn subnet(&self, subnet: &world::Subnet) -> Subnet {
+    fn subnet(&self, subnet: &account::Subnet) -> Subnet {
         let written = subnet.routes.iter().flat_map(|route| {
             let target = match &route.via {
                 Via::Internet => Target::Internet,
@@ -71,7 +71,7 @@ impl Builder<'_> {
         }
     }
 
-    fn interface(&self, interface: &world::Interface) -> Interface {
+    fn interface(&self, interface: &account::Interface) -> Interface {
         let allowed = |rules: &[Rule]| rules.iter().flat_map(|rule| self.traffic(rule)).collect();
         Interface {
             subnet: interface.subnet.clone(),
@@ -114,7 +114,7 @@ impl Builder<'_> {
         }
     }
 
-    fn find(&self, interface: &str) -> Option<&world::Interface> {
+    fn find(&self, interface: &str) -> Option<&account::Interface> {
         self.vpc.interfaces.iter().find(|each| each.id == interface)
     }
 }

@@ -18,7 +18,7 @@ use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::world::Probe;
+use super::account::Probe;
 use crate::error::{During, Result};
 
 /// Work that ends when its handle is dropped.

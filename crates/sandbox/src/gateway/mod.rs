@@ -72,8 +72,8 @@ impl Gateway {
         principal.check_token(signature.token.as_deref(), Timestamp::now())?;
         signature.verify(request, &principal.secret, Timestamp::now())?;
 
-        let judge = principal.judge(&self.moto, region);
-        judge.allow(request, &signature.service).await?;
+        let authoriser = principal.authoriser(&self.moto, region);
+        authoriser.allow(request, &signature.service).await?;
         if let (Some("GetConsoleOutput"), Some(instance)) =
             (request.parameter("Action"), request.parameter("InstanceId"))
         {
@@ -82,7 +82,7 @@ impl Gateway {
         }
         let response = self.forward(request).await?;
         if signature.service == "s3" && response.status() == StatusCode::NOT_FOUND {
-            judge.allow_to_know_of_absence(request).await?;
+            authoriser.allow_to_know_of_absence(request).await?;
         }
         Ok(response)
     }

@@ -21,7 +21,7 @@ pub(super) const REGIONS: [&str; 3] = ["us-east-1", "us-gov-west-1", "cn-north-1
 /// The holder of an access key.
 #[derive(Deserialize)]
 pub(super) struct Principal {
-    /// Of the user, or of the session.
+    /// The ARN of the user, or of the session.
     pub(super) arn: String,
     pub(super) secret: String,
     /// The role's ARN, for a session.
@@ -30,7 +30,7 @@ pub(super) struct Principal {
     expires: Option<Timestamp>,
     policies: Vec<String>,
     boundary: Option<String>,
-    /// Whether its one policy allows everything, so that nothing needs deciding.
+    /// Whether the principal's one policy allows everything, so that nothing needs deciding.
     unrestricted: bool,
 }
 
@@ -43,7 +43,7 @@ pub(super) struct Need {
 }
 
 /// Decides the requests of one caller in one region.
-pub(super) struct Judge<'a> {
+pub(super) struct Authoriser<'a> {
     moto: &'a Moto,
     region: &'a str,
     caller: Caller,
@@ -61,19 +61,20 @@ impl Principal {
         }
     }
 
-    pub(super) fn judge<'a>(&'a self, moto: &'a Moto, region: &'a str) -> Judge<'a> {
+    pub(super) fn authoriser<'a>(&'a self, moto: &'a Moto, region: &'a str) -> Authoriser<'a> {
         let session = self.arn.rsplit('/').next().unwrap_or_default().to_owned();
         let caller = self
             .role
             .clone()
             .map_or(Caller::User(self.arn.clone()), |arn| Caller::Role { arn, session });
-        Judge { moto, region, caller, principal: Some(self) }
+        Authoriser { moto, region, caller, principal: Some(self) }
     }
 }
 
-impl<'a> Judge<'a> {
-    /// For a caller with no policies of its own, whom only a resource's policy can allow.
-    pub(super) fn of_stranger(moto: &'a Moto, region: &'a str, caller: Caller) -> Self {
+impl<'a> Authoriser<'a> {
+    /// An authoriser for a caller with no policies of its own, whom only a resource's policy can
+    /// allow.
+    pub(super) fn without_policies(moto: &'a Moto, region: &'a str, caller: Caller) -> Self {
         Self { moto, region, caller, principal: None }
     }
 
@@ -145,7 +146,7 @@ impl<'a> Judge<'a> {
         self.principal.is_some_and(|principal| principal.unrestricted)
     }
 
-    /// `of_resource` is the name of the resource, and its policy.
+    /// Fails unless the policies allow every need. `of_resource` is the resource's name and policy.
     fn decide(&self, needs: &[Need], of_resource: Option<(&str, &str)>) -> Result<(), Refusal> {
         let name = self.principal.map_or("the caller", |principal| &principal.arn);
         let parse = |text: &str| {
@@ -198,7 +199,7 @@ pub(super) async fn allow_anonymous(
 ) -> Result<&'static str, Refusal> {
     let [usual, others @ ..] = REGIONS;
     let allowed_in = async |region| {
-        Judge::of_stranger(moto, region, Caller::Anonymous).allow(request, "s3").await
+        Authoriser::without_policies(moto, region, Caller::Anonymous).allow(request, "s3").await
     };
     let Err(refusal) = allowed_in(usual).await else { return Ok(usual) };
     for region in others {
@@ -214,7 +215,7 @@ pub(crate) async fn trusts_ec2(moto: &Moto, region: &str, role: &str) -> bool {
     let need =
         Need { action: "sts:AssumeRole".to_owned(), resource: role.to_owned(), ..Need::default() };
     for name in Partition::of(region).ec2_principals() {
-        if Judge::of_stranger(moto, region, Caller::Service((*name).to_owned()))
+        if Authoriser::without_policies(moto, region, Caller::Service((*name).to_owned()))
             .allow_role(&need)
             .await
             .is_ok()

@@ -24,7 +24,7 @@ pub(super) struct Request {
     pub(super) uri: Uri,
     pub(super) headers: HeaderMap,
     pub(super) body: Bytes,
-    /// Those of the query, and those of a form in the body.
+    /// The parameters of the query, and of a form in the body.
     parameters: Vec<(String, String)>,
 }
 
@@ -60,7 +60,7 @@ impl Request {
         self.headers.get(name)?.to_str().ok()
     }
 
-    /// What to call it in the record. Route 53 names no action, so its method stands in.
+    /// What to call the request in the record. Route 53 names no action, so its method stands in.
     pub(super) fn action(&self, service: &str) -> String {
         let target = || self.header("x-amz-target")?.rsplit('.').next();
         let name = match service {
@@ -72,7 +72,7 @@ impl Request {
         format!("{service}:{name}")
     }
 
-    /// The partitions of the ARNs in it.
+    /// The partitions of the ARNs in the request.
     pub(super) fn partitions(&self) -> BTreeSet<String> {
         static ARN: LazyLock<Option<Regex>> =
             LazyLock::new(|| Regex::new("arn:(aws[a-z-]*):").ok());

@@ -1,5 +1,6 @@
 //! What a path-style request to S3 is, in IAM's terms.
 
+use aws_smithy_xml::decode::{Document, try_data};
 use http::Method;
 use kelson_iam::partition::Partition;
 use percent_encoding::percent_decode_str;
@@ -28,10 +29,10 @@ const CONTROL: &str = "v20180820";
 
 #[derive(Debug, PartialEq, Eq)]
 pub(super) struct Operation {
-    /// IAM's name for it, without `s3:`.
+    /// IAM's name for the operation, without `s3:`.
     pub(super) action: String,
     pub(super) bucket: String,
-    /// The objects that it touches; none if it is about the bucket.
+    /// The objects that the operation touches; none if it is about the bucket.
     pub(super) keys: Vec<String>,
 }
 
@@ -120,8 +121,14 @@ impl Operation {
 /// The keys in the body of a `DeleteObjects`.
 fn listed_keys(body: &[u8]) -> Vec<String> {
     let text = String::from_utf8_lossy(body);
-    let keys = text.split("<Key>").skip(1).filter_map(|rest| rest.split_once("</Key>"));
-    keys.map(|(key, _)| key.replace("&amp;", "&")).collect()
+    let mut xml = Document::new(&text);
+    let mut keys = Vec::new();
+    while let Some(element) = xml.next_start_element() {
+        if element.matches("Key") {
+            keys.extend(try_data(&mut xml.scoped_to(element)).map(String::from));
+        }
+    }
+    keys
 }
 
 #[cfg(test)]
@@ -150,10 +157,10 @@ mod tests {
             needs("PUT", "/b/k", Some("if-match"), ""),
             ["s3:PutObject b/k", "s3:GetObject b/k"]
         );
-        let two = "<Object><Key>x</Key></Object><Object><Key>y</Key></Object>";
+        let two = "<Delete><Object><Key>x</Key></Object><Object><Key>y&lt;</Key></Object></Delete>";
         assert_eq!(
             needs("POST", "/b?delete", None, two),
-            ["s3:DeleteObject b/x", "s3:DeleteObject b/y"]
+            ["s3:DeleteObject b/x", "s3:DeleteObject b/y<"]
         );
     }
 }

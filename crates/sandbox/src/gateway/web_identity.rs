@@ -12,7 +12,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::permission::{Judge, Need, REGIONS};
+use super::permission::{Authoriser, Need, REGIONS};
 use super::refusal::Refusal;
 use super::request::Request;
 use crate::moto::Moto;
@@ -104,7 +104,7 @@ pub(super) async fn allow(moto: &Moto, request: &Request) -> Result<&'static str
         resource: role.to_owned(),
         context: context.into(),
     };
-    Judge::of_stranger(moto, region, Caller::Federated(provider.arn))
+    Authoriser::without_policies(moto, region, Caller::Federated(provider.arn))
         .allow_role(&need)
         .await
         .map(|()| region)
@@ -145,8 +145,9 @@ async fn read_anonymously<T: DeserializeOwned>(
     if !public {
         let resource = Partition::of(region).arn("s3", "", "", &format!("{bucket}/{key}"));
         let need = Need { action: "s3:GetObject".to_owned(), resource, ..Need::default() };
-        let allowed =
-            Judge::of_stranger(moto, region, Caller::Anonymous).allow_bucket(bucket, &[need]).await;
+        let allowed = Authoriser::without_policies(moto, region, Caller::Anonymous)
+            .allow_bucket(bucket, &[need])
+            .await;
         allowed.map_err(|_| invalid(format!("{url} is not public")))?;
     }
     serde_json::from_str(&text).map_err(|error| invalid(format!("{url} is unreadable: {error}")))

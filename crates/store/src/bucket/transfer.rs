@@ -27,7 +27,7 @@ impl Bucket {
         }
     }
 
-    /// The same, whatever is there.
+    /// Like [`Self::upload`], but replaces whatever is there.
     pub(crate) async fn overwrite(&self, key: &str, file: &Path, hash: Sha256) -> Result<()> {
         self.send(key, file, hash, None).await
     }

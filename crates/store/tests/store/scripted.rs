@@ -18,11 +18,11 @@ use kelson_store::{Bucket, Store};
 /// What becomes of a write.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Fault {
-    /// It takes effect, and the connection breaks before the reply.
+    /// The write takes effect, and the connection breaks before the reply.
     LostReply,
-    /// It overlaps another, and gets a 409.
+    /// The write overlaps another, and gets a 409.
     Conflict,
-    /// It goes into a connection that is dead.
+    /// The write goes into a connection that is dead.
     Silence,
 }
 

@@ -35,9 +35,9 @@ async fn workers_that_come_together_share_their_calls() {
     let crowd = Crowd::of(20, Duration::ZERO).await;
     crowd.boot(serve(&crowd.endpoint).await).await;
 
-    let world = crowd.world.lock().unwrap();
-    assert!(world.ec2.calls < 20, "EC2: {}", world.ec2);
-    assert!(world.iam.calls < 20, "IAM: {}", world.iam);
+    let account = crowd.account.lock().unwrap();
+    assert!(account.ec2.calls < 20, "EC2: {}", account.ec2);
+    assert!(account.iam.calls < 20, "IAM: {}", account.iam);
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -46,7 +46,7 @@ async fn a_thousand_workers() {
     const LATENCY: Duration = Duration::from_millis(100);
     let crowd = Crowd::of(1000, LATENCY).await;
 
-    // The member is a release build in a process of its own, so that its memory can be told.
+    // The service is a release build in a process of its own, so that its memory can be told.
     let program = env::var_os("KELSON_JOIN_SERVICE").expect("run `cargo xtask bench join`");
     let mut service =
         Command::new(program).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
@@ -66,7 +66,7 @@ async fn a_thousand_workers() {
     let peak: f64 = peak.trim_end_matches("kB").trim().parse().unwrap();
     // The user's and the system's time, in hundredths of a second.
     let ticks: u32 = times.split(' ').skip(13).take(2).map(|n| n.parse::<u32>().unwrap()).sum();
-    let FakeAccount { sts, ec2, iam, .. } = &*crowd.world.lock().unwrap();
+    let FakeAccount { sts, ec2, iam, .. } = &*crowd.account.lock().unwrap();
     println!(
         "1000 workers joined through one control-plane node in {seconds:.1} s, with {retries} retries"
     );
@@ -76,7 +76,7 @@ async fn a_thousand_workers() {
 
 /// An account with so many workers, and a state that has all that they need.
 struct Crowd {
-    world: Arc<Mutex<FakeAccount>>,
+    account: Arc<Mutex<FakeAccount>>,
     endpoint: Url,
     config: Sha256,
 }
@@ -96,35 +96,35 @@ impl Crowd {
             files.push((state.asset(&asset), String::new()));
             files.push((state.asset_pin(&asset), Sha256::of("").to_string()));
         }
-        let world = Arc::new(Mutex::new(FakeAccount {
+        let account = Arc::new(Mutex::new(FakeAccount {
             machines: machines.collect(),
             profiles: [("own-profile", ROLE)].into(),
             files: files.into_iter().collect(),
             latency,
             ..FakeAccount::default()
         }));
-        Self { endpoint: stand_in::serve(world.clone()).await, world, config: config.hash() }
+        Self { endpoint: stand_in::serve(account.clone()).await, account, config: config.hash() }
     }
 
     /// Boots every worker at once, and returns how many requests had to be made again.
     async fn boot(&self, service: SocketAddr) -> u32 {
-        let machines = self.world.lock().unwrap().machines.clone();
+        let machines = self.account.lock().unwrap().machines.clone();
         let boots = machines.iter().zip(0..).map(|(machine, number)| {
             let worker = Worker {
                 http: client(&KEYS.cluster.certificate, service, number),
                 id: machine.id,
                 retries: 0,
             };
-            let aws = session(&self.world, &self.endpoint, ROLE, machine.id);
+            let aws = session(&self.account, &self.endpoint, ROLE, machine.id);
             let config = self.config;
             tokio::spawn(async move { worker.boot(&aws, config).await.unwrap() })
         });
         let retries = try_join_all(boots).await.unwrap().into_iter().sum();
 
-        let world = self.world.lock().unwrap();
+        let account = self.account.lock().unwrap();
         for FakeInstance { id, .. } in machines {
-            assert!(world.objects.contains_key(id), "{id} has no Node");
-            assert!(world.files.contains_key(&location().report(id)), "{id} has no report");
+            assert!(account.objects.contains_key(id), "{id} has no Node");
+            assert!(account.files.contains_key(&location().report(id)), "{id} has no report");
         }
         retries
     }

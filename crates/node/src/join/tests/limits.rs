@@ -36,7 +36,7 @@ async fn a_request_that_is_too_large_is_refused_unread() {
     let head = format!("GET {} HTTP/1.1\r\nx: {}", route::CONTROL_PLANE, "x".repeat(LARGEST_HEAD));
     let answer = answer_to(&cluster, &head).await.unwrap();
     assert!(answer.starts_with("HTTP/1.1 431"), "{answer}");
-    assert_eq!(cluster.world.lock().unwrap().sts.calls, 0);
+    assert_eq!(cluster.account.lock().unwrap().sts.calls, 0);
 }
 
 #[tokio::test]

@@ -37,9 +37,9 @@ const ROLE: &str = "nodes-role";
 
 static KEYS: LazyLock<Keys> = LazyLock::new(|| Keys::generate(Timestamp::now()).unwrap());
 
-/// A member, and an account in which `machine` is the only instance.
+/// A join service, and an account in which `machine` is the only instance.
 struct Cluster {
-    world: Arc<Mutex<FakeAccount>>,
+    account: Arc<Mutex<FakeAccount>>,
     endpoint: Url,
     service: SocketAddr,
     key: PrivateKey,
@@ -48,14 +48,14 @@ struct Cluster {
 impl Cluster {
     async fn with(machine: FakeInstance) -> Self {
         let profiles = [("own-profile", "own-role")].into();
-        let world = Arc::new(Mutex::new(FakeAccount {
+        let account = Arc::new(Mutex::new(FakeAccount {
             machines: vec![machine],
             profiles,
             ..FakeAccount::default()
         }));
-        let endpoint = stand_in::serve(world.clone()).await;
+        let endpoint = stand_in::serve(account.clone()).await;
         Self {
-            world,
+            account,
             service: serve(&endpoint).await,
             endpoint,
             key: PrivateKey::generate().unwrap(),
@@ -63,7 +63,7 @@ impl Cluster {
     }
 
     fn session(&self, role: &str) -> Aws {
-        session(&self.world, &self.endpoint, role, WORKER.id)
+        session(&self.account, &self.endpoint, role, WORKER.id)
     }
 
     fn requester<'a>(&'a self, aws: &'a Aws) -> Requester<'a> {
@@ -90,14 +90,14 @@ impl Cluster {
 
     /// Why `request` is refused. A refusal must leave nothing behind.
     async fn refusal(&self, request: &Request) -> Refusal {
-        let before = self.world.lock().unwrap().objects.clone();
+        let before = self.account.lock().unwrap().objects.clone();
         let refusal = self.join(request).await.unwrap_err().downcast().unwrap();
-        assert_eq!(self.world.lock().unwrap().objects, before);
+        assert_eq!(self.account.lock().unwrap().objects, before);
         refusal
     }
 }
 
-/// The address of a new member, for which `endpoint` is AWS and the API server.
+/// The address of a new join service, for which `endpoint` is AWS and the API server.
 async fn serve(endpoint: &Url) -> SocketAddr {
     (Ipv4Addr::LOCALHOST, service(endpoint).serve().await.unwrap()).into()
 }
@@ -131,10 +131,10 @@ fn location() -> Location {
 }
 
 /// AWS as a session of `role` that is named after `instance`.
-fn session(world: &Mutex<FakeAccount>, endpoint: &Url, role: &str, instance: &str) -> Aws {
+fn session(account: &Mutex<FakeAccount>, endpoint: &Url, role: &str, instance: &str) -> Aws {
     let access_key = format!("{role}-{instance}");
     let arn = format!("arn:aws:sts::{ACCOUNT}:assumed-role/{role}/{instance}");
-    world.lock().unwrap().sessions.insert(access_key.clone(), arn);
+    account.lock().unwrap().sessions.insert(access_key.clone(), arn);
     let secret = stand_in::secret_of(&access_key);
     let credentials = Credentials::new(access_key, secret, Some("a/b+c=".into()), None, "test");
     standalone::aws(endpoint, REGION, credentials)
@@ -148,9 +148,9 @@ async fn refusal_of(machine: FakeInstance, role: &str) -> Refusal {
 #[tokio::test]
 async fn a_worker_joins_while_another_zone_is_disrupted() {
     let cluster = Cluster::with(WORKER).await;
-    cluster.world.lock().unwrap().disrupted = true;
+    cluster.account.lock().unwrap().disrupted = true;
     cluster.join(&cluster.request_as(ROLE).await).await.unwrap();
-    assert!(cluster.world.lock().unwrap().objects.contains_key(WORKER.id));
+    assert!(cluster.account.lock().unwrap().objects.contains_key(WORKER.id));
 }
 
 #[tokio::test]
@@ -169,7 +169,7 @@ async fn a_worker_gets_its_certificates_and_its_node_and_may_renew() {
         cluster.key.public().unwrap().fingerprint()
     );
 
-    let node = cluster.world.lock().unwrap().objects[WORKER.id].clone();
+    let node = cluster.account.lock().unwrap().objects[WORKER.id].clone();
     assert_eq!(node["spec"]["providerID"], format!("aws:///us-east-2a/{}", WORKER.id));
     assert_eq!(node["spec"]["taints"][0]["key"], "dedicated");
     assert_eq!(node["metadata"]["labels"]["team"], "a");
@@ -282,7 +282,7 @@ async fn an_sts_url_on_a_foreign_host_is_refused_and_never_called() {
     let (cluster, foreign) = (Cluster::with(WORKER).await, Cluster::with(WORKER).await);
     let refusal = cluster.refusal(&foreign.request_as(ROLE).await).await;
     assert!(matches!(refusal, Refusal::ForeignHost { .. }));
-    assert_eq!(foreign.world.lock().unwrap().sts.calls, 0);
+    assert_eq!(foreign.account.lock().unwrap().sts.calls, 0);
 }
 
 #[tokio::test]

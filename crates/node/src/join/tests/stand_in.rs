@@ -93,24 +93,24 @@ pub(super) fn secret_of(access_key: &str) -> String {
 }
 
 /// Starts the server, and returns its URL.
-pub(super) async fn serve(world: Arc<Mutex<FakeAccount>>) -> Url {
+pub(super) async fn serve(account: Arc<Mutex<FakeAccount>>) -> Url {
     let routes = Router::new()
         .route("/", get(sts).post(ec2_or_iam))
         .route(&format!("/{BUCKET}/{{*key}}"), get(get_object).put(put_object))
-        .route_layer(middleware::from_fn_with_state(world.clone(), delay))
+        .route_layer(middleware::from_fn_with_state(account.clone(), delay))
         .route("/readyz", get("ok"))
         .route("/api/v1/nodes", post(create))
         .route("/api/v1/namespaces/kube-system/configmaps", post(create))
         .route("/api/v1/namespaces/kube-system/configmaps/{name}", get(read))
-        .with_state(world);
+        .with_state(account);
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
     tokio::spawn(axum::serve(listener, routes).into_future());
     url.parse().unwrap()
 }
 
-async fn delay(world: Shared, request: Request, next: Next) -> Response {
-    let latency = world.lock().unwrap().latency;
+async fn delay(account: Shared, request: Request, next: Next) -> Response {
+    let latency = account.lock().unwrap().latency;
     tokio::time::sleep(latency).await;
     next.run(request).await
 }
@@ -124,9 +124,9 @@ fn sts_error(status: StatusCode, code: &str) -> Response {
     (status, error).into_response()
 }
 
-async fn sts(world: Shared, headers: HeaderMap, Query(query): Query<Parameters>) -> Response {
-    let mut world = world.lock().unwrap();
-    if world.sts.throttles() {
+async fn sts(account: Shared, headers: HeaderMap, Query(query): Query<Parameters>) -> Response {
+    let mut account = account.lock().unwrap();
+    if account.sts.throttles() {
         return sts_error(StatusCode::BAD_REQUEST, "Throttling");
     }
     let (access_key, scope) = query["X-Amz-Credential"].split_once('/').unwrap();
@@ -134,7 +134,7 @@ async fn sts(world: Shared, headers: HeaderMap, Query(query): Query<Parameters>)
         format!(
             "<GetCallerIdentityResponse><GetCallerIdentityResult><Arn>{}</Arn>\
              </GetCallerIdentityResult></GetCallerIdentityResponse>",
-            world.sessions[access_key]
+            account.sessions[access_key]
         )
         .into_response()
     } else {
@@ -170,21 +170,21 @@ fn signature(query: &Parameters, headers: &HeaderMap, secret: &str, scope: &str)
         .encode(&mac(scope.split('/').fold(format!("AWS4{secret}").into(), mac), &text))
 }
 
-async fn ec2_or_iam(world: Shared, Form(form): Form<Parameters>) -> Response {
-    let mut world = world.lock().unwrap();
+async fn ec2_or_iam(account: Shared, Form(form): Form<Parameters>) -> Response {
+    let mut account = account.lock().unwrap();
     if let Some(profile) = form.get("InstanceProfileName") {
-        if world.iam.throttles() {
+        if account.iam.throttles() {
             return error(StatusCode::BAD_REQUEST, "Throttling");
         }
         return format!(
             "<GetInstanceProfileResponse><GetInstanceProfileResult><InstanceProfile><Roles><member>\
              <RoleName>{}</RoleName></member></Roles></InstanceProfile></GetInstanceProfileResult>\
              </GetInstanceProfileResponse>",
-            world.profiles[profile.as_str()]
+            account.profiles[profile.as_str()]
         )
         .into_response();
     }
-    if world.ec2.throttles() {
+    if account.ec2.throttles() {
         return error(StatusCode::SERVICE_UNAVAILABLE, "RequestLimitExceeded");
     }
     if form.get("InstanceType.1").is_some_and(|kind| kind == "t3.medium") {
@@ -194,13 +194,13 @@ async fn ec2_or_iam(world: Shared, Form(form): Form<Parameters>) -> Response {
                 </networkInfo></item></instanceTypeSet></DescribeInstanceTypesResponse>"
             .into_response();
     }
-    if world.disrupted && form.contains_key("Filter.1.Name") {
+    if account.disrupted && form.contains_key("Filter.1.Name") {
         return error(StatusCode::SERVICE_UNAVAILABLE, "Unavailable");
     }
     let is_id = |name: &str| name.starts_with("Filter.1.Value.") || name.starts_with("InstanceId.");
     let values = form.iter().filter(|(name, _)| is_id(name));
     let ids: BTreeSet<_> = values.map(|(_, id)| id.as_str()).collect();
-    let found = world.machines.iter().filter(|machine| ids.contains(machine.id));
+    let found = account.machines.iter().filter(|machine| ids.contains(machine.id));
     let items = found.map(|FakeInstance { id, cluster, group, profile, address, state }| {
         format!(
             "<item><instancesSet><item><instanceId>{id}</instanceId><instanceType>t3.medium</instanceType>\
@@ -219,18 +219,18 @@ async fn ec2_or_iam(world: Shared, Form(form): Form<Parameters>) -> Response {
     .into_response()
 }
 
-async fn get_object(world: Shared, Path(key): Path<String>) -> Response {
-    let file = world.lock().unwrap().files.get(&key).cloned();
+async fn get_object(account: Shared, Path(key): Path<String>) -> Response {
+    let file = account.lock().unwrap().files.get(&key).cloned();
     file.map_or_else(|| error(StatusCode::NOT_FOUND, "NoSuchKey"), IntoResponse::into_response)
 }
 
-async fn put_object(world: Shared, Path(key): Path<String>, body: String) {
-    world.lock().unwrap().files.insert(key, body);
+async fn put_object(account: Shared, Path(key): Path<String>, body: String) {
+    account.lock().unwrap().files.insert(key, body);
 }
 
-async fn create(world: Shared, Json(object): Json<Value>) -> (StatusCode, Json<Value>) {
+async fn create(account: Shared, Json(object): Json<Value>) -> (StatusCode, Json<Value>) {
     let (objects, name) =
-        (&mut world.lock().unwrap().objects, object["metadata"]["name"].as_str().unwrap());
+        (&mut account.lock().unwrap().objects, object["metadata"]["name"].as_str().unwrap());
     if objects.contains_key(name) {
         return (
             StatusCode::CONFLICT,
@@ -241,6 +241,6 @@ async fn create(world: Shared, Json(object): Json<Value>) -> (StatusCode, Json<V
     (StatusCode::CREATED, Json(object))
 }
 
-async fn read(world: Shared, Path(name): Path<String>) -> Json<Value> {
-    Json(world.lock().unwrap().objects[&name].clone())
+async fn read(account: Shared, Path(name): Path<String>) -> Json<Value> {
+    Json(account.lock().unwrap().objects[&name].clone())
 }

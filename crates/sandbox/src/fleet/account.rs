@@ -8,7 +8,7 @@ use kelson_protocol::{Role, tags};
 use serde::Deserialize;
 
 #[derive(Debug, Default, Deserialize)]
-pub(super) struct World {
+pub(super) struct Account {
     pub(super) revision: u64,
     pub(super) vpcs: Vec<Vpc>,
     /// The IDs of all volumes, attached or not.
@@ -17,8 +17,8 @@ pub(super) struct World {
     pub(super) shut_down: BTreeSet<String>,
 }
 
-impl World {
-    /// Those that are running or stopped.
+impl Account {
+    /// The instances that are running or stopped.
     pub(super) fn instances(&self) -> impl Iterator<Item = &Instance> {
         self.vpcs.iter().flat_map(|vpc| &vpc.instances)
     }
@@ -32,7 +32,7 @@ impl World {
 pub(super) struct Vpc {
     pub(super) id: String,
     pub(super) ranges: Vec<Ipv4Net>,
-    /// The services that have an interface endpoint in it.
+    /// The services that have an interface endpoint in the VPC.
     pub(super) private_services: BTreeSet<String>,
     pub(super) subnets: Vec<Subnet>,
     pub(super) interfaces: Vec<Interface>,
@@ -69,7 +69,7 @@ pub(super) enum Via {
 pub(super) struct Rule {
     pub(super) allow: bool,
     pub(super) peer: Peer,
-    /// All of them, if none.
+    /// An IP protocol number, or `None` for every protocol.
     pub(super) protocol: Option<u8>,
     pub(super) ports: (u16, u16),
 }
@@ -78,7 +78,7 @@ pub(super) struct Rule {
 #[serde(rename_all = "lowercase")]
 pub(super) enum Peer {
     Range(Ipv4Net),
-    /// A member of a security group that a rule refers to.
+    /// An interface in a security group that a rule refers to.
     Interface(String),
     /// S3's prefix list.
     S3,
@@ -100,7 +100,7 @@ pub(super) struct Interface {
 pub(super) struct Instance {
     pub(super) id: String,
     pub(super) running: bool,
-    /// How often it has been asked to reboot.
+    /// How often the instance has been asked to reboot.
     pub(super) reboots: u32,
     pub(super) region: String,
     pub(super) zone: String,
@@ -121,7 +121,7 @@ pub(super) struct Instance {
     pub(super) profile: Option<String>,
     pub(super) role: Option<String>,
     pub(super) tags: BTreeMap<String, String>,
-    /// Those beside its root.
+    /// The volumes beside the root volume.
     pub(super) volumes: Vec<Attachment>,
 }
 

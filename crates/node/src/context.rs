@@ -14,16 +14,16 @@ use crate::paths::Pem;
 use crate::system::files;
 
 /// What a machine knows of itself before it has a configuration.
-pub(crate) struct Origin {
+pub(crate) struct InstanceContext {
     pub(crate) seed: Seed,
     pub(crate) metadata: Metadata,
     pub(crate) identity: InstanceIdentity,
     pub(crate) aws: Aws,
-    /// Its key as a Node.
+    /// The machine's key as a Node.
     pub(crate) key: PrivateKey,
 }
 
-impl Origin {
+impl InstanceContext {
     /// Reads the user data's seed, and asks the metadata service for the rest.
     pub(crate) async fn read() -> Result<Self> {
         let seed =
