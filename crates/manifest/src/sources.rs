@@ -1,5 +1,7 @@
 //! The named texts that make up a manifest, decoded from however they were saved.
 
+use kelson_text::encoding;
+
 use crate::conceal::conceal;
 use crate::{Finding, Span, Supplement, codes};
 
@@ -23,7 +25,7 @@ pub struct Source {
     pub text: String,
     /// The text as it was, if an install-config's credentials were taken out of it.
     unconcealed: Option<Secret>,
-    fault: Option<Undecodable>,
+    fault: Option<Finding>,
 }
 
 #[derive(Clone)]
@@ -35,14 +37,6 @@ impl std::fmt::Debug for Secret {
     }
 }
 
-/// Why bytes gave no text.
-#[derive(Clone, Copy, Debug)]
-enum Undecodable {
-    TooLarge,
-    /// This line has a byte that is no text.
-    Encoding(usize),
-}
-
 impl Source {
     /// Decodes `bytes`.
     pub fn new(name: String, bytes: &[u8]) -> Self {
@@ -50,8 +44,16 @@ impl Source {
     }
 
     fn within(room: usize, name: String, bytes: &[u8]) -> Self {
-        let decoded = if bytes.len() > room { Err(Undecodable::TooLarge) } else { decode(bytes) };
-        let fault = decoded.as_ref().err().copied();
+        let decoded = if bytes.len() > room {
+            let message = format!("{name} takes the manifest past 10 MB");
+            Err(Finding::error(codes::TOO_LARGE, message)
+                .hint("make sure that it is the right file"))
+        } else {
+            encoding::decode(&name, bytes).map_err(|cause| {
+                Finding::error(codes::UNREADABLE, cause.to_string()).hint(cause.hint)
+            })
+        };
+        let fault = decoded.as_ref().err().cloned();
         Self { name, fault, text: decoded.unwrap_or_default(), unconcealed: None }
     }
 
@@ -68,17 +70,7 @@ impl Source {
 
     /// Why it has no text, if its bytes could not be decoded.
     pub fn fault(&self) -> Option<Finding> {
-        let file = &self.name;
-        Some(match self.fault? {
-            Undecodable::TooLarge => {
-                Finding::error(codes::TOO_LARGE, format!("{file} takes the manifest past 10 MB"))
-                    .hint("make sure that it is the right file")
-            }
-            Undecodable::Encoding(line) => {
-                let message = format!("line {line} of {file} is not UTF-8 or UTF-16 text");
-                Finding::error(codes::UNREADABLE, message).hint("save the file as UTF-8")
-            }
-        })
+        self.fault.clone()
     }
 }
 
@@ -119,36 +111,6 @@ impl Sources {
         let source = self.files.get(span.source? as usize)?;
         let before = source.text.get(..span.bytes().start)?;
         let column = before.chars().rev().take_while(|&c| c != '\n').count() + 1;
-        Some(Location { source, line: line_after(before.as_bytes()), column })
+        Some(Location { source, line: before.split('\n').count(), column })
     }
-}
-
-fn line_after(before: &[u8]) -> usize {
-    before.split(|&byte| byte == b'\n').count()
-}
-
-fn decode(bytes: &[u8]) -> Result<String, Undecodable> {
-    // Without a byte-order mark, the first character is ASCII and its zero byte tells the order.
-    let text = match bytes {
-        [0xFF, 0xFE, ..] | [1..=0x7F, 0, ..] => utf16(bytes, u16::from_le_bytes)?,
-        [0xFE, 0xFF, ..] | [0, 1..=0x7F, ..] => utf16(bytes, u16::from_be_bytes)?,
-        _ => str::from_utf8(bytes)
-            .map_err(|error| Undecodable::Encoding(line_after(&bytes[..error.valid_up_to()])))?
-            .to_owned(),
-    };
-    if let Some(nul) = text.find('\0') {
-        return Err(Undecodable::Encoding(line_after(&text.as_bytes()[..nul])));
-    }
-    let text = text.replace("\r\n", "\n").replace('\r', "\n");
-    // Files that were joined with `cat` have a mark at the start of each.
-    Ok(text.trim_start_matches('\u{FEFF}').replace("\n\u{FEFF}", "\n"))
-}
-
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String, Undecodable> {
-    let (pairs, odd) = bytes.as_chunks::<2>();
-    let mut text = String::with_capacity(pairs.len());
-    for decoded in char::decode_utf16(pairs.iter().copied().map(unit)) {
-        text.push(decoded.map_err(|_| Undecodable::Encoding(line_after(text.as_bytes())))?);
-    }
-    if odd.is_empty() { Ok(text) } else { Err(Undecodable::Encoding(line_after(text.as_bytes()))) }
 }

@@ -1,7 +1,10 @@
-//! The rules that every reader of users' text shares: which characters are reserved, what a
-//! misspelt name was meant to be, and how layers of values combine.
+//! The rules that every reader of users' text shares: how a file is decoded, which characters are
+//! reserved, how a duration is written, what a misspelt name meant, and how layers of values combine.
 
+pub mod duration;
+pub mod encoding;
 pub mod json;
+pub mod late;
 pub mod spelling;
 
 /// The noncharacters that stand before and after a value that AWS has yet to choose.

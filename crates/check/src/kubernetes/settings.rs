@@ -164,7 +164,5 @@ impl<'a> Rules<'a> {
 
 /// A duration as Go writes it, in seconds.
 pub(super) fn seconds(text: &str) -> Option<f64> {
-    let span: jiff::SignedDuration =
-        if text == "0" { jiff::SignedDuration::ZERO } else { text.parse().ok()? };
-    Some(span.as_secs_f64())
+    Some(kelson_text::duration::parse(text).ok()?.as_secs_f64())
 }

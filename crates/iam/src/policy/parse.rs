@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
+use kelson_text::late::{self, ReservedCharacter};
+use kelson_text::spelling::nearest;
 use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 
 use super::{Effect, Operator, Policy, Principal, PrincipalKind, Selection, Statement};
-use kelson_text::spelling::nearest;
 
 pub(super) const VERSION: &str = "2012-10-17";
 /// The default version, in which `${…}` is plain text.
@@ -46,14 +47,21 @@ pub enum PolicyError {
         /// What is wrong with it.
         reason: String,
     },
+    #[error("{0}, even as an escape")]
+    Reserved(#[from] ReservedCharacter),
 }
 
 impl Policy {
     /// Reads a document, or a bare list of statements as kOps manifests hold them.
+    ///
+    /// The text may hold no late value. kelson's own policies, which do, are built from statements
+    /// and pass through [`Deserialize`] alone.
     pub fn parse(text: &str) -> Result<Self, PolicyError> {
         let json = serde_json::from_str(text)
             .map_err(|error| PolicyError::Json { reason: error.to_string(), line: error.line() })?;
-        policy(json)
+        let policy = policy(json)?;
+        late::refuse(&policy.to_json())?;
+        Ok(policy)
     }
 }
 

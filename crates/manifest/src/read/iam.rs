@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
-use kelson_iam::policy::Policy;
+use kelson_iam::policy::{Policy, PolicyError};
 use kelson_protocol::Role;
 use serde_json::{Value, json};
 
@@ -79,8 +79,11 @@ fn by_role<T>(object: Cursor<'_>, read: impl Fn(Cursor<'_>) -> Option<T>) -> BTr
 
 fn policy(field: Cursor<'_>) -> Option<Spanned<Policy>> {
     let text = field.str().filter(|text| !text.trim().is_empty())?;
-    let hint = "write a JSON list of IAM statements, with a comma between each two";
     let parsed = Policy::parse(text).map_err(|cause| {
+        let hint = match cause {
+            PolicyError::Reserved(_) => "remove it",
+            _ => "write a JSON list of IAM statements, with a comma between each two",
+        };
         field.error(codes::INVALID, format_args!("cannot be used: {cause}"), hint);
     });
     parsed.ok().filter(|policy| !policy.statements.is_empty()).map(|policy| field.place(policy))

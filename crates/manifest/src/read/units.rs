@@ -3,40 +3,19 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-/// The seconds in a Go duration such as `1h30m`, `1.5s` or `0`.
-pub(super) fn seconds(text: &str) -> Option<f64> {
-    const UNITS: [(&str, f64); 7] = [
-        ("ns", 1e-9),
-        ("us", 1e-6),
-        ("µs", 1e-6),
-        ("ms", 1e-3),
-        ("s", 1.0),
-        ("m", 60.0),
-        ("h", 3600.0),
-    ];
-    if text == "0" {
-        return Some(0.0);
-    }
-    let (mut total, mut rest) = (0.0, text);
-    loop {
-        let (amount, after) = leading_number(rest)?;
-        let (unit, scale) = UNITS.into_iter().find(|(unit, _)| after.starts_with(unit))?;
-        total += amount * scale;
-        rest = &after[unit.len()..];
-        if rest.is_empty() {
-            return Some(total);
-        }
-    }
+/// A duration that lies `within` bounds.
+pub(super) fn duration(text: &str, within: RangeInclusive<Duration>) -> Option<Duration> {
+    kelson_text::duration::parse(text).ok().filter(|duration| within.contains(duration))
 }
 
-/// A Go duration that lies `within` bounds.
-pub(super) fn duration(text: &str, within: RangeInclusive<Duration>) -> Option<Duration> {
-    Duration::try_from_secs_f64(seconds(text)?).ok().filter(|it| within.contains(it))
+pub(super) fn seconds(text: &str) -> Option<f64> {
+    Some(kelson_text::duration::parse(text).ok()?.as_secs_f64())
 }
 
 /// The amount in a Kubernetes quantity such as `500m`, `2Gi` or `3.14`.
 pub(super) fn amount(text: &str) -> Option<f64> {
-    let (number, suffix) = leading_number(text)?;
+    let suffix = text.trim_start_matches(|c: char| c.is_ascii_digit() || c == '.');
+    let number: f64 = text.strip_suffix(suffix)?.parse().ok()?;
     let power = |prefixes: &str, prefix: &str| {
         (1..).zip(prefixes.split(' ')).find_map(|(power, known)| (known == prefix).then_some(power))
     };
@@ -59,11 +38,6 @@ pub(super) fn whole<T: std::str::FromStr>(value: f64) -> Option<T> {
     let is_whole = (value - nearest).abs() <= nearest * 4.0 * f64::EPSILON;
     let rounded = if is_whole { nearest } else { value.ceil() };
     rounded.to_string().parse().ok()
-}
-
-fn leading_number(text: &str) -> Option<(f64, &str)> {
-    let end = text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len());
-    Some((text[..end].parse().ok()?, &text[end..]))
 }
 
 #[cfg(test)]

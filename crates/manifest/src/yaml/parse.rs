@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use granit_parser::{ErrorKind, Event, Parser, ScalarStyle, ScanError, StrInput, StructureStyle};
-use kelson_text::LATE_MARKS;
+use kelson_text::late;
 
 use super::{Entry, Node, Yaml, excerpt};
 use crate::{Finding, MAX_BYTES, Span, Spanned, codes};
@@ -101,10 +101,11 @@ impl<'a> Builder<'a> {
 
     fn scalar(&mut self, text: String, is_plain: bool, span: Span) -> Result<Yaml, Finding> {
         self.spend(text.len(), span)?;
-        // With the marks, a manifest could forge a value that AWS chooses.
-        if let Some(c) = text.chars().find(|&c| LATE_MARKS.contains(&c) || c == '\0') {
-            let message = format!("the character U+{:04X} is not allowed", u32::from(c));
-            return Err(unreadable(message).at(span).hint("remove it"));
+        // An escape such as `\uFDD0` gives a character that the file itself could not hold.
+        let refuse = |message| unreadable(message).at(span).hint("remove it");
+        late::refuse(&text).map_err(|mark| refuse(mark.to_string()))?;
+        if text.contains('\0') {
+            return Err(refuse("the character U+0000 is not allowed".to_owned()));
         }
         Ok(match &*text {
             _ if !is_plain => Yaml::Quoted(text),

@@ -42,11 +42,9 @@ fn every_way_of_saving_gives_the_same_cluster() {
         json!({"apiVersion": "v1", "kind": "List", "items": json}).to_string(),
     ];
     let marked = format!("\u{FEFF}{PRIVATE_HA}");
-    let wide = [&marked, PRIVATE_HA]
-        .map(|text| [utf16(text, u16::to_le_bytes), utf16(text, u16::to_be_bytes)]);
+    let wide = [utf16(&marked, u16::to_le_bytes), utf16(&marked, u16::to_be_bytes)];
     let expected = content(&cluster(PRIVATE_HA));
-    for (index, bytes) in texts.map(String::into_bytes).into_iter().chain(wide.concat()).enumerate()
-    {
+    for (index, bytes) in texts.map(String::into_bytes).into_iter().chain(wide).enumerate() {
         assert_eq!(findings(&bytes), "", "form {index}");
         // What is stored must read the same too.
         let stored = Documents::parse(&Sources::single("a", &bytes)).unwrap().to_string();
@@ -116,6 +114,18 @@ fn what_cannot_be_read_names_its_cause() {
         assert!(found.contains(expected), "{expected}: {found}");
     }
     assert!(findings(b"a: b\nc: caf\xE9\n").contains("line 2 of cluster.yaml is not UTF-8"));
+}
+
+#[test]
+fn utf16_is_never_guessed() {
+    for order in [u16::to_le_bytes, u16::to_be_bytes] {
+        let found = findings(utf16(&format!("# café\n{MINIMAL}"), order));
+        assert!(found.contains("line 1 of cluster.yaml has a zero byte"), "{found}");
+        assert!(found.contains("UTF-16 without a byte-order mark (save the file as UTF-8)"));
+    }
+    let mut cut_short = utf16("\u{FEFF}a: b\nc: d", u16::to_le_bytes);
+    cut_short.pop();
+    assert!(findings(cut_short).contains("line 2 of cluster.yaml is not UTF-16LE text"));
 }
 
 proptest! {
