@@ -17,7 +17,7 @@ mod values;
 
 use std::collections::BTreeMap;
 
-use kelson_manifest::{Cluster, Cni, Group};
+use kelson_manifest::{Cluster, Group};
 use kelson_protocol::addon::Document;
 
 pub use self::catalogue::termination_handler::{Hook, Rule, TerminationQueue, termination_queue};
@@ -110,42 +110,4 @@ pub fn group_tags(cluster: &Cluster, group: &Group) -> BTreeMap<String, String> 
     let managed = catalogue::termination_handler::handler(cluster).map(|h| h.managed_tag.clone());
     let scaled = catalogue::cluster_autoscaler::discovery_tags(cluster, group);
     managed.into_iter().chain(scaled).map(|key| (key, String::new())).collect()
-}
-
-/// Switches off what needs a registry, and returns the names of those add-ons.
-///
-/// The bridge network takes the place of a CNI that kelson would install. CoreDNS stays, since no
-/// cluster works without it, and so does all that is the user's own.
-pub fn disable_those_with_images(cluster: &mut Cluster) -> Vec<String> {
-    let names = |cluster: &Cluster| -> Vec<String> {
-        select(cluster).iter().map(|addon| addon.name().to_owned()).collect()
-    };
-    let mut dropped = names(cluster);
-
-    let all = std::mem::take(&mut cluster.addons);
-    // Without the cache on each Node, pods have to ask CoreDNS itself.
-    if let Some(address) = all.node_local_dns.as_ref().and_then(|cache| cache.get("localIP")) {
-        let cache = serde_json::json!([address]);
-        for group in &mut cluster.groups {
-            let config = &mut group.components.kubelet.config;
-            config.retain(|key, servers| key != "clusterDNS" || *servers != cache);
-        }
-    }
-    cluster.addons = kelson_manifest::Addons {
-        core_dns: all.core_dns,
-        storage_classes: all.storage_classes,
-        disabled: all.disabled,
-        charts: all.charts,
-        objects: all.objects,
-        ..Default::default()
-    };
-    if !matches!(*cluster.cni, Cni::Own { .. }) {
-        cluster.cni.value = Cni::Kubenet;
-        cluster.kube_proxy.value = true;
-    }
-
-    let kept = names(cluster);
-    dropped.retain(|name| !kept.contains(name));
-    cluster.addons.charts.retain(|written| !dropped.contains(&written.name));
-    dropped
 }

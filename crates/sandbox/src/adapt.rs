@@ -3,7 +3,7 @@
 
 use itertools::Itertools;
 use kelson_machines::PACKAGED_KUBERNETES;
-use kelson_manifest::{Cluster, Cni, Dns, Group, Image, Vpc, Zone};
+use kelson_manifest::{Addons, Cluster, Cni, Dns, Group, Image, Vpc, Zone};
 use kelson_protocol::assets::Versions;
 use kelson_protocol::{Arch, KubernetesVersion};
 
@@ -55,7 +55,7 @@ fn overrides(cluster: &mut Cluster) -> Vec<String> {
         used.push(format!("the bridge network and kube-proxy for `{}`", cluster.cni.name()));
         (cluster.cni.value, cluster.kube_proxy.value) = (Cni::Kubenet, true);
     }
-    let left_out = kelson_addons::disable_those_with_images(cluster);
+    let left_out = leave_out_addons(cluster);
     if !left_out.is_empty() {
         used.push(format!("no {}", left_out.join(", ")));
     }
@@ -65,6 +65,31 @@ fn overrides(cluster: &mut Cluster) -> Vec<String> {
     }
     used.extend(cluster.groups.iter_mut().flat_map(override_group).unique());
     used
+}
+
+/// Switches off the add-ons whose images would need a registry, and returns their names. CoreDNS
+/// stays, since no cluster works without it, and so does all that is the user's own.
+fn leave_out_addons(cluster: &mut Cluster) -> Vec<String> {
+    let names = |cluster: &Cluster| {
+        kelson_addons::select(cluster).iter().map(|addon| addon.name().to_owned()).collect_vec()
+    };
+    let mut left_out = names(cluster);
+    let Addons { core_dns, storage_classes, disabled, charts, objects, node_local_dns, .. } =
+        std::mem::take(&mut cluster.addons);
+    cluster.addons =
+        Addons { core_dns, storage_classes, disabled, charts, objects, ..Addons::default() };
+    // Without the cache on each Node, pods have to ask CoreDNS itself.
+    if let Some(address) = node_local_dns.as_ref().and_then(|cache| cache.get("localIP")) {
+        let cache = serde_json::json!([address]);
+        for group in &mut cluster.groups {
+            let config = &mut group.components.kubelet.config;
+            config.retain(|key, servers| key != "clusterDNS" || *servers != cache);
+        }
+    }
+    let kept = names(cluster);
+    left_out.retain(|name| !kept.contains(name));
+    cluster.addons.charts.retain(|written| !left_out.contains(&written.name));
+    left_out
 }
 
 fn override_group(group: &mut Group) -> Vec<String> {
@@ -156,9 +181,34 @@ fn hosted_zone(cluster: &Cluster, zone: &Zone, private: bool) -> Option<(String,
 
 #[cfg(test)]
 mod tests {
-    use kelson_manifest::testing::{MINIMAL, edited};
+    use kelson_manifest::testing::{MINIMAL, cluster, edited};
 
     use super::*;
+
+    const EVERY_ADDON: &str = include_str!("../../addons/tests/addons/everything.yaml");
+
+    #[test]
+    fn without_a_registry_only_dns_and_the_users_own_remain() {
+        let request = include_str!("../../addons/tests/addons/request.yaml");
+        let mut cluster = cluster(&format!("{EVERY_ADDON}{request}"));
+        let used = overrides(&mut cluster).join("; ");
+        assert!(used.contains("for `cilium`") && used.contains("aws-ebs-csi-driver"), "{used}");
+        let left = kelson_addons::select(&cluster);
+        assert_eq!(
+            left.iter().map(kelson_addons::Addon::name).sorted().collect_vec(),
+            ["coredns", "credentials-requests", "objects", "podinfo", "storage-classes"]
+        );
+    }
+
+    #[test]
+    fn without_a_registry_no_kubelet_points_at_the_dns_cache() {
+        let mut cluster = cluster(EVERY_ADDON);
+        let has_own_dns =
+            |group: &Group| group.components.kubelet.config.contains_key("clusterDNS");
+        assert!(has_own_dns(&cluster.groups[0]));
+        overrides(&mut cluster);
+        assert!(!cluster.groups.iter().any(has_own_dns));
+    }
 
     #[test]
     fn a_release_without_a_package_becomes_the_nearest() {

@@ -1,8 +1,6 @@
 //! What is installed.
 
-use kelson_addons::{
-    Addon, Protocol, disable_those_with_images, group_tags, identities, select, termination_queue,
-};
+use kelson_addons::{Addon, Protocol, group_tags, identities, select, termination_queue};
 use kelson_manifest::fields::{Status, leaves};
 use kelson_manifest::testing::{MINIMAL, cluster, edit, edited};
 use kelson_manifest::{Cluster, Documents, Sources, read};
@@ -232,22 +230,4 @@ fn a_disabled_addon_takes_its_queue_and_tags_along() {
         ["aws-node-termination-handler".into(), "cluster-autoscaler".into()].into();
     assert!(termination_queue(&cluster).is_none());
     assert_eq!(tags(&cluster), 0);
-}
-
-#[test]
-fn without_a_registry_only_dns_and_the_users_own_remain() {
-    let mut cluster = cluster(&format!("{EVERYTHING}{REQUEST}"));
-    assert!(disable_those_with_images(&mut cluster).contains(&"cilium".to_owned()));
-    let left: Vec<_> = documents(&cluster).into_keys().collect();
-    assert_eq!(left, ["coredns", "credentials-requests", "objects", "podinfo", "storage-classes"]);
-}
-
-#[test]
-fn without_a_registry_no_kubelet_points_at_the_dns_cache() {
-    let mut cluster = cluster(EVERYTHING);
-    assert!(cluster.groups[0].components.kubelet.config.contains_key("clusterDNS"));
-    disable_those_with_images(&mut cluster);
-    for group in &cluster.groups {
-        assert!(!group.components.kubelet.config.contains_key("clusterDNS"));
-    }
 }

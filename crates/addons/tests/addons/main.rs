@@ -21,19 +21,7 @@ const WITHOUT_IRSA: [&str; 3] = [
     "spec.podIdentityWebhook",
 ];
 
-const REQUEST: &str = "
----
-apiVersion: cloudcredential.openshift.io/v1
-kind: CredentialsRequest
-metadata: {name: registry, namespace: openshift-cloud-credential-operator}
-spec:
-  secretRef: {name: cloud-credentials, namespace: images}
-  serviceAccountNames: [registry, pruner]
-  providerSpec:
-    apiVersion: cloudcredential.openshift.io/v1
-    kind: AWSProviderSpec
-    statementEntries: [{effect: Allow, action: [s3:GetObject], resource: 'arn:aws:s3:::images/*'}]
-";
+const REQUEST: &str = include_str!("request.yaml");
 
 /// The cluster's documents by name. Each role's ARN is `role/` and its identity's key.
 fn documents(cluster: &Cluster) -> BTreeMap<String, Document> {
