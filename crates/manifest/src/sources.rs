@@ -3,10 +3,7 @@
 use kelson_text::encoding;
 
 use crate::conceal::conceal;
-use crate::{Finding, Span, Supplement, codes};
-
-/// The most that the sources may hold together, in bytes.
-pub const MAX_BYTES: usize = 10 * 1024 * 1024;
+use crate::{Finding, MAX_BYTES, Span, Supplement, codes};
 
 /// The files of one manifest, in the order given.
 #[derive(Clone, Debug, Default)]

@@ -2,7 +2,8 @@
 
 use std::net::Ipv4Addr;
 
-use crate::{Peer, Spanned};
+use super::network::Peer;
+use crate::Spanned;
 
 /// How the API is reached from outside.
 #[derive(Clone, Debug)]

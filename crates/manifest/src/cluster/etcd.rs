@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use kelson_protocol::etcd::BackupPolicy;
 
-use crate::{Spanned, Volume};
+use super::group::Volume;
+use crate::Spanned;
 
 /// One etcd cluster.
 #[derive(Clone, Debug)]

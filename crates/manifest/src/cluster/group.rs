@@ -7,7 +7,10 @@ use kelson_protocol::roster::Taint;
 use kelson_protocol::user_data::Part;
 use kelson_protocol::{Arch, ComponentSettings, HostSettings, Role};
 
-use crate::{Spanned, Tags};
+use crate::Spanned;
+
+/// AWS tags by key. A value may be empty.
+pub type Tags = BTreeMap<String, Spanned<String>>;
 
 /// One instance group.
 ///

@@ -26,9 +26,6 @@ pub use self::iam::*;
 pub use self::network::*;
 use crate::Spanned;
 
-/// AWS tags by key. A value may be empty.
-pub type Tags = BTreeMap<String, Spanned<String>>;
-
 /// One cluster and its instance groups.
 #[derive(Clone, Debug)]
 pub struct Cluster {

@@ -1,8 +1,9 @@
 //! The fields of kOps' add-ons. Those that are honoured reach the add-on as its options.
 
-use super::{
-    FEATURE_GATES, Field, OTHER_CLOUD, Shape, boolean, choice, field, ignored, integer, number,
-    object, objects, quantity, refused, text, text_map, texts, texts_map,
+use super::common::{FEATURE_GATES, OTHER_CLOUD};
+use super::table::{
+    Field, Shape, boolean, choice, field, ignored, integer, number, object, objects, quantity,
+    refused, text, text_map, texts, texts_map,
 };
 
 pub(super) const OWN_CHART: &str = "name its chart in the annotation `kelson/addon.NAME`";

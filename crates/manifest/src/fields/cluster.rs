@@ -1,10 +1,11 @@
 //! The fields of a Cluster.
 
-use super::{
-    Field, HEAD, NOT_READ_BY_KOPS, OTHER_CLOUD, RECORDS, ROLLING_UPDATE, Shape, addons,
-    bookkeeping, boolean, choice, components, duration, host, ignored, integer, kubelet,
-    networking, object, objects, refused, text, text_map, texts,
+use super::common::{HEAD, NOT_READ_BY_KOPS, OTHER_CLOUD, RECORDS, ROLLING_UPDATE};
+use super::table::{
+    Field, Shape, bookkeeping, boolean, choice, duration, ignored, integer, object, objects,
+    refused, text, text_map, texts,
 };
+use super::{addons, components, host, kubelet, networking};
 
 pub(crate) const CLUSTER: Shape = Shape::Object(&[
     HEAD,

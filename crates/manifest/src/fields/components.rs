@@ -1,8 +1,9 @@
 //! How the fields of the control plane and of kube-proxy reach them.
 
-use super::{
-    ENV, FEATURE_GATES, Field, boolean, duration, ignored, integer, number, object, quantity,
-    refused, text, text_map, texts,
+use super::common::{ENV, FEATURE_GATES};
+use super::table::{
+    Field, boolean, duration, ignored, integer, number, object, quantity, refused, text, text_map,
+    texts,
 };
 
 pub(super) const NOT_A_POD: &str = "it runs as a systemd unit, and not in a pod";

@@ -1,9 +1,11 @@
 //! The fields of an InstanceGroup.
 
-use super::{
-    Field, HEAD, METADATA, OTHER_CLOUD, ROLLING_UPDATE, Shape, boolean, choice, duration, host,
-    ignored, integer, kubelet, object, objects, quantity, refused, text, text_map, texts,
+use super::common::{HEAD, METADATA, OTHER_CLOUD, ROLLING_UPDATE};
+use super::table::{
+    Field, Shape, boolean, choice, duration, ignored, integer, object, objects, quantity, refused,
+    text, text_map, texts,
 };
+use super::{host, kubelet};
 
 pub(crate) const GROUP: Shape = Shape::Object(&[HEAD, METADATA, object("spec", SPEC)]);
 

@@ -1,8 +1,9 @@
 //! The fields about machines that both a Cluster and an InstanceGroup have.
 
-use super::{
-    Field, Shape, addons, boolean, choice, duration, field, ignored, integer, object, objects,
-    refused, text, text_map, texts, texts_map,
+use super::addons;
+use super::table::{
+    Field, Shape, boolean, choice, duration, field, ignored, integer, object, objects, refused,
+    text, text_map, texts, texts_map,
 };
 
 pub(super) const ROLES: &[&str] =

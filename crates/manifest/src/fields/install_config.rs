@@ -1,8 +1,9 @@
 //! The fields of OpenShift's install-config.yaml.
 
-use super::{
-    Field, RECORDS, Shape, bookkeeping, choice, ignored, integer, object, objects, refused, text,
-    text_map, texts,
+use super::common::RECORDS;
+use super::table::{
+    Field, Shape, bookkeeping, choice, ignored, integer, object, objects, refused, text, text_map,
+    texts,
 };
 
 pub(crate) const INSTALL_CONFIG: Shape = Shape::Object(&[

@@ -1,9 +1,9 @@
 //! How the kubelet's fields reach it: through its configuration file wherever that has the setting.
 
+use super::common::FEATURE_GATES;
 use super::components::{CLOUD_PROVIDER, GONE, HOSTNAME, KELSON_SETS, LOG_LEVEL};
-use super::{
-    FEATURE_GATES, Field, Shape, boolean, duration, field, ignored, integer, refused, text,
-    text_map, texts,
+use super::table::{
+    Field, Shape, boolean, duration, field, ignored, integer, refused, text, text_map, texts,
 };
 
 pub(super) const KUBELET: &[Field] = &[

@@ -1,9 +1,10 @@
 //! The fields of the pod networks.
 
 use super::addons::REQUESTS;
-use super::{
-    Field, NOT_READ_BY_KOPS, Shape, boolean, choice, ignored, integer, object, objects, quantity,
-    refused, text, text_map, texts,
+use super::common::NOT_READ_BY_KOPS;
+use super::table::{
+    Field, Shape, boolean, choice, ignored, integer, object, objects, quantity, refused, text,
+    text_map, texts,
 };
 
 pub(super) const NETWORKING: &[Field] = &[

@@ -1,8 +1,7 @@
 //! The fields of the smaller kinds of document.
 
-use super::{
-    Field, HEAD, METADATA, Shape, bookkeeping, field, object, objects, text, text_map, texts,
-};
+use super::common::{HEAD, METADATA};
+use super::table::{Field, Shape, bookkeeping, field, object, objects, text, text_map, texts};
 
 pub(crate) const SSH_CREDENTIAL: Shape =
     Shape::Object(&[HEAD, METADATA, object("spec", &[text("publicKey")])]);

@@ -4,7 +4,9 @@ use std::fmt::Write;
 
 use itertools::Itertools;
 
-use super::{CLUSTER, Field, GROUP, Shape, Status};
+use super::cluster::CLUSTER;
+use super::group::GROUP;
+use super::table::{Field, Shape, Status};
 
 /// A field that has no fields of its own, or whose fields share its fate.
 #[derive(Clone, Debug)]

@@ -2,7 +2,10 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{CLUSTER, Field, GROUP, SSH_CREDENTIAL, Shape, Status};
+use super::cluster::CLUSTER;
+use super::group::GROUP;
+use super::other::SSH_CREDENTIAL;
+use super::table::{Field, Shape, Status};
 
 const KINDS: [(&str, Shape); 3] =
     [("Cluster", CLUSTER), ("InstanceGroup", GROUP), ("SSHCredential", SSH_CREDENTIAL)];

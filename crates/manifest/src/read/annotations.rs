@@ -7,7 +7,8 @@ use serde_json::Value;
 
 use super::cursor::{Cursor, Tree};
 use super::forms::{is_arn, is_dns_label, is_name, is_relative_path};
-use super::{Report, units};
+use super::report::Report;
+use super::units;
 use crate::fields::USER_ADDON;
 use crate::yaml::{self, Budget, nearest};
 use crate::{Document, Finding, Kind, Spanned, UserAddon, Zone, codes};

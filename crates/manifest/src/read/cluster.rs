@@ -8,10 +8,10 @@ use kelson_protocol::Role;
 use super::annotations::Annotations;
 use super::cursor::Cursor;
 use super::forms::{is_dns_name, is_name};
-use super::{Trees, addons, api, components, etcd, group, host, iam, network, versions};
-use crate::{
-    Assets, Cluster, Finding, Group, ImageMirror, Spanned, SshKey, Tags, Terraform, codes,
-};
+use super::inherited::Shared;
+use super::trees::Trees;
+use super::{addons, api, components, etcd, group, host, iam, network, versions};
+use crate::{Assets, Cluster, Finding, Group, ImageMirror, Spanned, SshKey, Terraform, codes};
 
 pub(super) fn read(trees: &Trees<'_>) -> Cluster {
     let root = trees.cluster.at("");
@@ -34,11 +34,11 @@ pub(super) fn read(trees: &Trees<'_>) -> Cluster {
     let private_zone = api::private_zone(spec, &mut dns.value, annotations.private_zone.clone());
     let public_name = api::public_name(spec, &name);
 
-    let shared = group::Shared {
+    let shared = Shared {
         spec,
         subnets: &network.subnets,
         partition: Partition::of(&region),
-        tags: tags(spec),
+        tags: group::tags(spec),
         proxy: host::proxy(spec, &network, &[&name, &public_name]),
         images: assets.images.as_deref(),
         ignition_images: &annotations.ignition_images,
@@ -101,11 +101,6 @@ fn refuse_beside_bootstrap(root: Cursor<'_>, groups: &[Group]) {
         let message = format!("with a temporary bootstrap machine, the {role} group {name} {why}");
         root.report().add(Finding::error(codes::REFUSED, message).at(name.span).hint(hint));
     }
-}
-
-pub(super) fn tags(spec: Cursor<'_>) -> Tags {
-    let labels = spec.at("cloudLabels").items();
-    labels.map(|it| (it.key().to_owned(), it.place(it.string().unwrap_or_default()))).collect()
 }
 
 fn assets(assets: Cursor<'_>) -> Assets {

@@ -8,7 +8,8 @@ use std::cell::Cell;
 use itertools::Itertools;
 use serde_json::Value;
 
-use super::{Report, units};
+use super::report::Report;
+use super::units;
 use crate::fields::{Field, Shape, Status};
 use crate::yaml::{self, Entry, Node, Yaml, excerpt, nearest};
 use crate::{Finding, Span, codes};

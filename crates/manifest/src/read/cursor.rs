@@ -8,8 +8,8 @@ use std::fmt;
 
 use serde_json::Value;
 
-use super::Report;
 use super::conform::{Conformer, Content, Item, placeholder};
+use super::report::Report;
 use crate::fields::{Shape, Status};
 use crate::yaml::{Node, excerpt};
 use crate::{Code, Finding, Span, Spanned, codes};

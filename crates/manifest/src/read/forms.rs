@@ -6,6 +6,7 @@
 use std::collections::HashSet;
 
 use ipnet::{IpNet, Ipv4Net};
+use kelson_protocol::Role;
 
 use super::cursor::Cursor;
 use crate::yaml::excerpt;
@@ -166,4 +167,14 @@ pub(super) fn id_prefix(text: &str) -> Option<&str> {
 
 pub(super) fn is_arn(text: &str) -> bool {
     text.starts_with("arn:") && text.splitn(6, ':').count() == 6 && is_word(text)
+}
+
+/// The role that one of the field table's words stands for.
+pub(super) fn role(word: &str) -> Role {
+    match &*word.to_ascii_lowercase() {
+        "node" => Role::Node,
+        "bastion" => Role::Bastion,
+        "apiserver" => Role::ApiServer,
+        _ => Role::ControlPlane,
+    }
 }

@@ -1,30 +1,18 @@
 //! Reads one instance group, with the cluster's settings beneath its own.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use itertools::Itertools;
-use kelson_iam::Partition;
+use kelson_protocol::Role;
 use kelson_protocol::roster::Taint;
 use kelson_protocol::user_data::Part;
-use kelson_protocol::{Proxy, Role};
 
 use super::api::subnet_name;
 use super::cursor::Cursor;
-use super::forms::{is_arn, is_label_key, is_label_value, is_name};
-use super::{cluster, components, host, ignition, machine, rolling, scaling};
-use crate::{Components, Group, ImageMirror, Profile, Spanned, Subnet, SubnetKind, Tags, codes};
-
-/// What every group takes from the cluster.
-pub(super) struct Shared<'a> {
-    pub spec: Cursor<'a>,
-    pub subnets: &'a [Subnet],
-    pub partition: Partition,
-    pub tags: Tags,
-    pub proxy: Option<Proxy>,
-    pub images: Option<&'a ImageMirror>,
-    pub ignition_images: &'a BTreeSet<String>,
-    pub components: Components,
-}
+use super::forms::{is_arn, is_label_key, is_label_value, is_name, role};
+use super::inherited::Shared;
+use super::{components, host, ignition, machine, rolling, scaling};
+use crate::{Group, Profile, Spanned, Subnet, SubnetKind, Tags, codes};
 
 /// The group, unless it has no role, on which all else depends.
 pub(super) fn read<'a>(root: Cursor<'a>, shared: &Shared<'a>) -> Option<Group> {
@@ -65,7 +53,7 @@ pub(super) fn read<'a>(root: Cursor<'a>, shared: &Shared<'a>) -> Option<Group> {
         security_group: spec.at("securityGroupOverride").id("sg"),
         additional_security_groups: spec.at("additionalSecurityGroups").security_groups(),
         profile: spec.at("iam.profile").parse("an instance profile's ARN", profile),
-        tags: shared.tags.clone().into_iter().chain(cluster::tags(spec)).collect(),
+        tags: shared.tags.clone().into_iter().chain(tags(spec)).collect(),
         labels,
         taints,
         user_data: user_data(spec.at("additionalUserData")),
@@ -75,14 +63,9 @@ pub(super) fn read<'a>(root: Cursor<'a>, shared: &Shared<'a>) -> Option<Group> {
     })
 }
 
-/// The role that one of the field table's words stands for.
-pub(super) fn role(word: &str) -> Role {
-    match &*word.to_ascii_lowercase() {
-        "node" => Role::Node,
-        "bastion" => Role::Bastion,
-        "apiserver" => Role::ApiServer,
-        _ => Role::ControlPlane,
-    }
+pub(super) fn tags(spec: Cursor<'_>) -> Tags {
+    let labels = spec.at("cloudLabels").items();
+    labels.map(|it| (it.key().to_owned(), it.place(it.string().unwrap_or_default()))).collect()
 }
 
 fn sizes(spec: Cursor<'_>, role: Role) -> (Spanned<u32>, Spanned<u32>) {

@@ -11,8 +11,8 @@ use serde_json::Value;
 
 use super::components::is_variable;
 use super::cursor::Cursor;
-use super::forms::{is_name, is_relative_path, is_word};
-use super::group::{self, Shared};
+use super::forms::{self, is_name, is_relative_path, is_word};
+use super::inherited::Shared;
 use crate::instance_types::has_nvidia_gpu;
 use crate::{Network, Subnet, codes};
 
@@ -73,7 +73,7 @@ fn for_role<'a, T>(
 
 /// Whether a file asset or a hook is meant for `role`.
 pub(super) fn is_for(item: Cursor<'_>, role: Role) -> bool {
-    let roles = item.at("roles").items().filter_map(Cursor::str).map(group::role).collect_vec();
+    let roles = item.at("roles").items().filter_map(Cursor::str).map(forms::role).collect_vec();
     roles.is_empty() || roles.contains(&role)
 }
 

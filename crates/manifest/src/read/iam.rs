@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 
 use super::annotations::Annotations;
 use super::cursor::{Cursor, Tree};
-use super::forms::{is_dns_label, is_name, is_word};
-use super::{Report, group};
+use super::forms::{is_dns_label, is_name, is_word, role};
+use super::report::Report;
 use crate::{
     CredentialsRequest, Discovery, Document, Finding, Iam, Kind, OidcProvider, RequestedRole,
     ServiceAccountPermissions, Span, Spanned, codes,
@@ -70,7 +70,7 @@ fn require_irsa(iam: &Iam, annotations: &Annotations, report: &Report) {
 fn by_role<T>(object: Cursor<'_>, read: impl Fn(Cursor<'_>) -> Option<T>) -> BTreeMap<Role, T> {
     let mut values = BTreeMap::new();
     for field in object.items() {
-        if read(field).and_then(|value| values.insert(group::role(field.key()), value)).is_some() {
+        if read(field).and_then(|value| values.insert(role(field.key()), value)).is_some() {
             field.error(codes::DUPLICATE, "is a second name for one role", "keep `master`");
         }
     }

@@ -5,8 +5,8 @@ use kelson_protocol::Role;
 
 use super::cursor::Cursor;
 use super::forms::{id_prefix, is_name, is_word};
-use super::group::Shared;
 use super::ignition;
+use super::inherited::Shared;
 use crate::instance_types::{architecture, default_image, default_instance_type};
 use crate::{ExtraVolume, Image, Machine, Spanned, Spot, Volume, codes};
 

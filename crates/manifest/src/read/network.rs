@@ -6,9 +6,9 @@ use std::net::Ipv4Addr;
 use ipnet::{IpAdd, Ipv4Net};
 use itertools::Itertools;
 
-use super::Report;
 use super::cursor::Cursor;
 use super::forms::{id_prefix, is_dns_label};
+use super::report::Report;
 use crate::{
     Egress, Finding, Network, Route, RouteTarget, Spanned, Subnet, SubnetKind, SubnetOrigin, Vpc,
     codes, ranges,

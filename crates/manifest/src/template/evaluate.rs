@@ -1,14 +1,18 @@
-//! Runs a template's tree.
+//! Keeps templates by name, and runs them.
 
 use std::cell::Cell;
+use std::collections::HashMap;
 
 use itertools::Itertools;
+use kelson_text::late;
 use serde_json::Value;
 
+use super::error::Error;
 use super::functions::{self, is_true, size, text};
-use super::parse::{Block, MAX_DEPTH, Node, Operand, Pipeline, Term};
-use super::{Error, Templates};
-use crate::MAX_BYTES;
+use super::lex;
+use super::parse::{self, Block, Node, Operand, Pipeline, Term};
+use super::values::Values;
+use crate::limits::{MAX_BYTES, MAX_DEPTH};
 
 /// Far more pipelines than a manifest needs, and few enough to end a runaway loop in seconds.
 const MAX_STEPS: usize = 2_000_000;
@@ -16,18 +20,44 @@ const MAX_STEPS: usize = 2_000_000;
 /// Making or copying this much of a value counts as a step, which limits the memory too.
 const BYTES_PER_STEP: usize = 512;
 
-pub(super) fn render(templates: &Templates, name: &str, dot: &Value) -> Result<String, Error> {
-    let steps = Cell::new(0);
-    let outside = Run {
-        templates,
-        file: name,
-        line: 1,
-        depth: 0,
-        steps: &steps,
-        variables: Vec::new(),
-        out: String::new(),
-    };
-    outside.include(name, dot)
+/// Templates by name. Each can `include` the others.
+#[derive(Default)]
+pub struct Templates {
+    bodies: HashMap<String, Body>,
+    /// The variables that `env` sees.
+    pub environment: HashMap<String, String>,
+    /// Whether a key that a map lacks gives `<no value>`, and not an error.
+    pub allow_missing: bool,
+}
+
+struct Body {
+    file: String,
+    nodes: Vec<Node>,
+}
+
+impl Templates {
+    /// Adds a template or a snippet, and those that it defines.
+    pub fn add(&mut self, name: &str, text: &str) -> Result<(), Error> {
+        late::refuse(text).map_err(|mark| Error::in_file(name)((mark.line, mark.to_string())))?;
+        let parsed = lex::pieces(text).and_then(|pieces| parse::parse(name, pieces));
+        let bodies = parsed.map_err(Error::in_file(name))?.into_iter();
+        self.bodies.extend(bodies.map(|(key, nodes)| (key, Body { file: name.to_owned(), nodes })));
+        Ok(())
+    }
+
+    /// The text that the template `name` gives for `values`.
+    pub fn render(&self, name: &str, values: &Values) -> Result<String, Error> {
+        let outside = Run {
+            templates: self,
+            file: name,
+            line: 1,
+            depth: 0,
+            steps: &Cell::new(0),
+            variables: Vec::new(),
+            out: String::new(),
+        };
+        outside.include(name, &values.0.clone().into())
+    }
 }
 
 /// One call of one template.
@@ -108,7 +138,10 @@ impl<'a> Run<'a> {
             Node::Print(pipeline) => {
                 let value = self.pipeline(pipeline, dot)?;
                 if pipeline.variables.is_empty() {
-                    self.out += &if value.is_null() { "<no value>".into() } else { text(&value) };
+                    let printed = if value.is_null() { "<no value>".into() } else { text(&value) };
+                    // A quoted string, `b64dec` and `env` can each give what no file may hold.
+                    late::refuse(&printed).map_err(|mark| self.error(mark.to_string()))?;
+                    self.out += &printed;
                 }
                 self.bind(pipeline, [value])?;
             }

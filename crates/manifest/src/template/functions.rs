@@ -8,9 +8,8 @@ use itertools::Itertools;
 use kelson_protocol::{Arch, KubernetesVersion};
 use serde_json::{Map, Value, json};
 
-use super::parse::MAX_DEPTH;
-use crate::MAX_BYTES;
 use crate::instance_types::default_image;
+use crate::limits::{MAX_BYTES, MAX_DEPTH};
 
 const NAMES: &str = "\
     ChannelRecommendedImage ChannelRecommendedKopsKubernetesVersion \

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::Fault;
+use super::error::Fault;
 
 pub(super) enum Piece {
     Text(String),

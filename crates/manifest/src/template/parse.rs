@@ -5,10 +5,10 @@ use std::vec::IntoIter;
 
 use serde_json::Value;
 
+use super::error::Fault;
+use super::functions;
 use super::lex::{Piece, Token};
-use super::{Fault, functions};
-
-pub(super) const MAX_DEPTH: usize = 64;
+use crate::limits::MAX_DEPTH;
 
 pub(super) enum Node {
     Text(String),

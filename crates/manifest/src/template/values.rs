@@ -1,9 +1,11 @@
 //! A template's values, from files and from Helm's `--set` notation.
 
 use kelson_text::json::merge;
+use kelson_text::late;
 use serde_json::{Map, Value};
 
-use super::{Error, functions};
+use super::error::Error;
+use super::functions;
 use crate::yaml::{self, Budget};
 use crate::{Sources, Span};
 
@@ -37,6 +39,7 @@ impl Values {
     /// Adds `a.b=1,list={x,y}`, where a backslash keeps the next character. Unless `as_text`,
     /// booleans, whole numbers and `null` are what they look like.
     pub fn set(&mut self, assignments: &str, as_text: bool) -> Result<(), String> {
+        late::refuse(assignments).map_err(|mark| format!("{mark}; remove it"))?;
         let scalar = |text: &str| {
             let text = unescape(text);
             let typed = serde_json::from_str::<Value>(&text).ok().filter(|_| !as_text);

@@ -2,18 +2,7 @@
 
 use std::fmt::{self, Write};
 
-use super::{Entry, Yaml, implicit};
-
-/// Whether `text` reads back as the same text without quotes.
-pub(super) fn is_plain_text(text: &str) -> bool {
-    let is_safe = |c: char| c.is_ascii_alphanumeric() || " ._-/:=+@*".contains(c);
-    text.starts_with(|c: char| c.is_ascii_alphanumeric() || "/_".contains(c))
-        && text.chars().all(is_safe)
-        && !text.ends_with([' ', ':'])
-        && !text.contains(": ")
-        && !text.eq_ignore_ascii_case("null")
-        && implicit(text).is_none()
-}
+use super::tree::{Entry, Yaml};
 
 /// Whether `text` is lines that a literal block holds exactly.
 fn is_block_text(text: &str) -> bool {

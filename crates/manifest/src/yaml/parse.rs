@@ -6,10 +6,10 @@ use std::ops::Range;
 use granit_parser::{ErrorKind, Event, Parser, ScalarStyle, ScanError, StrInput, StructureStyle};
 use kelson_text::late;
 
-use super::{Entry, Node, Yaml, excerpt};
-use crate::{Finding, MAX_BYTES, Span, Spanned, codes};
-
-const MAX_DEPTH: usize = 64;
+use super::messages::excerpt;
+use super::tree::{Entry, Node, Yaml};
+use crate::limits::{MAX_BYTES, MAX_DEPTH};
+use crate::{Finding, Span, Spanned, codes};
 
 /// What a node costs beside its text. It keeps a manifest under about 300,000 nodes.
 const NODE_COST: usize = 64;

@@ -1,6 +1,6 @@
 //! What every machine shares: the proxy, further roots of trust, and mirrors of registries.
 
-use super::Config;
+use super::config::Config;
 use super::draft::Draft;
 use crate::codes;
 use crate::read::annotations::trust_bundle;

@@ -4,21 +4,23 @@
 //! and the check point into the file that the user wrote. What the file cannot say comes in a
 //! [`Supplement`].
 
+mod config;
 mod draft;
 mod machines;
 mod network;
 mod pools;
 mod subnets;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
+use self::config::Config;
 use self::draft::Draft;
 use self::pools::Pools;
-use super::Report;
 use super::cluster::is_public_key;
 use super::cursor::{Cursor, Tree};
-use super::forms::{is_dns_name, is_name};
-use super::network::region_of;
+use super::forms::is_name;
+use super::report::Report;
+use super::split;
 use crate::{
     Blueprint, Document, Documents, Finding, Inquiry, Kind, Sources, Spanned, Supplement, codes,
     new_ssh_credential,
@@ -27,7 +29,7 @@ use crate::{
 const HEADING: &str = "From an install-config.yaml. This is upstream Kubernetes, not OpenShift.";
 
 /// Puts kOps' documents in the place of the install-config, unless that has an error.
-pub(crate) fn translate(documents: &mut Documents, supplement: &Supplement) -> Vec<Finding> {
+pub(super) fn translate(documents: &mut Documents, supplement: &Supplement) -> Vec<Finding> {
     let report = &Report::default();
     let is_config = |document: &Document| document.kind() == Kind::InstallConfig;
     let Some(index) = documents.0.iter().position(is_config) else { return Vec::new() };
@@ -46,12 +48,12 @@ pub(crate) fn translate(documents: &mut Documents, supplement: &Supplement) -> V
         tree.report_unvisited();
         documents.0.splice(index..=index, translated);
     }
-    report.findings.take()
+    report.take()
 }
 
 /// What the install-config among `sources` leaves to the state and the account, if there is one.
 pub fn inquiry(sources: &Sources) -> Option<Inquiry> {
-    let (documents, _) = Documents::salvage(sources);
+    let (documents, _) = split::documents(sources);
     let (report, nothing) = (Report::default(), Supplement::default());
     let tree = tree(documents.of(Kind::InstallConfig).next()?, &report);
     let config = Config::new(tree.at(""), &nothing);
@@ -71,43 +73,7 @@ fn tree<'a>(document: &Document, report: &'a Report) -> Tree<'a> {
     Tree::new(&document.root, document.span(), document.kind().shape(), String::new(), report)
 }
 
-/// An install-config, with the fields that all its parts depend on.
-struct Config<'a> {
-    root: Cursor<'a>,
-    /// `platform.aws`
-    aws: Cursor<'a>,
-    /// `<metadata.name>.<baseDomain>`
-    name: Spanned<String>,
-    base_domain: Spanned<String>,
-    region: Spanned<String>,
-    supplement: &'a Supplement,
-    /// The `spec` of the stored Cluster, or null.
-    stored: Value,
-}
-
-impl<'a> Config<'a> {
-    fn new(root: Cursor<'a>, supplement: &'a Supplement) -> Self {
-        root.at("apiVersion");
-        let name = root.require("metadata.name", "name the cluster, such as `prod`");
-        let name = name.checked("a DNS name in lower case, such as prod", is_dns_name);
-        let domain = root.require("baseDomain", "write the domain above the cluster's name");
-        let base_domain = domain.dns_name().unwrap_or_default();
-        let is_region = |text: &str| region_of(&format!("{text}a")) == Some(text);
-        let region = root.require("platform.aws.region", "write it, such as us-east-1");
-        Self {
-            root,
-            aws: root.at("platform.aws"),
-            name: name.unwrap_or_default().map(|name| format!("{name}.{base_domain}")),
-            base_domain,
-            region: region.checked("a region, such as us-east-1", is_region).unwrap_or_default(),
-            supplement,
-            stored: supplement
-                .stored
-                .as_ref()
-                .map_or(Value::Null, |it| it.to_json()["spec"].take()),
-        }
-    }
-
+impl Config<'_> {
     fn documents(&self, request: Option<&Document>) -> Option<Vec<Document>> {
         let mut pools = Pools::read(self);
         let mut cluster = Draft::default();
@@ -211,11 +177,6 @@ impl<'a> Config<'a> {
         }
     }
 
-    fn is_external(&self) -> Spanned<bool> {
-        let publish = self.root.at("publish");
-        publish.place(publish.str() != Some("Internal"))
-    }
-
     fn ssh_key(&self) -> Option<Document> {
         let field = self.root.at("sshKey");
         let lines = field.str()?.lines().map(str::trim);
@@ -230,11 +191,5 @@ impl<'a> Config<'a> {
             field.report().add(finding.hint("you can remove the others"));
         }
         Some(Draft::default().over(&new_ssh_credential(&self.name, first), field.span()))
-    }
-
-    /// Warns that the account was not asked about `field`, and what is taken instead.
-    fn assume(field: Cursor<'_>, assumption: &str, hint: &str) {
-        let message = format!("the account was not asked, so {assumption}");
-        field.report().add(Finding::warning(codes::ASSUMED, message).at(field.span()).hint(hint));
     }
 }

@@ -6,7 +6,7 @@ use ipnet::Ipv4Net;
 use itertools::Itertools;
 use serde_json::json;
 
-use super::Config;
+use super::config::Config;
 use super::draft::Draft;
 use super::pools::Pools;
 use super::subnets::{self, Subnets};

@@ -6,7 +6,7 @@ use kelson_iam::Partition;
 use kelson_protocol::Arch;
 use serde_json::json;
 
-use super::Config;
+use super::config::Config;
 use super::draft::Draft;
 use crate::instance_types::architecture;
 use crate::read::cursor::Cursor;

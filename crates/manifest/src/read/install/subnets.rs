@@ -6,7 +6,7 @@ use ipnet::Ipv4Net;
 use itertools::Itertools;
 use serde::Serialize;
 
-use super::Config;
+use super::config::Config;
 use super::pools::Pools;
 use crate::read::cursor::Cursor;
 use crate::{Finding, FoundSubnet, Spanned, SubnetKind, codes};

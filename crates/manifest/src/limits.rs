@@ -1,0 +1,10 @@
+//! How large a manifest or a template may be.
+
+/// The most that a manifest's files may hold together.
+pub const MAX_BYTES: usize = 10 * 1024 * 1024;
+
+/// How deep YAML and templates may nest. Their readers recurse.
+pub(crate) const MAX_DEPTH: usize = 64;
+
+/// Each group gets its own copy of the cluster's files, so their number needs a limit too.
+pub(crate) const MAX_GROUPS: usize = 1000;

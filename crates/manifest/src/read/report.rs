@@ -1,0 +1,39 @@
+//! Collects the findings of one reading.
+
+use std::cell::RefCell;
+
+use crate::{Finding, Span, codes};
+
+#[derive(Default)]
+pub(super) struct Report {
+    findings: RefCell<Vec<Finding>>,
+}
+
+impl Report {
+    /// Nobody reads more findings of one severity than this.
+    const MOST: usize = 300;
+
+    /// Adds `finding` unless its message is known: each group reads the cluster's settings anew.
+    pub(super) fn add(&self, finding: Finding) {
+        let mut findings = self.findings.borrow_mut();
+        let peers = || findings.iter().filter(|known| known.severity == finding.severity);
+        if peers().count() < Self::MOST && peers().all(|known| known.message != finding.message) {
+            findings.push(finding);
+        }
+    }
+
+    /// Warns that a field has no effect: once, however many lists and groups have it.
+    pub(super) fn ignored(&self, path: &str, why: &str, span: Span) {
+        let unindexed = path.split(['[', ']']).step_by(2).join("[]");
+        let message = format!("`{unindexed}` is ignored: {why}");
+        self.add(Finding::warning(codes::IGNORED, message).at(span).hint("you can remove it"));
+    }
+
+    pub(super) fn has_error(&self) -> bool {
+        self.findings.borrow().iter().any(Finding::is_error)
+    }
+
+    pub(super) fn take(&self) -> Vec<Finding> {
+        self.findings.take()
+    }
+}
