@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::identity::{self, AUDIENCE};
 use crate::values::{merged, without_nulls};
-use crate::{Context, Port, Protocol, own};
+use crate::{LateValues, Port, Protocol, own};
 
 /// Where kelson's add-ons go, as kOps' do.
 pub(crate) const SYSTEM: &str = "kube-system";
@@ -22,26 +22,26 @@ pub(crate) struct Declaration {
     pub(crate) release: Option<Release>,
     pub(crate) objects: Vec<Value>,
     pub(crate) ports: Vec<Port>,
-    pub(crate) caller: Option<Caller>,
+    pub(crate) client: Option<AwsClient>,
     /// Rights that every machine's role needs, even with IRSA.
     pub(crate) machine_grants: Vec<Grant>,
 }
 
 /// The container of a chart that calls AWS, and what it may do there.
-pub(crate) struct Caller {
+pub(crate) struct AwsClient {
     pub(crate) service_account: &'static str,
     pub(crate) workload: Workload,
     pub(crate) container: &'static str,
     pub(crate) grants: Vec<Grant>,
 }
 
-/// What runs a [`Caller`], by name.
+/// What runs a [`AwsClient`], by name.
 #[derive(Clone, Copy)]
 pub(crate) enum Workload {
-    /// A Deployment, which runs on the members when it has no role of its own.
+    /// A Deployment, which runs on the control plane when it has no role of its own.
     Controller(&'static str),
-    /// A DaemonSet on the members.
-    OnMembers(&'static str),
+    /// A DaemonSet on the control-plane nodes.
+    OnControlPlane(&'static str),
     /// A DaemonSet on every Node.
     OnAllNodes(&'static str),
 }
@@ -55,7 +55,7 @@ impl Declaration {
             release: None,
             objects,
             ports: Vec::new(),
-            caller: None,
+            client: None,
             machine_grants: Vec::new(),
         }
     }
@@ -92,29 +92,34 @@ impl Declaration {
         self
     }
 
-    pub(crate) fn calling_aws(self, caller: impl Into<Option<Caller>>) -> Self {
-        Self { caller: caller.into(), ..self }
+    pub(crate) fn calling_aws(self, client: impl Into<Option<AwsClient>>) -> Self {
+        Self { client: client.into(), ..self }
     }
 
-    pub(crate) fn into_document(self, name: &str, cluster: &Cluster, late: &Context) -> Document {
-        let Self { namespace, after, mut release, objects, caller, .. } = self;
+    pub(crate) fn into_document(
+        self,
+        name: &str,
+        cluster: &Cluster,
+        late: &LateValues,
+    ) -> Document {
+        let Self { namespace, after, mut release, objects, client, .. } = self;
         if let Some(release) = &mut release {
             if let Some(written) = own::changes(cluster, name) {
                 own::change(release, written);
             }
-            release.patches.extend(caller.map(|caller| caller.patch(&namespace, cluster, late)));
+            release.patches.extend(client.map(|client| client.patch(&namespace, cluster, late)));
         }
         let after = after.into_iter().map(str::to_owned).collect();
         Document { name: name.to_owned(), namespace, after, release, objects }
     }
 }
 
-impl Caller {
+impl AwsClient {
     /// What gives the container its credentials: a token for its own role, or else the host's
     /// network, since the metadata service answers no further than one hop.
     ///
     /// Few charts have values for all of this, and the identity webhook is itself an add-on.
-    fn patch(&self, namespace: &str, cluster: &Cluster, late: &Context) -> Value {
+    fn patch(&self, namespace: &str, cluster: &Cluster, late: &LateValues) -> Value {
         let variable = |name: &str, value: &str| json!({"name": name, "value": value});
         let mut env = vec![variable("AWS_REGION", &cluster.region)];
         // A controller that AWS does not answer directly needs the machines' proxy.
@@ -152,7 +157,7 @@ impl Caller {
         };
         let (kind, name) = match self.workload {
             Workload::Controller(name) => ("Deployment", name),
-            Workload::OnMembers(name) | Workload::OnAllNodes(name) => ("DaemonSet", name),
+            Workload::OnControlPlane(name) | Workload::OnAllNodes(name) => ("DaemonSet", name),
         };
         object("apps/v1", kind, name, json!({"spec": {"template": {"spec": pod}}}))
     }

@@ -7,9 +7,8 @@ use kelson_protocol::Role;
 
 use crate::declaration::Workload;
 use crate::identity::{addons_have_roles, declarations, subject};
-use crate::{catalogue, codes, identities, own};
+use crate::{catalogue, codes, own, service_account_roles};
 
-/// The findings about the add-ons of `cluster`.
 pub fn findings(cluster: &Cluster) -> Vec<Finding> {
     catalogue::of(cluster)
         .flat_map(|(entry, options)| (entry.findings)(cluster, options))
@@ -24,8 +23,8 @@ fn shared_rights(cluster: &Cluster) -> Option<Finding> {
     let mut everywhere = false;
     let mut names = Vec::new();
     for (name, declaration) in declarations(cluster, Some("")) {
-        if let Some(caller) = declaration.caller {
-            everywhere |= matches!(caller.workload, Workload::OnAllNodes(_));
+        if let Some(client) = declaration.client {
+            everywhere |= matches!(client.workload, Workload::OnAllNodes(_));
             names.push(name);
         }
     }
@@ -109,10 +108,10 @@ fn disabled(cluster: &Cluster) -> impl Iterator<Item = Finding> {
 }
 
 fn roles(cluster: &Cluster) -> Vec<Finding> {
-    let identities = identities(cluster, Some(""));
+    let service_account_roles = service_account_roles(cluster, Some(""));
     let mut findings = Vec::new();
     let mut seen = BTreeMap::new();
-    for identity in &identities {
+    for identity in &service_account_roles {
         if let Some(first) = seen.insert(identity.key(), &identity.origin) {
             let message = format!("{first} and {} would share one role's name", identity.origin);
             let finding = Finding::error(codes::ROLE_CLASH, message);
@@ -122,7 +121,7 @@ fn roles(cluster: &Cluster) -> Vec<Finding> {
     }
     for (account, arn) in &cluster.iam.existing_roles {
         let wanted = account.split_once('/').map(|(namespace, name)| subject(namespace, name));
-        let holders: Vec<_> = identities
+        let holders: Vec<_> = service_account_roles
             .iter()
             .filter(|identity| wanted.as_ref().is_some_and(|it| identity.subjects.contains(it)))
             .collect();

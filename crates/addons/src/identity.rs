@@ -8,42 +8,40 @@ use kelson_manifest::{
 use kelson_protocol::Role;
 
 use crate::declaration::{Declaration, Workload};
-use crate::rights::{Scoped, Service};
-use crate::{Context, issuer, select};
+use crate::rights::{AwsService, Scoped};
+use crate::{LateValues, issuer, select};
 
 /// The audience of the tokens that kelson projects. It is kOps', so that users' pods keep working.
 pub(crate) const AUDIENCE: &str = "amazonaws.com";
 
 /// A role that service accounts assume with their tokens.
 #[derive(Clone, Debug)]
-pub struct Identity {
+pub struct ServiceAccountRole {
     /// The first part of the role's name: the service account, or the Secret of a request.
     pub name: String,
-    /// The second part: the namespace, with `*` spelt `wildcard`.
+    /// The second part of the role's name: the namespace, with `*` spelt `wildcard`.
     pub namespace: String,
-    /// Who it is for, in words.
+    /// Who the role is for, in words.
     pub origin: String,
     /// The tokens' subjects, which may hold `*`.
     pub subjects: Vec<String>,
-    /// The audiences that a token may have.
     pub audiences: Vec<String>,
-    /// The role's inline policy.
     pub grants: Vec<Grant>,
-    /// The ARNs of its managed policies.
+    /// The ARNs of the role's managed policies.
     pub managed_policies: Vec<String>,
-    /// The ARN of a role that another team made for it. kelson then makes none.
+    /// The ARN of a role that another team made. kelson then makes none.
     pub existing_role: Option<String>,
-    /// Where the manifest asks for it, if it does.
+    /// Where the manifest asks for the role, if it does.
     pub span: Option<Span>,
 }
 
-impl Identity {
-    /// What tells it from the cluster's other identities. kOps names the role `<key>.sa.<cluster>`.
+impl ServiceAccountRole {
+    /// What tells the role from the cluster's others. kOps names it `<key>.sa.<cluster>`.
     pub fn key(&self) -> String {
         key(&self.name, &self.namespace)
     }
 
-    /// The trust policy, which admits exactly its subjects and audiences.
+    /// The trust policy, which admits exactly the role's subjects and audiences.
     pub fn trust(&self, provider_arn: &str, issuer_url: &str) -> Policy {
         let issuer = issuer_url.trim_start_matches("https://");
         let patterns = self.subjects.iter().any(|subject| subject.contains('*'));
@@ -101,24 +99,32 @@ impl Identity {
 }
 
 /// The roles of the cluster's service accounts. There are none unless IAM trusts its issuer.
-pub fn identities(cluster: &Cluster, zone_id: Option<&str>) -> Vec<Identity> {
+pub fn service_account_roles(cluster: &Cluster, zone_id: Option<&str>) -> Vec<ServiceAccountRole> {
     if cluster.iam.irsa().is_none() {
         return Vec::new();
     }
     let of_addons = declarations(cluster, zone_id).filter_map(|(name, declaration)| {
-        let Declaration { namespace, caller, .. } = declaration;
-        let caller = caller.filter(|_| addons_have_roles(cluster))?;
+        let Declaration { namespace, client, .. } = declaration;
+        let client = client.filter(|_| addons_have_roles(cluster))?;
         let origin = format!("add-on {name}");
-        Some(Identity {
+        Some(ServiceAccountRole {
             audiences: vec![AUDIENCE.to_owned()],
-            grants: caller.grants,
-            ..Identity::of_account(cluster, &namespace, caller.service_account, origin)
+            grants: client.grants,
+            ..ServiceAccountRole::of_account(cluster, &namespace, client.service_account, origin)
         })
     });
     let iam = &cluster.iam;
     of_addons
-        .chain(iam.service_accounts.iter().map(|asked| Identity::of_permissions(cluster, asked)))
-        .chain(iam.credentials_requests.iter().map(|asked| Identity::of_request(cluster, asked)))
+        .chain(
+            iam.service_accounts
+                .iter()
+                .map(|asked| ServiceAccountRole::of_permissions(cluster, asked)),
+        )
+        .chain(
+            iam.credentials_requests
+                .iter()
+                .map(|asked| ServiceAccountRole::of_request(cluster, asked)),
+        )
         .collect()
 }
 
@@ -130,12 +136,12 @@ pub fn instance_grants(cluster: &Cluster, role: Role, zone_id: Option<&str>) -> 
     }
     let mut grants = if pulls_from_ecr(cluster) { ecr_reads(cluster) } else { Vec::new() };
     for (name, declaration) in declarations(cluster, zone_id) {
-        let homeless = declaration.caller.filter(|caller| {
+        let without_role = declaration.client.filter(|client| {
             let runs_here =
-                role == Role::ControlPlane || matches!(caller.workload, Workload::OnAllNodes(_));
+                role == Role::ControlPlane || matches!(client.workload, Workload::OnAllNodes(_));
             runs_here && !addons_have_roles(cluster)
         });
-        let needed = homeless.into_iter().flat_map(|caller| caller.grants);
+        let needed = without_role.into_iter().flat_map(|client| client.grants);
         for Grant { statement, reason } in needed.chain(declaration.machine_grants) {
             // Add-ons share some statements, and a role's policies have little room.
             if grants.iter().all(|grant| grant.statement != statement) {
@@ -161,7 +167,7 @@ fn ecr_reads(cluster: &Cluster) -> Vec<Grant> {
         ["ecr:BatchCheckLayerAvailability", "ecr:BatchGetImage", "ecr:GetDownloadUrlForLayer"];
     let repositories = cluster.partition().arn("ecr", "*", "*", "repository/*");
     vec![
-        Service::new(cluster, "ecr").unscoped("GetAuthorizationToken").because("log in to ECR"),
+        AwsService::new(cluster, "ecr").unscoped("GetAuthorizationToken").because("log in to ECR"),
         Statement::allow(reads, [repositories]).because("pull images from ECR"),
     ]
 }
@@ -171,7 +177,7 @@ pub(crate) fn declarations<'a>(
     cluster: &'a Cluster,
     zone_id: Option<&str>,
 ) -> impl Iterator<Item = (&'a str, Declaration)> + use<'a> {
-    let late = Context { zone_id: zone_id.map(str::to_owned), ..Context::default() };
+    let late = LateValues { zone_id: zone_id.map(str::to_owned), ..LateValues::default() };
     select(cluster).into_iter().map(move |addon| (addon.name, (addon.declare)(&late)))
 }
 

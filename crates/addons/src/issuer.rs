@@ -23,7 +23,6 @@ const OPENSHIFT_AUDIENCES: [&str; 2] = ["openshift", "sts.amazonaws.com"];
 pub struct Issuer {
     /// The tokens' `iss`, and the URL of IAM's provider.
     pub url: String,
-    /// The bucket of its documents.
     pub bucket: String,
     /// The provider's client IDs.
     pub audiences: Vec<String>,
@@ -31,7 +30,7 @@ pub struct Issuer {
     pub register: bool,
     /// The ARN of the provider, if another team made it.
     pub existing_provider: Option<String>,
-    /// The folder of its documents, with a final slash unless it is empty.
+    /// The documents' folder in the bucket, with a final slash unless it is empty.
     folder: String,
 }
 

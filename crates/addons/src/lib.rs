@@ -2,17 +2,17 @@
 //!
 //! Every add-on is declared in one file of the catalogue, with its chart, values, policy and ports.
 //! This crate turns a [`Cluster`] into plain data: the model makes AWS resources of it, and the
-//! leading member installs the documents.
+//! leading control-plane node installs the documents.
 
 mod catalogue;
 pub mod codes;
 mod declaration;
 mod findings;
 mod identity;
+mod inputs;
 mod issuer;
 mod own;
 mod rights;
-mod site;
 mod values;
 
 use std::collections::BTreeMap;
@@ -20,25 +20,26 @@ use std::collections::BTreeMap;
 use kelson_manifest::{Cluster, Group};
 use kelson_protocol::addon::Document;
 
-pub use self::catalogue::termination_handler::{Hook, Rule, TerminationQueue, termination_queue};
+pub use self::catalogue::termination_handler::{
+    EventRule, LifecycleHook, TerminationQueue, termination_queue,
+};
 use self::declaration::Declaration;
 pub use self::findings::findings;
 pub use self::identity::{
-    Identity, addons_have_roles, identities, instance_grants, pulls_from_ecr,
+    ServiceAccountRole, addons_have_roles, instance_grants, pulls_from_ecr, service_account_roles,
 };
+use self::inputs::AddonInputs;
 pub use self::issuer::{Issuer, KeyError};
-use self::site::Site;
 
-/// The values that AWS chooses. They may be tokens, and are only ever copied.
+/// The values that AWS chooses. Each may be a token, so they are only ever copied.
 #[derive(Clone, Debug, Default)]
-pub struct Context {
-    /// The ID of the cluster's VPC.
+pub struct LateValues {
     pub vpc_id: String,
     /// The ID of the cluster's hosted zone, if it has one.
     pub zone_id: Option<String>,
     /// The URL of the [`TerminationQueue`], if there is one.
     pub queue_url: Option<String>,
-    /// The ARN of each [`Identity`]'s role, by [`Identity::key`].
+    /// The ARN of each [`ServiceAccountRole`]'s role, by [`ServiceAccountRole::key`].
     pub role_arns: BTreeMap<String, String>,
 }
 
@@ -47,16 +48,12 @@ pub struct Context {
 pub struct Port {
     /// The protocol, with its port if it has ports.
     pub protocol: Protocol,
-    /// What it carries.
     pub purpose: &'static str,
 }
 
-/// An IP protocol.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Protocol {
-    /// A TCP port.
     Tcp(u16),
-    /// A UDP port.
     Udp(u16),
     /// ICMP echo.
     Icmp,
@@ -64,34 +61,33 @@ pub enum Protocol {
     Ip(u8),
 }
 
-/// One add-on of a cluster.
 pub struct Addon<'a> {
     name: &'a str,
     cluster: &'a Cluster,
-    declare: Box<dyn Fn(&Context) -> Declaration + 'a>,
+    declare: Box<dyn Fn(&LateValues) -> Declaration + 'a>,
 }
 
 impl<'a> Addon<'a> {
     fn new(
         name: &'a str,
         cluster: &'a Cluster,
-        declare: impl Fn(&Context) -> Declaration + 'a,
+        declare: impl Fn(&LateValues) -> Declaration + 'a,
     ) -> Self {
         Self { name, cluster, declare: Box::new(declare) }
     }
 
-    /// Its name, which is also its Helm release's.
+    /// The add-on's name, which is also its Helm release's.
     pub fn name(&self) -> &'a str {
         self.name
     }
 
-    /// The traffic that it needs between machines.
+    /// The traffic that the add-on needs between machines.
     pub fn ports(&self) -> Vec<Port> {
-        (self.declare)(&Context::default()).ports
+        (self.declare)(&LateValues::default()).ports
     }
 
-    /// What the leading member is to install.
-    pub fn document(&self, context: &Context) -> Document {
+    /// What the leading control-plane node is to install.
+    pub fn document(&self, context: &LateValues) -> Document {
         (self.declare)(context).into_document(self.name, self.cluster, context)
     }
 }
@@ -99,7 +95,8 @@ impl<'a> Addon<'a> {
 /// The add-ons of `cluster`: kelson's, then the user's own.
 pub fn select(cluster: &Cluster) -> Vec<Addon<'_>> {
     let built_in = catalogue::of(cluster).map(|(entry, options)| {
-        let declare = move |late: &Context| (entry.declare)(&Site { cluster, options, late });
+        let declare =
+            move |late: &LateValues| (entry.declare)(&AddonInputs { cluster, options, late });
         Addon::new(entry.name, cluster, declare)
     });
     built_in.chain(own::addons(cluster)).collect()

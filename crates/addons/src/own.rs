@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::declaration::{Declaration, SYSTEM, object};
 use crate::values::merged;
-use crate::{Addon, Context, catalogue, identity};
+use crate::{Addon, LateValues, catalogue, identity};
 
 /// The add-on that holds the manifest's plain objects.
 pub(crate) const OBJECTS: &str = "objects";
@@ -19,7 +19,7 @@ pub(crate) fn addons(cluster: &Cluster) -> Vec<Addon<'_>> {
     let (requests, objects) = (&cluster.iam.credentials_requests, &cluster.addons.objects);
     if !requests.is_empty() {
         let secrets =
-            |late: &Context| Declaration::objects(requests.iter().map(|r| secret(r, late)));
+            |late: &LateValues| Declaration::objects(requests.iter().map(|r| secret(r, late)));
         addons.push(Addon::new(CREDENTIALS, cluster, secrets));
     }
     for chart in cluster.addons.charts.iter().filter(|chart| !catalogue::contains(&chart.name)) {
@@ -57,7 +57,7 @@ pub(crate) fn change(release: &mut Release, written: &UserAddon) {
     }
 }
 
-/// Whether it says which chart it is.
+/// Whether the user's add-on says which chart it is.
 pub(crate) fn has_source(written: &UserAddon) -> bool {
     written.chart.is_some() || !written.files.is_empty()
 }
@@ -75,7 +75,7 @@ fn release(written: &UserAddon) -> Declaration {
 }
 
 /// The Secret in the form that OpenShift's tools write. It names a role and holds no key.
-fn secret(request: &CredentialsRequest, late: &Context) -> Value {
+fn secret(request: &CredentialsRequest, late: &LateValues) -> Value {
     let role = match &request.role {
         RequestedRole::Existing(arn) => Some(&arn.value),
         RequestedRole::Owned(_) => {

@@ -6,12 +6,12 @@ use kelson_protocol::tags;
 
 /// Builds statements for one service in the cluster's region.
 #[derive(Clone, Copy)]
-pub(crate) struct Service<'a> {
+pub(crate) struct AwsService<'a> {
     cluster: &'a Cluster,
     name: &'static str,
 }
 
-impl<'a> Service<'a> {
+impl<'a> AwsService<'a> {
     pub(crate) fn new(cluster: &'a Cluster, name: &'static str) -> Self {
         Self { cluster, name }
     }
@@ -52,7 +52,6 @@ pub(crate) trait Scoped: Sized {
     fn not_kelsons(self) -> Self;
     /// The tags are written as part of one of `service`'s `actions`.
     fn during(self, service: &str, actions: &str) -> Self;
-    /// Gives the reason for it.
     fn because(self, reason: &str) -> Grant;
 }
 
@@ -91,7 +90,7 @@ pub(crate) fn cluster_tag(cluster: &Cluster) -> String {
 /// What any controller of load balancers needs beside the balancers themselves. It marks what it
 /// creates with the tag `key`=`value`.
 pub(crate) fn around_load_balancers(cluster: &Cluster, key: &str, value: &str) -> Vec<Grant> {
-    let ec2 = Service::new(cluster, "ec2");
+    let ec2 = AwsService::new(cluster, "ec2");
     let groups = ["security-group/*"];
     let partition = cluster.partition();
     let balancing = partition.service_principal("elasticloadbalancing");
@@ -115,7 +114,7 @@ pub(crate) fn around_load_balancers(cluster: &Cluster, key: &str, value: &str) -
 
 /// What a controller needs to keep records in the hosted `zones`.
 pub(crate) fn records(cluster: &Cluster, zones: &[String], reason: &str) -> Vec<Grant> {
-    let route53 = Service::new(cluster, "route53");
+    let route53 = AwsService::new(cluster, "route53");
     let zone = |id: &String| format!("hostedzone/{}", id.trim_start_matches("/hostedzone/"));
     let zones: Vec<_> = zones.iter().map(zone).collect();
     vec![
@@ -129,7 +128,7 @@ pub(crate) fn records(cluster: &Cluster, zones: &[String], reason: &str) -> Vec<
 /// What a CNI needs to give pods addresses on network interfaces of its own, which it marks with
 /// the tag `key`=`value`.
 pub(crate) fn pod_interfaces(cluster: &Cluster, key: &str, value: &str) -> Vec<Grant> {
-    let ec2 = Service::new(cluster, "ec2");
+    let ec2 = AwsService::new(cluster, "ec2");
     let interfaces = ["network-interface/*"];
     let attach = "AttachNetworkInterface DetachNetworkInterface ModifyNetworkInterfaceAttribute";
     vec![

@@ -5,7 +5,7 @@ use aws_sdk_iam::types::InstanceProfile;
 use futures::future::try_join_all;
 use ipnet::Ipv4Net;
 use itertools::Itertools;
-use kelson_manifest::{Answers, FoundSubnet, Identity, Inquiry};
+use kelson_manifest::{AccountAnswers, AccountQuery, FoundSubnet, PoolIdentity};
 
 use crate::call::Cx;
 use crate::cloud::Cloud;
@@ -24,7 +24,7 @@ pub(crate) const READS: [&str; 6] = [
 
 impl Cloud {
     /// What the account has of the things in `inquiry`. Nothing else is read.
-    pub async fn answer(&self, inquiry: &Inquiry) -> Result<Answers> {
+    pub async fn answer(&self, inquiry: &AccountQuery) -> Result<AccountAnswers> {
         let cx = Cx::reading(self);
         let zones = async { if inquiry.lacks_zones { zones(&cx).await } else { Ok(Vec::new()) } };
         let profiles = try_join_all(inquiry.identities.iter().map(|each| profile(&cx, each)));
@@ -32,7 +32,7 @@ impl Cloud {
             futures::try_join!(zones, subnets(&cx, &inquiry.subnets), profiles)?;
         let profiles = inquiry.identities.iter().cloned().zip(profiles);
         let profiles = profiles.filter_map(|(identity, arn)| Some((identity, arn?))).collect();
-        Ok(Answers { zones, subnets, profiles })
+        Ok(AccountAnswers { zones, subnets, profiles })
     }
 
     /// The subnets that exist, of those with these IDs.
@@ -94,13 +94,13 @@ fn leads_to_the_internet(table: &RouteTable) -> bool {
 }
 
 /// The ARN of the profile, or of one that holds the role. That usually has the role's name.
-async fn profile(cx: &Cx<'_>, identity: &Identity) -> Result<Option<String>> {
-    let (Identity::Profile(name) | Identity::Role(name)) = identity;
+async fn profile(cx: &Cx<'_>, identity: &PoolIdentity) -> Result<Option<String>> {
+    let (PoolIdentity::Profile(name) | PoolIdentity::Role(name)) = identity;
     let namesake = call!(cx, cx.iam.get_instance_profile().instance_profile_name(name));
     let namesake = namesake.or_absent()?.and_then(|answer| answer.instance_profile);
     let holds_role =
         namesake.iter().flat_map(InstanceProfile::roles).any(|role| role.role_name() == name);
-    if holds_role || matches!(identity, Identity::Profile(_)) {
+    if holds_role || matches!(identity, PoolIdentity::Profile(_)) {
         return Ok(namesake.map(|profile| profile.arn));
     }
     let holders = items!(cx, cx.iam.list_instance_profiles_for_role().role_name(name));

@@ -16,8 +16,7 @@ use fastrand::Rng;
 
 const MOST_FAILURES: usize = 10;
 
-/// One thing to be fuzzed.
-pub struct Target<'a> {
+pub struct FuzzTarget<'a> {
     /// Valid inputs to start from.
     pub seeds: &'a [&'a str],
     /// How many inputs an ordinary test run tries.
@@ -26,7 +25,7 @@ pub struct Target<'a> {
     pub folder: &'a str,
 }
 
-impl Target<'_> {
+impl FuzzTarget<'_> {
     /// Gives `read` damaged inputs. It says whether it accepted one, and panics if it finds a fault.
     ///
     /// # Panics

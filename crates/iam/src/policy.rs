@@ -9,10 +9,17 @@ mod write;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use kelson_text::LATE_MARKS;
 use serde::{Deserialize, Serialize};
 
 pub use self::operator::{Comparison, Operator, Quantifier};
 pub use self::parse::PolicyError;
+
+/// The longest ID that a policy of kelson's waits for: a hosted zone's.
+const LONGEST_ID: usize = 32;
+
+/// The longest ARN that a policy of kelson's waits for: an OIDC provider's, with the longest URL.
+const LONGEST_ARN: usize = "arn:aws-us-gov:iam::123456789012:oidc-provider/".len() + 255;
 
 /// An identity, boundary, trust, bucket, queue, key or endpoint policy.
 #[derive(Debug, Clone, Default, Eq)]
@@ -23,8 +30,17 @@ pub struct Policy {
 
 impl Policy {
     /// The characters that count against IAM's size limits: all but white space.
+    ///
+    /// With late values this is an upper bound, for each counts as the longest that it can become.
     pub fn size(&self) -> usize {
-        self.to_json().chars().filter(|c| !c.is_whitespace()).count()
+        let visible = |text: &str| text.chars().filter(|c| !c.is_whitespace()).count();
+        let json = self.to_json();
+        let texts = json.split(LATE_MARKS).step_by(2);
+        // A token that is a whole string stands for an ARN, and one inside a string for an ID.
+        let values = texts.clone().zip(texts.clone().skip(1)).map(|(before, after)| {
+            if before.ends_with('"') && after.starts_with('"') { LONGEST_ARN } else { LONGEST_ID }
+        });
+        texts.map(visible).chain(values).sum()
     }
 }
 
@@ -40,10 +56,8 @@ impl FromIterator<Statement> for Policy {
     }
 }
 
-/// One statement of a policy.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Statement {
-    /// Whether a match allows or denies.
     pub effect: Effect,
     /// `Action` or `NotAction`.
     pub actions: Selection<String>,
@@ -92,7 +106,6 @@ impl Statement {
         Self { principals: Some(principals.collect()), ..self }
     }
 
-    /// Adds a condition.
     pub fn when(
         mut self,
         operator: Operator,
@@ -132,7 +145,7 @@ impl<T: Ord> FromIterator<T> for Selection<T> {
 /// Someone whom a resource or trust policy names.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Principal {
-    /// The key that it is listed under.
+    /// The key that the principal is listed under.
     pub kind: PrincipalKind,
     /// An ARN, an account ID, a service's name, or `*`.
     pub id: String,
@@ -168,14 +181,11 @@ impl PrincipalKind {
 /// A right that a component is given, and what it uses it for.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Grant {
-    /// The right.
     pub statement: Statement,
-    /// Why the component needs it.
     pub reason: String,
 }
 
 impl Grant {
-    /// A right with its reason.
     pub fn new(reason: impl Into<String>, statement: Statement) -> Self {
         Self { statement, reason: reason.into() }
     }

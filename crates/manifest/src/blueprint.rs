@@ -14,13 +14,12 @@ use crate::{Document, Documents, Kind, ranges};
 /// that are null are left out.
 #[derive(Clone, Debug, Default)]
 pub struct Blueprint {
-    /// Its name.
     pub name: String,
     /// The zones of the workers.
     pub zones: Vec<String>,
-    /// The zones of the control plane, if not those.
+    /// The zones of the control plane. If empty, they are the workers'.
     pub control_plane_zones: Vec<String>,
-    /// How many members: by default one for each of `control_plane_zones`, or else one.
+    /// By default one node for each of `control_plane_zones`, or else one.
     pub control_plane_count: Option<usize>,
     /// How many workers: by default one for each zone.
     pub node_count: Option<usize>,
@@ -30,7 +29,6 @@ pub struct Blueprint {
     pub range: Ipv4Net,
     /// Subnets to use in place of new ones.
     pub existing_subnets: Vec<ExistingSubnet>,
-    /// The names of the etcd clusters.
     pub etcd_clusters: Vec<String>,
     /// The release of etcd, if not kelson's default.
     pub etcd_version: Option<String>,
@@ -49,26 +47,21 @@ pub struct Blueprint {
 /// A subnet that the user brings.
 #[derive(Clone, Debug)]
 pub struct ExistingSubnet {
-    /// Its ID.
     pub id: String,
-    /// Its zone.
     pub zone: String,
-    /// Its range.
     pub range: Ipv4Net,
-    /// Whether it is for load balancers and NAT gateways.
+    /// Whether the subnet is for load balancers and NAT gateways.
     pub is_utility: bool,
 }
 
 /// Why a blueprint gives no cluster.
 #[derive(Debug, thiserror::Error)]
 pub enum BlueprintError {
-    /// No zone was given.
     #[error("a cluster needs at least one zone")]
     NoZone,
     /// etcd could not have a majority, or would be slow.
-    #[error("the control plane needs 1, 3, 5 or 7 members, for etcd's quorum, and not {0}")]
-    Members(usize),
-    /// A subnet would go unused.
+    #[error("the control plane needs 1, 3, 5 or 7 nodes, for etcd's quorum, and not {0}")]
+    ControlPlaneCount(usize),
     #[error("the subnet {0} is in none of the cluster's zones, or shares its zone with another")]
     SpareSubnet(String),
 }
@@ -76,9 +69,9 @@ pub enum BlueprintError {
 impl Blueprint {
     /// The Cluster and its groups.
     pub fn documents(&self) -> Result<Documents, BlueprintError> {
-        let members = self.members()?;
-        let etcd_members = members.iter().map(|member| {
-            let own = json!({"name": member.name, "instanceGroup": member.group});
+        let control_plane_nodes = self.control_plane_nodes()?;
+        let etcd_members = control_plane_nodes.iter().map(|node| {
+            let own = json!({"name": node.name, "instanceGroup": node.group});
             overlaid(own, &self.etcd_member)
         });
         let etcd_members: Value = etcd_members.collect();
@@ -106,12 +99,12 @@ impl Blueprint {
             .bastion
             .iter()
             .map(|fields| group("bastions", Role::Bastion, 1, &self.zones, fields));
-        let control_plane = members.iter().map(|member| {
+        let control_plane = control_plane_nodes.iter().map(|node| {
             group(
-                &member.group,
+                &node.group,
                 Role::ControlPlane,
                 1,
-                std::slice::from_ref(&member.zone),
+                std::slice::from_ref(&node.zone),
                 &self.control_plane,
             )
         });
@@ -129,29 +122,29 @@ impl Blueprint {
         Ok(Documents(itertools::chain!([cluster], bastion, control_plane, nodes).collect()))
     }
 
-    fn members(&self) -> Result<Vec<Member>, BlueprintError> {
+    fn control_plane_nodes(&self) -> Result<Vec<ControlPlaneNode>, BlueprintError> {
         let (zones, count) = match &*self.control_plane_zones {
             _ if self.zones.is_empty() => return Err(BlueprintError::NoZone),
             [] => (&*self.zones, self.control_plane_count.unwrap_or(1)),
             zones => (zones, self.control_plane_count.unwrap_or(zones.len())),
         };
         if count.is_multiple_of(2) || count > 7 {
-            return Err(BlueprintError::Members(count));
+            return Err(BlueprintError::ControlPlaneCount(count));
         }
-        let member = |(index, zone): (usize, &String)| {
+        let node = |(index, zone): (usize, &String)| {
             let turn = if count > zones.len() {
                 format!("-{}", index / zones.len() + 1)
             } else {
                 String::new()
             };
             let letter = zone.rsplit(|c: char| c.is_ascii_digit()).next().unwrap_or(zone);
-            Member {
+            ControlPlaneNode {
                 name: format!("{letter}{turn}"),
                 group: format!("control-plane-{zone}{turn}"),
                 zone: zone.clone(),
             }
         };
-        Ok(zones.iter().cycle().take(count).enumerate().map(member).collect())
+        Ok(zones.iter().cycle().take(count).enumerate().map(node).collect())
     }
 
     /// The ranges are written out, so that a subnet added later moves none of them.
@@ -168,7 +161,7 @@ impl Blueprint {
         {
             return Err(BlueprintError::SpareSubnet(spare.id.clone()));
         }
-        let wanted = places.iter().map(|place @ &(is_utility, zone)| ranges::Wanted {
+        let wanted = places.iter().map(|place @ &(is_utility, zone)| ranges::WantedSubnet {
             zone,
             is_utility,
             written: existing(place).map(|subnet| subnet.range),
@@ -188,7 +181,7 @@ impl Blueprint {
     }
 }
 
-struct Member {
+struct ControlPlaneNode {
     name: String,
     group: String,
     zone: String,

@@ -16,13 +16,9 @@ pub(crate) const API_VERSION: &str = "kops.k8s.io/v1alpha2";
 /// What a document describes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Kind {
-    /// The cluster.
     Cluster,
-    /// One instance group.
     InstanceGroup,
-    /// The machines' SSH key.
     SshCredential,
-    /// An OpenShift CredentialsRequest.
     CredentialsRequest,
     /// OpenShift's install-config.yaml. [`Documents::parse`] gives kOps' documents in its place.
     InstallConfig,
@@ -33,7 +29,7 @@ pub enum Kind {
 }
 
 impl Kind {
-    /// Its `kind`, unless it is any other object.
+    /// The `kind` that such a document has, if that is fixed.
     pub(crate) fn name(self) -> Option<&'static str> {
         KINDS.iter().find(|known| known.2 == self).map(|known| known.0)
     }
@@ -91,32 +87,31 @@ impl Document {
         Self { kind, text: format!("{root}\n"), root }
     }
 
-    /// Puts a comment of one line above it.
+    /// Puts a comment of one line above the document.
     pub(crate) fn headed(self, comment: &str) -> Self {
         Self { text: format!("# {comment}\n{}", self.text), ..self }
     }
 
-    /// Puts lines of comments below it.
+    /// Puts lines of comments below the document.
     pub(crate) fn append(&mut self, comments: &str) {
         self.text += comments;
     }
 
-    /// The same content as kOps would write it: with sorted keys and no comments.
+    /// The document as kOps would write it: with sorted keys and no comments.
     pub fn formatted(&self) -> Self {
         Self::written(self.kind, Yaml::from_json(&self.to_json()))
     }
 
-    /// What it describes.
     pub fn kind(&self) -> Kind {
         self.kind
     }
 
-    /// Its `metadata.name`, which is empty if it has none.
+    /// `metadata.name`, or empty if there is none.
     pub fn name(&self) -> &str {
         self.root.text_at(&["metadata", "name"]).unwrap_or_default()
     }
 
-    /// The name of the cluster that it is, or that its label says it belongs to.
+    /// The name of a Cluster, or of the cluster that another document's label names.
     pub fn cluster(&self) -> Option<&str> {
         match self.kind {
             Kind::Cluster => self.root.text_at(&["metadata", "name"]),
@@ -124,18 +119,18 @@ impl Document {
         }
     }
 
-    /// Its `kind` and name, for messages.
+    /// The document's `kind` and name, for messages.
     pub fn title(&self) -> String {
         let kind = self.root.text_at(&["kind"]).unwrap_or_default();
         format!("{} {}", kind.escape_debug(), self.name().escape_debug()).trim_end().to_owned()
     }
 
-    /// Its content, with each known field of its proper type.
+    /// The document's content, with each known field of its proper type.
     pub fn to_json(&self) -> Value {
         typed_json(&self.root, self.kind.shape())
     }
 
-    /// Where a finding about the whole of it points.
+    /// Where a finding about the whole document points.
     pub(crate) fn span(&self) -> Span {
         let name = self.root.get("metadata").and_then(|metadata| metadata.get("name"));
         name.or(self.root.get("kind")).map_or(self.root.span, |node| node.span)
@@ -185,7 +180,6 @@ fn typed_json(node: &Yaml, shape: Shape) -> Value {
 pub struct Documents(pub Vec<Document>);
 
 impl Documents {
-    /// The documents of one kind.
     pub fn of(&self, kind: Kind) -> impl Iterator<Item = &Document> {
         self.0.iter().filter(move |document| document.kind == kind)
     }

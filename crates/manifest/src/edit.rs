@@ -13,18 +13,10 @@ use crate::{Document, Span};
 /// Why a field could not be set or removed.
 #[derive(Debug, thiserror::Error)]
 pub enum EditError {
-    /// The assignment has no `=`.
     #[error("{0} is not of the form PATH=VALUE")]
     NoValue(String),
-    /// The path leads nowhere.
     #[error("cannot change {path}: {reason}")]
-    Path {
-        /// The path as given.
-        path: String,
-        /// What is wrong with it.
-        reason: String,
-    },
-    /// The document would no longer be one.
+    Path { path: String, reason: String },
     #[error("the change would break the document: {0}")]
     Broken(String),
 }
@@ -61,7 +53,7 @@ const INTERNAL_NAMES: [(&str, &str); 27] = [
 ];
 
 #[derive(Clone, Debug)]
-enum Step {
+enum PathStep {
     Key(String),
     Index(usize),
     /// `[*]`
@@ -69,7 +61,7 @@ enum Step {
 }
 
 #[derive(Clone)]
-enum Change {
+enum Edit {
     Put(Yaml),
     Append(Yaml),
     Remove,
@@ -88,18 +80,18 @@ impl Document {
         let is_yaml = value.starts_with(['{', '[']);
         let changes = match shape {
             Shape::List(_) | Shape::Map(_) | Shape::Object(_) | Shape::Any if is_yaml => {
-                vec![Change::Put(parse(value)?.value)]
+                vec![Edit::Put(parse(value)?.value)]
             }
-            Shape::Object(_) if value.is_empty() => vec![Change::Put(Yaml::Map(Vec::new()))],
+            Shape::Object(_) if value.is_empty() => vec![Edit::Put(Yaml::Map(Vec::new()))],
             Shape::List(item) => {
-                value.split(',').map(|it| Change::Append(element(it, *item))).collect()
+                value.split(',').map(|it| Edit::Append(element(it, *item))).collect()
             }
             Shape::Map(item) => {
                 let (key, value) = value.split_once('=').ok_or_else(no_value)?;
-                steps.push(Step::Key(key.to_owned()));
-                vec![Change::Put(element(value, *item))]
+                steps.push(PathStep::Key(key.to_owned()));
+                vec![Edit::Put(element(value, *item))]
             }
-            _ => vec![Change::Put(scalar(value, shape))],
+            _ => vec![Edit::Put(scalar(value, shape))],
         };
         changes.iter().try_for_each(|change| self.change(path, &steps, change))
     }
@@ -107,18 +99,18 @@ impl Document {
     /// Removes the field or the item at `path`, if it is there.
     pub fn unset(&mut self, path: &str) -> Result<(), EditError> {
         let (steps, _) = resolve(path, self.kind().shape())?;
-        self.change(path, &steps, &Change::Remove)
+        self.change(path, &steps, &Edit::Remove)
     }
 
-    fn change(&mut self, path: &str, steps: &[Step], change: &Change) -> Result<(), EditError> {
-        if let Some(each) = steps.iter().position(|step| matches!(step, Step::Each)) {
+    fn change(&mut self, path: &str, steps: &[PathStep], change: &Edit) -> Result<(), EditError> {
+        if let Some(each) = steps.iter().position(|step| matches!(step, PathStep::Each)) {
             let count = match descend(&self.root, &steps[..each]).map(|list| &list.value) {
                 Some(Yaml::List(items)) => items.len(),
                 _ => 0,
             };
             let mut steps = steps.to_vec();
             return (0..count).rev().try_for_each(|index| {
-                steps[each] = Step::Index(index);
+                steps[each] = PathStep::Index(index);
                 self.change(path, &steps, change)
             });
         }
@@ -128,10 +120,10 @@ impl Document {
         apply(&mut new.value, steps, change)
             .map_err(|reason| EditError::Path { path: excerpt(path), reason })?;
         let mut steps = steps.to_vec();
-        if let (Change::Append(_), Some(Yaml::List(items))) =
+        if let (Edit::Append(_), Some(Yaml::List(items))) =
             (change, descend(&new, &steps).map(|it| &it.value))
         {
-            steps.push(Step::Index(items.len() - 1));
+            steps.push(PathStep::Index(items.len() - 1));
         }
         let patches =
             (1..=steps.len()).rev().filter_map(|depth| patch(&text, &old, &new, &steps[..depth]));
@@ -177,7 +169,7 @@ fn scalar(text: &str, shape: Shape) -> Yaml {
 }
 
 /// The steps of `path` in the file's own spelling, and the shape at their end.
-fn resolve(path: &str, document: Shape) -> Result<(Vec<Step>, Shape), EditError> {
+fn resolve(path: &str, document: Shape) -> Result<(Vec<PathStep>, Shape), EditError> {
     let fail = |reason: String| EditError::Path { path: excerpt(path), reason };
     let spelt = respell(path);
     let (mut steps, mut shape, mut rest) = (Vec::new(), document, spelt.as_str());
@@ -187,8 +179,8 @@ fn resolve(path: &str, document: Shape) -> Result<(Vec<Step>, Shape), EditError>
                 return Err(fail("only a list has an index".into()));
             };
             steps.push(match index {
-                "*" => Step::Each,
-                _ => Step::Index(
+                "*" => PathStep::Each,
+                _ => PathStep::Index(
                     index.parse().map_err(|_| fail("an index is a number or `*`".into()))?,
                 ),
             });
@@ -211,7 +203,7 @@ fn resolve(path: &str, document: Shape) -> Result<(Vec<Step>, Shape), EditError>
                 return Err(fail(format!("there is no field {}{hint}", excerpt(name))));
             }
         };
-        steps.push(Step::Key(key.to_owned()));
+        steps.push(PathStep::Key(key.to_owned()));
         (shape, rest) = (shape.below(key), after.trim_start_matches('.'));
     }
     if steps.is_empty() { Err(fail("it is empty".into())) } else { Ok((steps, shape)) }
@@ -227,45 +219,48 @@ fn respell(path: &str) -> String {
     renamed.unwrap_or_else(|| path.to_owned())
 }
 
-fn descend<'a>(root: &'a Node, steps: &[Step]) -> Option<&'a Node> {
+fn descend<'a>(root: &'a Node, steps: &[PathStep]) -> Option<&'a Node> {
     steps.iter().try_fold(root, |node, step| match (step, &node.value) {
-        (Step::Key(key), _) => node.get(key),
-        (Step::Index(index), Yaml::List(items)) => items.get(*index),
+        (PathStep::Key(key), _) => node.get(key),
+        (PathStep::Index(index), Yaml::List(items)) => items.get(*index),
         _ => None,
     })
 }
 
-fn apply(node: &mut Yaml, steps: &[Step], change: &Change) -> Result<(), String> {
+fn apply(node: &mut Yaml, steps: &[PathStep], change: &Edit) -> Result<(), String> {
     let Some((step, rest)) = steps.split_first() else {
         match (change, &mut *node) {
-            (Change::Append(item), Yaml::List(items)) => items.push(item.clone().into()),
-            (Change::Append(item), _) => *node = Yaml::List(vec![item.clone().into()]),
-            (Change::Put(value), _) => *node = value.clone(),
-            (Change::Remove, _) => {}
+            (Edit::Append(item), Yaml::List(items)) => items.push(item.clone().into()),
+            (Edit::Append(item), _) => *node = Yaml::List(vec![item.clone().into()]),
+            (Edit::Put(value), _) => *node = value.clone(),
+            (Edit::Remove, _) => {}
         }
         return Ok(());
     };
-    let removes = matches!(change, Change::Remove);
+    let removes = matches!(change, Edit::Remove);
     if *node == Yaml::Null && !removes {
-        *node = if matches!(step, Step::Key(_)) {
+        *node = if matches!(step, PathStep::Key(_)) {
             Yaml::Map(Vec::new())
         } else {
             Yaml::List(Vec::new())
         };
     }
     match (step, node) {
-        (Step::Key(key), Yaml::Map(entries)) => match entries.iter().position(|it| *it.key == *key)
-        {
-            Some(index) if removes && rest.is_empty() => drop(entries.remove(index)),
-            Some(index) => apply(&mut entries[index].value.value, rest, change)?,
-            None if removes => {}
-            None => {
-                let mut entry = Entry::new(key, Yaml::Null);
-                apply(&mut entry.value.value, rest, change)?;
-                entries.push(entry);
+        (PathStep::Key(key), Yaml::Map(entries)) => {
+            match entries.iter().position(|it| *it.key == *key) {
+                Some(index) if removes && rest.is_empty() => drop(entries.remove(index)),
+                Some(index) => apply(&mut entries[index].value.value, rest, change)?,
+                None if removes => {}
+                None => {
+                    let mut entry = Entry::new(key, Yaml::Null);
+                    apply(&mut entry.value.value, rest, change)?;
+                    entries.push(entry);
+                }
             }
-        },
-        (&Step::Index(index), Yaml::List(items)) if index < items.len() + usize::from(!removes) => {
+        }
+        (&PathStep::Index(index), Yaml::List(items))
+            if index < items.len() + usize::from(!removes) =>
+        {
             items.extend((index == items.len()).then(Node::default));
             if removes && rest.is_empty() {
                 items.remove(index);
@@ -274,7 +269,7 @@ fn apply(node: &mut Yaml, steps: &[Step], change: &Change) -> Result<(), String>
             }
         }
         _ if removes => {}
-        (Step::Index(index), Yaml::List(items)) => {
+        (PathStep::Index(index), Yaml::List(items)) => {
             return Err(format!("there is no item {index} in a list of {}", items.len()));
         }
         (_, other) => return Err(format!("on the way to it is {}", other.describe())),
@@ -283,16 +278,16 @@ fn apply(node: &mut Yaml, steps: &[Step], change: &Change) -> Result<(), String>
 }
 
 /// `text` with the entry or item at `steps` rewritten, added or removed, as it is in `new`.
-fn patch(text: &str, old: &Node, new: &Node, steps: &[Step]) -> Option<String> {
+fn patch(text: &str, old: &Node, new: &Node, steps: &[PathStep]) -> Option<String> {
     let (step, parents) = steps.split_last()?;
     let (before, after) = (descend(old, parents)?, descend(new, parents)?);
     let stretches = stretches(text, before);
     let (index, wanted) = match (step, &after.value) {
-        (Step::Key(key), Yaml::Map(entries)) => {
+        (PathStep::Key(key), Yaml::Map(entries)) => {
             let index = before.entries().iter().position(|entry| *entry.key == *key);
             (index, entries.iter().find(|entry| *entry.key == *key).map(Entry::to_string))
         }
-        (&Step::Index(index), Yaml::List(items)) => {
+        (&PathStep::Index(index), Yaml::List(items)) => {
             let is_kept = items.len() >= stretches.len();
             let item = items.get(index).filter(|_| is_kept);
             ((index < stretches.len()).then_some(index), item.map(|item| item.as_item()))

@@ -14,7 +14,7 @@ pub enum Severity {
     Error,
     /// Something may be wrong, or could not be seen.
     Warning,
-    /// Worth knowing.
+    /// Nothing is wrong, but the user should know.
     Note,
 }
 
@@ -33,7 +33,7 @@ impl fmt::Display for Severity {
 pub struct Code {
     /// The stable name that people search for and pass to `--ignore`.
     pub name: &'static str,
-    /// What it means, for the reference.
+    /// What the code means, for the reference.
     pub doc: &'static str,
 }
 
@@ -68,13 +68,11 @@ macro_rules! codes {
 /// One problem: its cause, its place and a fix.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Finding {
-    /// How much it matters.
     pub severity: Severity,
-    /// Its kind.
     pub code: Code,
     /// The cause, naming the culprit.
     pub message: String,
-    /// What to do about it.
+    /// What the user can do about the problem.
     pub hint: Option<String>,
     /// The place in the manifest, which may be nowhere.
     pub span: Span,
@@ -86,22 +84,19 @@ impl Finding {
         Self { severity, code, message: message.into(), hint: None, span: Span::default() }
     }
 
-    /// An error.
     pub fn error(code: Code, message: impl Into<String>) -> Self {
         Self::new(Severity::Error, code, message)
     }
 
-    /// A warning.
     pub fn warning(code: Code, message: impl Into<String>) -> Self {
         Self::new(Severity::Warning, code, message)
     }
 
-    /// A note.
     pub fn note(code: Code, message: impl Into<String>) -> Self {
         Self::new(Severity::Note, code, message)
     }
 
-    /// Points it at a place.
+    /// Points the finding at a place.
     pub fn at(self, span: Span) -> Self {
         Self { span, ..self }
     }
@@ -111,7 +106,6 @@ impl Finding {
         Self { hint: Some(hint.into()), ..self }
     }
 
-    /// Whether it is an error.
     pub fn is_error(&self) -> bool {
         self.severity == Severity::Error
     }

@@ -1,7 +1,8 @@
 //! Reads kOps manifests into one typed, defaulted [`Cluster`] with source spans.
 //!
 //! [`read`] touches no file, clock or network, and gives every finding in one run. Each field of
-//! kOps is honoured, ignored with a warning, or refused with the way forward; [`fields`] says which.
+//! kOps is honoured, ignored with a warning, or refused with the way forward; [`fields`] says
+//! which.
 //! [`Documents`] holds a manifest as it was written, for the commands that store and change one.
 //! OpenShift's install-config.yaml is read as the kOps documents that it stands for.
 
@@ -31,7 +32,7 @@ pub use edit::EditError;
 pub use finding::{Code, Finding, Severity};
 pub use instance_types::{architecture, has_nvidia_gpu};
 pub use limits::MAX_BYTES;
-pub use read::{Reading, inquiry, read, region_of};
-pub use sources::{Location, Source, Sources};
+pub use read::{Reading, account_query, read, region_of};
+pub use sources::{Source, SourceLocation, Sources};
 pub use span::{Span, Spanned};
-pub use supplement::{Answers, FoundSubnet, Identity, Inquiry, Supplement};
+pub use supplement::{AccountAnswers, AccountQuery, FoundSubnet, PoolIdentity, Supplement};

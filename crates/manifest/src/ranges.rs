@@ -4,7 +4,7 @@ use ipnet::Ipv4Net;
 use itertools::Itertools;
 
 /// What [`split`] needs to know of a subnet.
-pub(crate) struct Wanted<'a> {
+pub(crate) struct WantedSubnet<'a> {
     pub zone: &'a str,
     pub is_utility: bool,
     pub written: Option<Ipv4Net>,
@@ -15,7 +15,7 @@ pub(crate) struct Wanted<'a> {
 /// The VPC is cut into the fewest equal slices (at most eight) that give one to each subnet for
 /// machines, and one more to all the utility subnets, which each get an eighth of it. Slices that
 /// touch a written range are skipped. They go out in the order of the zones.
-pub(crate) fn split(vpc: Ipv4Net, subnets: &[Wanted<'_>]) -> Vec<Option<Ipv4Net>> {
+pub(crate) fn split(vpc: Ipv4Net, subnets: &[WantedSubnet<'_>]) -> Vec<Option<Ipv4Net>> {
     let (utility, others): (Vec<_>, Vec<_>) = subnets
         .iter()
         .enumerate()

@@ -16,26 +16,25 @@ pub struct Sources {
 /// One file, as UTF-8 with LF line ends and no byte-order mark.
 #[derive(Clone, Debug)]
 pub struct Source {
-    /// What findings call it: a path, a URL or `stdin`.
+    /// A path, a URL or `stdin`, for findings.
     pub name: String,
-    /// Its text, which is empty if the bytes could not be decoded.
+    /// Empty if the bytes could not be decoded.
     pub text: String,
     /// The text as it was, if an install-config's credentials were taken out of it.
-    unconcealed: Option<Secret>,
+    unconcealed: Option<RedactedText>,
     fault: Option<Finding>,
 }
 
 #[derive(Clone)]
-struct Secret(String);
+struct RedactedText(String);
 
-impl std::fmt::Debug for Secret {
+impl std::fmt::Debug for RedactedText {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str("..")
     }
 }
 
 impl Source {
-    /// Decodes `bytes`.
     pub fn new(name: String, bytes: &[u8]) -> Self {
         Self::within(MAX_BYTES, name, bytes)
     }
@@ -56,7 +55,7 @@ impl Source {
 
     fn concealed(self) -> Self {
         let text = conceal(&self.text);
-        let unconcealed = (text != self.text).then_some(Secret(self.text));
+        let unconcealed = (text != self.text).then_some(RedactedText(self.text));
         Self { text, unconcealed, ..self }
     }
 
@@ -65,7 +64,7 @@ impl Source {
         self.unconcealed.as_ref().map_or(&self.text, |secret| &secret.0)
     }
 
-    /// Why it has no text, if its bytes could not be decoded.
+    /// Why the file has no text, if its bytes could not be decoded.
     pub fn fault(&self) -> Option<Finding> {
         self.fault.clone()
     }
@@ -73,12 +72,11 @@ impl Source {
 
 /// A [`Span`] as people read it.
 #[derive(Clone, Copy, Debug)]
-pub struct Location<'a> {
-    /// The file.
+pub struct SourceLocation<'a> {
     pub source: &'a Source,
-    /// The line, from 1.
+    /// Counted from 1.
     pub line: usize,
-    /// The character in that line, from 1.
+    /// Counted in characters, from 1.
     pub column: usize,
 }
 
@@ -98,16 +96,15 @@ impl Sources {
         self.files.push(source.concealed());
     }
 
-    /// The files.
     pub fn files(&self) -> &[Source] {
         &self.files
     }
 
     /// The file, line and column at which `span` starts, unless it is nowhere.
-    pub fn locate(&self, span: Span) -> Option<Location<'_>> {
+    pub fn locate(&self, span: Span) -> Option<SourceLocation<'_>> {
         let source = self.files.get(span.source? as usize)?;
         let before = source.text.get(..span.bytes().start)?;
         let column = before.chars().rev().take_while(|&c| c != '\n').count() + 1;
-        Some(Location { source, line: before.split('\n').count(), column })
+        Some(SourceLocation { source, line: before.split('\n').count(), column })
     }
 }

@@ -6,7 +6,7 @@ use std::ops::{Deref, Range};
 /// A stretch of one of the [`Sources`](crate::Sources). The default span is nowhere.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Span {
-    /// The source's index.
+    /// The file's index among the sources.
     pub(crate) source: Option<u32>,
     start: u32,
     end: u32,
@@ -19,7 +19,7 @@ impl Span {
         Self { source: Some(narrow(source)), start: narrow(bytes.start), end: narrow(bytes.end) }
     }
 
-    /// The empty span at its start.
+    /// The empty span where this one starts.
     pub(crate) fn start(self) -> Self {
         Self { end: self.start, ..self }
     }
@@ -32,17 +32,14 @@ impl Span {
 
 /// A value and where it was written. A default points at the object that omits it.
 ///
-/// It dereferences to the value, and compares and prints as the value does.
+/// A `Spanned` dereferences to the value, and compares and prints as the value does.
 #[derive(Clone, Copy, Default)]
 pub struct Spanned<T> {
-    /// The value.
     pub value: T,
-    /// Where it comes from.
     pub span: Span,
 }
 
 impl<T> Spanned<T> {
-    /// A value written at `span`.
     pub const fn new(value: T, span: Span) -> Self {
         Self { value, span }
     }

@@ -10,7 +10,7 @@ use crate::LATE_MARKS;
 #[error("the character U+{:04X} is not allowed", u32::from(*.character))]
 pub struct ReservedCharacter {
     character: char,
-    /// Its line in the text, from 1.
+    /// Counted from 1.
     pub line: usize,
 }
 

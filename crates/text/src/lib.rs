@@ -1,5 +1,6 @@
 //! The rules that every reader of users' text shares: how a file is decoded, which characters are
-//! reserved, how a duration is written, what a misspelt name meant, and how layers of values combine.
+//! reserved, how a duration is written, what a misspelt name meant, and how layers of values
+//! combine.
 
 pub mod duration;
 pub mod encoding;

@@ -4,13 +4,14 @@ use kelson_iam::partition::Partition;
 use kelson_manifest::{Cluster, Cni, Finding, Options};
 use serde_json::{Value, json};
 
-use super::{Entry, needs_kube_proxy};
-use crate::declaration::{Caller, Declaration, Workload};
-use crate::rights::{self, Scoped, Service};
-use crate::site::Site;
+use super::{CatalogueEntry, needs_kube_proxy};
+use crate::declaration::{AwsClient, Declaration, Workload};
+use crate::inputs::AddonInputs;
+use crate::rights::{self, AwsService, Scoped};
 use crate::values::{merged, plain};
 
-pub(super) const ENTRY: Entry = Entry::new("aws-vpc-cni", options, declare).checked(findings);
+pub(super) const ENTRY: CatalogueEntry =
+    CatalogueEntry::new("aws-vpc-cni", options, declare).checked(findings);
 
 /// The key of the tag by which the CNI knows its interfaces.
 const CLUSTER_TAG: &str = "cluster.k8s.amazonaws.com/name";
@@ -19,14 +20,14 @@ fn options(cluster: &Cluster) -> Option<&Options> {
     if let Cni::AmazonVpc(options) = &*cluster.cni { Some(options) } else { None }
 }
 
-fn declare(site: &Site<'_>) -> Declaration {
-    let cluster = site.cluster;
+fn declare(inputs: &AddonInputs<'_>) -> Declaration {
+    let cluster = inputs.cluster;
     let registry = registry(cluster);
-    let image = |field, name| match site.text(field) {
-        Some(image) => json!({"override": site.mirrored(&image)}),
-        None => json!({"overrideRepository": site.mirrored(&format!("{registry}/{name}"))}),
+    let image = |field, name| match inputs.text(field) {
+        Some(image) => json!({"override": inputs.mirrored(&image)}),
+        None => json!({"overrideRepository": inputs.mirrored(&format!("{registry}/{name}"))}),
     };
-    let written = site.get("env").and_then(Value::as_array).into_iter().flatten();
+    let written = inputs.get("env").and_then(Value::as_array).into_iter().flatten();
     let written =
         written.map(|v| (plain(&v["name"]), v.get("value").map(plain).unwrap_or_default()));
     let ours = json!({
@@ -41,7 +42,7 @@ fn declare(site: &Site<'_>) -> Declaration {
     });
 
     let mut grants = rights::pod_interfaces(cluster, CLUSTER_TAG, &cluster.name);
-    let tag = || Service::new(cluster, "ec2").allow("CreateTags", &["network-interface/*"]);
+    let tag = || AwsService::new(cluster, "ec2").allow("CreateTags", &["network-interface/*"]);
     grants.extend([
         tag()
             .tagging(CLUSTER_TAG, &cluster.name)
@@ -49,10 +50,10 @@ fn declare(site: &Site<'_>) -> Declaration {
         // It sends only the tags that differ.
         tag()
             .tagged(CLUSTER_TAG, &cluster.name)
-            .because("mark a member's interface again, for the member's successor"),
+            .because("mark a control-plane node's interface again, for its successor"),
     ]);
     Declaration::chart("https://aws.github.io/eks-charts", "aws-vpc-cni", "1.22.4", values)
-        .calling_aws(Caller {
+        .calling_aws(AwsClient {
             service_account: "aws-node",
             workload: Workload::OnAllNodes("aws-node"),
             container: "aws-node",

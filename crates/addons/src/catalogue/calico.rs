@@ -3,14 +3,15 @@
 use kelson_manifest::{Cluster, Cni, Finding, ImageMirror, Options};
 use serde_json::{Value, json};
 
-use super::{Entry, needs_kube_proxy};
+use super::{CatalogueEntry, needs_kube_proxy};
 use crate::Protocol::{Ip, Tcp, Udp};
 use crate::codes;
 use crate::declaration::{Declaration, object};
-use crate::rights::{Scoped, Service};
-use crate::site::Site;
+use crate::inputs::AddonInputs;
+use crate::rights::{AwsService, Scoped};
 
-pub(super) const ENTRY: Entry = Entry::new("calico", options, declare).checked(findings);
+pub(super) const ENTRY: CatalogueEntry =
+    CatalogueEntry::new("calico", options, declare).checked(findings);
 
 const REPOSITORY: &str = "https://docs.tigera.io/calico/charts";
 const VERSION: &str = "v3.31.6";
@@ -19,14 +20,14 @@ fn options(cluster: &Cluster) -> Option<&Options> {
     if let Cni::Calico(options) = &*cluster.cni { Some(options) } else { None }
 }
 
-fn declare(site: &Site<'_>) -> Declaration {
-    let vxlan = site.options.text("encapsulationMode") == Some("vxlan");
+fn declare(inputs: &AddonInputs<'_>) -> Declaration {
+    let vxlan = inputs.options.text("encapsulationMode") == Some("vxlan");
     // kOps leaves traffic within a subnet unwrapped by default. That takes a right on every
     // machine, so here it has to be asked for.
-    let mode = site.options.text(if vxlan { "vxlanMode" } else { "ipipMode" });
-    let mode = match site.options.text("encapsulationMode") {
+    let mode = inputs.options.text(if vxlan { "vxlanMode" } else { "ipipMode" });
+    let mode = match inputs.options.text("encapsulationMode") {
         Some("none") => "Never",
-        _ => mode.unwrap_or(if site.on("crossSubnet") { "CrossSubnet" } else { "Always" }),
+        _ => mode.unwrap_or(if inputs.on("crossSubnet") { "CrossSubnet" } else { "Always" }),
     };
     let encapsulation = match (mode, vxlan) {
         ("Never", _) => "None",
@@ -35,30 +36,30 @@ fn declare(site: &Site<'_>) -> Declaration {
         (_, true) => "VXLAN",
         (_, false) => "IPIP",
     };
-    let source_check = site.options.text("awsSrcDstCheck");
+    let source_check = inputs.options.text("awsSrcDstCheck");
     let source_check = source_check.or((mode != "Always").then_some("Disable"));
 
-    let operator = site.mirrored("quay.io/tigera/operator");
+    let operator = inputs.mirrored("quay.io/tigera/operator");
     let (registry, image) = operator.split_once('/').unwrap_or_default();
     let values = json!({
-        "installation": installation(site, encapsulation),
+        "installation": installation(inputs, encapsulation),
         "tigeraOperator": {"registry": registry, "image": image},
         "apiServer": {"enabled": false},
         "goldmane": {"enabled": false},
         "whisker": {"enabled": false},
     });
-    let version = site.text("version").unwrap_or_else(|| VERSION.into());
+    let version = inputs.text("version").unwrap_or_else(|| VERSION.into());
     let mut calico = Declaration::chart(REPOSITORY, "tigera-operator", &version, values)
         .in_namespace("tigera-operator")
-        .with([felix(site, source_check)])
+        .with([felix(inputs, source_check)])
         .port(true, Tcp(5473), "Calico's Typha")
         .port(!encapsulation.starts_with("VXLAN"), Tcp(179), "Calico's BGP")
         .port(encapsulation.starts_with("IPIP"), Ip(4), "Calico's IP-in-IP overlay")
         .port(vxlan, Udp(4789), "Calico's VXLAN overlay")
-        .port(site.on("wireguardEnabled"), Udp(51820), "Calico's WireGuard tunnels");
+        .port(inputs.on("wireguardEnabled"), Udp(51820), "Calico's WireGuard tunnels");
 
     if source_check.is_some_and(|action| action != "DoNothing") {
-        let ec2 = Service::new(site.cluster, "ec2");
+        let ec2 = AwsService::new(inputs.cluster, "ec2");
         calico.machine_grants = vec![
             ec2.unscoped("DescribeInstances").because("find the machine's first interface"),
             ec2.allow("ModifyNetworkInterfaceAttribute", &["network-interface/*", "instance/*"])
@@ -68,33 +69,34 @@ fn declare(site: &Site<'_>) -> Declaration {
     calico
 }
 
-fn installation(site: &Site<'_>, encapsulation: &str) -> Value {
-    let dataplane = match site.options.text("nftablesMode") {
+fn installation(inputs: &AddonInputs<'_>, encapsulation: &str) -> Value {
+    let dataplane = match inputs.options.text("nftablesMode") {
         Some("Enabled") => "Nftables",
         _ => "Iptables",
     };
-    let proxy = match site.cluster.assets.images.as_deref() {
+    let proxy = match inputs.cluster.assets.images.as_deref() {
         Some(ImageMirror::Proxy(base)) => Some(base.clone()),
         Some(ImageMirror::Registry(_)) | None => None,
     };
-    let registry = site.text("registry").or(proxy).map(|r| format!("{}/", r.trim_end_matches('/')));
-    let port = |enabled, field, default: u16| site.on(enabled).then(|| site.or(field, default));
+    let registry =
+        inputs.text("registry").or(proxy).map(|r| format!("{}/", r.trim_end_matches('/')));
+    let port = |enabled, field, default: u16| inputs.on(enabled).then(|| inputs.or(field, default));
     let typha_port = port("typhaPrometheusMetricsEnabled", "typhaPrometheusMetricsPort", 9093);
-    let node = json!({"name": "calico-node", "resources": site.resources("100m", "128Mi")});
+    let node = json!({"name": "calico-node", "resources": inputs.resources("100m", "128Mi")});
     json!({
         "registry": registry,
         "cni": {"type": "Calico"},
         // The default is a folder under /usr.
-        "flexVolumePath": site.cluster.groups.iter().any(|it| it.machine.ignition).then_some("None"),
-        "controlPlaneReplicas": site.replicas(),
+        "flexVolumePath": inputs.cluster.groups.iter().any(|it| it.machine.ignition).then_some("None"),
+        "controlPlaneReplicas": inputs.replicas(),
         "calicoNetwork": {
             "bgp": if encapsulation.starts_with("VXLAN") { "Disabled" } else { "Enabled" },
             "linuxDataplane": dataplane,
-            "mtu": site.get("mtu"),
-            "containerIPForwarding": site.on("allowIPForwarding").then_some("Enabled"),
-            "nodeAddressAutodetectionV4": detection(site.options),
+            "mtu": inputs.get("mtu"),
+            "containerIPForwarding": inputs.on("allowIPForwarding").then_some("Enabled"),
+            "nodeAddressAutodetectionV4": detection(inputs.options),
             "ipPools": [{
-                "cidr": site.cluster.network.pod_cidr.to_string(),
+                "cidr": inputs.cluster.network.pod_cidr.to_string(),
                 "encapsulation": encapsulation,
                 "natOutgoing": "Enabled",
             }],
@@ -119,10 +121,10 @@ fn detection(options: &Options) -> Option<Value> {
     })
 }
 
-fn felix(site: &Site<'_>, source_check: Option<&str>) -> Value {
+fn felix(inputs: &AddonInputs<'_>, source_check: Option<&str>) -> Value {
     // The environment that kOps sets takes any case; the resource takes one.
     let capitalised = |field| {
-        let text = site.text(field)?.to_ascii_lowercase();
+        let text = inputs.text(field)?.to_ascii_lowercase();
         let (first, rest) = text.split_at_checked(1)?;
         Some(if text == "nft" { text.to_uppercase() } else { first.to_uppercase() + rest })
     };
@@ -131,10 +133,10 @@ fn felix(site: &Site<'_>, source_check: Option<&str>) -> Value {
         "chainInsertMode": capitalised("chainInsertMode"),
         "iptablesBackend": capitalised("iptablesBackend"),
         "logSeverityScreen": capitalised("logSeverityScreen"),
-        "prometheusMetricsEnabled": site.get("prometheusMetricsEnabled"),
-        "prometheusGoMetricsEnabled": site.get("prometheusGoMetricsEnabled"),
-        "prometheusProcessMetricsEnabled": site.get("prometheusProcessMetricsEnabled"),
-        "wireguardEnabled": site.get("wireguardEnabled"),
+        "prometheusMetricsEnabled": inputs.get("prometheusMetricsEnabled"),
+        "prometheusGoMetricsEnabled": inputs.get("prometheusGoMetricsEnabled"),
+        "prometheusProcessMetricsEnabled": inputs.get("prometheusProcessMetricsEnabled"),
+        "wireguardEnabled": inputs.get("wireguardEnabled"),
     });
     object("crd.projectcalico.org/v1", "FelixConfiguration", "default", json!({"spec": spec}))
 }

@@ -4,15 +4,16 @@ use kelson_manifest::{Cluster, Cni, Finding, Options};
 use kelson_protocol::ports;
 use serde_json::{Value, json};
 
-use super::Entry;
+use super::CatalogueEntry;
 use crate::Protocol::{Icmp, Ip, Tcp, Udp};
 use crate::codes;
-use crate::declaration::{Caller, Declaration, Workload};
+use crate::declaration::{AwsClient, Declaration, Workload};
+use crate::inputs::AddonInputs;
 use crate::rights;
-use crate::site::Site;
 use crate::values::merged;
 
-pub(super) const ENTRY: Entry = Entry::new("cilium", options, declare).checked(findings);
+pub(super) const ENTRY: CatalogueEntry =
+    CatalogueEntry::new("cilium", options, declare).checked(findings);
 
 /// Cilium moves one minor at a time, so neighbouring pins may be no further apart.
 const VERSIONS: &[(u32, &str)] = &[(32, "1.18.12"), (34, "1.19.6")];
@@ -21,19 +22,23 @@ fn options(cluster: &Cluster) -> Option<&Options> {
     if let Cni::Cilium(options) = &*cluster.cni { Some(options) } else { None }
 }
 
-fn declare(site: &Site<'_>) -> Declaration {
-    let version = site.text("version").unwrap_or_else(|| site.pin(VERSIONS).to_owned());
-    let eni = site.cluster.cni.uses_vpc_addresses();
+fn declare(inputs: &AddonInputs<'_>) -> Declaration {
+    let version = inputs.text("version").unwrap_or_else(|| inputs.pin(VERSIONS).to_owned());
+    let eni = inputs.cluster.cni.uses_vpc_addresses();
     let tunnel =
-        site.text("tunnel").unwrap_or_else(|| if eni { "disabled" } else { "vxlan" }.into());
-    let encryption = encryption(site.options);
-    let values = [datapath(site, &tunnel), features(site), pods(site)].into_iter();
+        inputs.text("tunnel").unwrap_or_else(|| if eni { "disabled" } else { "vxlan" }.into());
+    let encryption = encryption(inputs.options);
+    let values = [datapath(inputs, &tunnel), features(inputs), pods(inputs)].into_iter();
 
-    let operator = eni.then(|| Caller {
+    let operator = eni.then(|| AwsClient {
         service_account: "cilium-operator",
         workload: Workload::Controller("cilium-operator"),
         container: "cilium-operator",
-        grants: rights::pod_interfaces(site.cluster, &rights::cluster_tag(site.cluster), "owned"),
+        grants: rights::pod_interfaces(
+            inputs.cluster,
+            &rights::cluster_tag(inputs.cluster),
+            "owned",
+        ),
     });
     let values = values.fold(json!({}), merged);
     Declaration::chart("https://helm.cilium.io", "cilium", version.trim_start_matches('v'), values)
@@ -41,27 +46,28 @@ fn declare(site: &Site<'_>) -> Declaration {
         .port(tunnel == "geneve", Udp(6081), "Cilium's Geneve overlay")
         .port(true, Tcp(4240), "Cilium's health checks")
         .port(true, Icmp, "Cilium's health checks")
-        .port(site.on("hubble.enabled"), Tcp(4244), "Hubble")
+        .port(inputs.on("hubble.enabled"), Tcp(4244), "Hubble")
         .port(encryption == Some("wireguard"), Udp(51871), "Cilium's WireGuard tunnels")
         .port(encryption == Some("ipsec"), Ip(50), "Cilium's IPsec tunnels")
         .calling_aws(operator)
 }
 
-fn datapath(site: &Site<'_>, tunnel: &str) -> Value {
-    let cluster = site.cluster;
+fn datapath(inputs: &AddonInputs<'_>, tunnel: &str) -> Value {
+    let cluster = inputs.cluster;
     let eni = cluster.cni.uses_vpc_addresses();
     let native = tunnel == "disabled";
     // Masquerading in BPF is part of the replacement for kube-proxy.
     let replacement =
-        site.on("enableNodePort") || site.on("enableBPFMasquerade") || !*cluster.kube_proxy;
+        inputs.on("enableNodePort") || inputs.on("enableBPFMasquerade") || !*cluster.kube_proxy;
     // `hostscope` is the old name of the default.
-    let ipam = site.options.text("ipam").filter(|mode| *mode != "hostscope");
-    let masquerades = !site.on("disableMasquerade");
+    let ipam = inputs.options.text("ipam").filter(|mode| *mode != "hostscope");
+    let masquerades = !inputs.on("disableMasquerade");
     // With addresses of the VPC, iptables has no range to know pods by, and needs the interfaces.
-    let by_interface = eni && masquerades && !site.on("enableBPFMasquerade");
+    let by_interface = eni && masquerades && !inputs.on("enableBPFMasquerade");
     let unmasked = cluster.network.non_masquerade_cidr.to_string();
     let tags = json!({rights::cluster_tag(cluster): "owned"});
-    // Loose interfaces with these tags are deleted, and a member's is loose while it is replaced.
+    // Loose interfaces with these tags are deleted, and a control-plane node's is loose while the
+    // node is replaced.
     let garbage = merged(json!({"io.cilium/cilium-managed": "true"}), tags.clone());
     json!({
         // Cilium starts before Services work.
@@ -76,86 +82,86 @@ fn datapath(site: &Site<'_>, tunnel: &str) -> Value {
         "routingMode": if native { "native" } else { "tunnel" },
         "tunnelProtocol": (!native).then_some(tunnel),
         "ipv4NativeRoutingCIDR": (native && !eni).then_some(unmasked),
-        "autoDirectNodeRoutes": site.get("autoDirectNodeRoutes"),
+        "autoDirectNodeRoutes": inputs.get("autoDirectNodeRoutes"),
         "enableIPv4Masquerade": masquerades,
         "egressMasqueradeInterfaces": by_interface.then_some("e+"),
         "bpf": {
-            "masquerade": site.get("enableBPFMasquerade"),
-            "preallocateMaps": site.get("preallocateBPFMaps"),
-            "monitorAggregation": site.get("monitorAggregation"),
-            "ctAnyMax": site.get("bpfCTGlobalAnyMax"),
-            "ctTcpMax": site.get("bpfCTGlobalTCPMax"),
-            "lbMapMax": site.get("bpfLBMapMax"),
-            "natMax": site.get("bpfNATGlobalMax"),
-            "neighMax": site.get("bpfNeighGlobalMax"),
-            "policyMapMax": site.get("bpfPolicyMapMax"),
+            "masquerade": inputs.get("enableBPFMasquerade"),
+            "preallocateMaps": inputs.get("preallocateBPFMaps"),
+            "monitorAggregation": inputs.get("monitorAggregation"),
+            "ctAnyMax": inputs.get("bpfCTGlobalAnyMax"),
+            "ctTcpMax": inputs.get("bpfCTGlobalTCPMax"),
+            "lbMapMax": inputs.get("bpfLBMapMax"),
+            "natMax": inputs.get("bpfNATGlobalMax"),
+            "neighMax": inputs.get("bpfNeighGlobalMax"),
+            "policyMapMax": inputs.get("bpfPolicyMapMax"),
         },
         "loadBalancer": {
-            "algorithm": site.get("bpfLBAlgorithm"),
-            "serviceTopology": site.get("enableServiceTopology"),
+            "algorithm": inputs.get("bpfLBAlgorithm"),
+            "serviceTopology": inputs.get("enableServiceTopology"),
         },
-        "maglev": {"tableSize": site.get("bpfLBMaglevTableSize")},
+        "maglev": {"tableSize": inputs.get("bpfLBMaglevTableSize")},
         "socketLB": {
-            "enabled": site.get("bpfLBSock"),
-            "hostNamespaceOnly": site.get("bpfLBSockHostNSOnly"),
+            "enabled": inputs.get("bpfLBSock"),
+            "hostNamespaceOnly": inputs.get("bpfLBSockHostNSOnly"),
         },
-        "cni": {"chainingMode": site.get("chainingMode"), "exclusive": site.get("cniExclusive")},
-        "encryption": encryption(site.options).map(|kind| {
-            json!({"enabled": true, "type": kind, "nodeEncryption": site.get("nodeEncryption")})
+        "cni": {"chainingMode": inputs.get("chainingMode"), "exclusive": inputs.get("cniExclusive")},
+        "encryption": encryption(inputs.options).map(|kind| {
+            json!({"enabled": true, "type": kind, "nodeEncryption": inputs.get("nodeEncryption")})
         }),
     })
 }
 
-fn features(site: &Site<'_>) -> Value {
-    let prefixes = site.text("ingress.loadBalancerAnnotationPrefixes");
+fn features(inputs: &AddonInputs<'_>) -> Value {
+    let prefixes = inputs.text("ingress.loadBalancerAnnotationPrefixes");
     let prefixes = prefixes.map(|text| text.split_whitespace().collect::<Value>());
-    let unreachable = json!({"enable-unreachable-routes": site.text("enableUnreachableRoutes")});
+    let unreachable = json!({"enable-unreachable-routes": inputs.text("enableUnreachableRoutes")});
     json!({
-        "cluster": {"name": site.get("clusterName"), "id": site.get("clusterID")},
-        "debug": {"enabled": site.get("debug")},
-        "l7Proxy": site.get("enableL7Proxy"),
-        "localRedirectPolicies": {"enabled": site.get("enableLocalRedirectPolicy")},
-        "hostFirewall": {"enabled": site.get("enableHostFirewall")},
-        "endpointHealthChecking": {"enabled": site.get("enableEndpointHealthChecking")},
-        "policyEnforcementMode": site.get("enablePolicy"),
-        "disableEndpointCRD": site.get("disableEndpointCRD"),
-        "identityAllocationMode": site.get("identityAllocationMode"),
-        "identityChangeGracePeriod": site.get("identityChangeGracePeriod"),
-        "dnsProxy": {"dnsRejectResponseCode": site.get("toFqdnsDnsRejectResponseCode")},
+        "cluster": {"name": inputs.get("clusterName"), "id": inputs.get("clusterID")},
+        "debug": {"enabled": inputs.get("debug")},
+        "l7Proxy": inputs.get("enableL7Proxy"),
+        "localRedirectPolicies": {"enabled": inputs.get("enableLocalRedirectPolicy")},
+        "hostFirewall": {"enabled": inputs.get("enableHostFirewall")},
+        "endpointHealthChecking": {"enabled": inputs.get("enableEndpointHealthChecking")},
+        "policyEnforcementMode": inputs.get("enablePolicy"),
+        "disableEndpointCRD": inputs.get("disableEndpointCRD"),
+        "identityAllocationMode": inputs.get("identityAllocationMode"),
+        "identityChangeGracePeriod": inputs.get("identityChangeGracePeriod"),
+        "dnsProxy": {"dnsRejectResponseCode": inputs.get("toFqdnsDnsRejectResponseCode")},
         "prometheus": {
-            "enabled": site.get("enablePrometheusMetrics"),
-            "port": site.or("agentPrometheusPort", 9090),
-            "metrics": site.get("metrics"),
+            "enabled": inputs.get("enablePrometheusMetrics"),
+            "port": inputs.or("agentPrometheusPort", 9090),
+            "metrics": inputs.get("metrics"),
         },
         "hubble": {
-            "enabled": site.on("hubble.enabled"),
-            "relay": {"enabled": site.on("hubble.enabled")},
-            "metrics": {"enabled": site.get("hubble.metrics")},
+            "enabled": inputs.on("hubble.enabled"),
+            "relay": {"enabled": inputs.on("hubble.enabled")},
+            "metrics": {"enabled": inputs.get("hubble.metrics")},
         },
         "ingressController": {
-            "enabled": site.on("ingress.enabled"),
-            "enforceHttps": site.get("ingress.enforceHttps"),
-            "loadbalancerMode": site.get("ingress.defaultLoadBalancerMode"),
+            "enabled": inputs.on("ingress.enabled"),
+            "enforceHttps": inputs.get("ingress.enforceHttps"),
+            "loadbalancerMode": inputs.get("ingress.defaultLoadBalancerMode"),
             "ingressLBAnnotationPrefixes": prefixes,
-            "secretsNamespace": {"sync": site.get("ingress.enableSecretsSync")},
-            "service": {"name": site.get("ingress.sharedLoadBalancerServiceName")},
+            "secretsNamespace": {"sync": inputs.get("ingress.enableSecretsSync")},
+            "service": {"name": inputs.get("ingress.sharedLoadBalancerServiceName")},
         },
         "gatewayAPI": {
-            "enabled": site.on("gatewayAPI.enabled"),
-            "secretsNamespace": {"sync": site.get("gatewayAPI.enableSecretsSync")},
+            "enabled": inputs.on("gatewayAPI.enabled"),
+            "secretsNamespace": {"sync": inputs.get("gatewayAPI.enableSecretsSync")},
         },
-        "extraConfig": merged(unreachable, site.or("extraConfig", json!({}))),
+        "extraConfig": merged(unreachable, inputs.or("extraConfig", json!({}))),
     })
 }
 
-fn pods(site: &Site<'_>) -> Value {
-    let registry = site.text("registry").unwrap_or_else(|| "quay.io".into());
-    let image = |name| json!({"repository": site.mirrored(&format!("{registry}/cilium/{name}"))});
-    let eni = site.cluster.cni.uses_vpc_addresses();
+fn pods(inputs: &AddonInputs<'_>) -> Value {
+    let registry = inputs.text("registry").unwrap_or_else(|| "quay.io".into());
+    let image = |name| json!({"repository": inputs.mirrored(&format!("{registry}/cilium/{name}"))});
+    let eni = inputs.cluster.cni.uses_vpc_addresses();
     json!({
         "image": image("cilium"),
-        "resources": site.resources("25m", "128Mi"),
-        "podAnnotations": site.get("agentPodAnnotations"),
+        "resources": inputs.resources("25m", "128Mi"),
+        "podAnnotations": inputs.get("agentPodAnnotations"),
         // The agents read their configuration only when they start.
         "rollOutCiliumPods": true,
         // The proxy runs inside the agent, which saves a pod on every Node.
@@ -163,10 +169,10 @@ fn pods(site: &Site<'_>) -> Value {
         "hubble": {"relay": {"image": image("hubble-relay")}},
         "operator": {
             "image": image("operator"),
-            "replicas": site.replicas(),
+            "replicas": inputs.replicas(),
             "rollOutPods": true,
-            "podAnnotations": site.get("operatorPodAnnotations"),
-            "nodeSelector": site.node_selector().filter(|_| eni),
+            "podAnnotations": inputs.get("operatorPodAnnotations"),
+            "nodeSelector": inputs.node_selector().filter(|_| eni),
         },
     })
 }

@@ -6,12 +6,13 @@ use kelson_iam::policy::Grant;
 use kelson_manifest::Cni;
 use serde_json::{Value, json};
 
-use super::Entry;
-use crate::declaration::{Caller, Declaration, Workload, object};
-use crate::rights::{self, Scoped, Service};
-use crate::site::Site;
+use super::CatalogueEntry;
+use crate::declaration::{AwsClient, Declaration, Workload, object};
+use crate::inputs::AddonInputs;
+use crate::rights::{self, AwsService, Scoped};
 
-pub(super) const ENTRY: Entry = Entry::new(NAME, |c| c.addons.cloud_controller.as_ref(), declare);
+pub(super) const ENTRY: CatalogueEntry =
+    CatalogueEntry::new(NAME, |c| c.addons.cloud_controller.as_ref(), declare);
 
 const NAME: &str = "aws-cloud-controller-manager";
 const REPOSITORY: &str = "https://kubernetes.github.io/cloud-provider-aws";
@@ -22,17 +23,17 @@ const TAGS: &[(u32, &str)] = &[(32, "v1.32.8"), (33, "v1.33.4"), (34, "v1.36.1")
 /// The join service owns the Nodes.
 const NODE_CONTROLLERS_OFF: &str = "-cloud-node-controller,-cloud-node-lifecycle-controller";
 
-fn declare(site: &Site<'_>) -> Declaration {
-    let cluster = site.cluster;
+fn declare(inputs: &AddonInputs<'_>) -> Declaration {
+    let cluster = inputs.cluster;
     let bridged = matches!(*cluster.cni, Cni::Kubenet);
-    let routes = site.options.flag("configureCloudRoutes").unwrap_or(bridged);
-    let controllers = site.list("controllers").join(",");
+    let routes = inputs.options.flag("configureCloudRoutes").unwrap_or(bridged);
+    let controllers = inputs.list("controllers").join(",");
     let controllers = if controllers.is_empty() { "*" } else { &controllers };
-    let name = site.text("clusterName").unwrap_or_else(|| cluster.name.to_string());
-    let pods = site.text("clusterCIDR").unwrap_or_else(|| cluster.network.pod_cidr.to_string());
-    let config = cloud_config(site);
+    let name = inputs.text("clusterName").unwrap_or_else(|| cluster.name.to_string());
+    let pods = inputs.text("clusterCIDR").unwrap_or_else(|| cluster.network.pod_cidr.to_string());
+    let config = cloud_config(inputs);
     let values = json!({
-        "image": site.image_values("image", &format!("{IMAGE}:{}", site.pin(TAGS))),
+        "image": inputs.image_values("image", &format!("{IMAGE}:{}", inputs.pin(TAGS))),
         "args": [
             "--cloud-provider=aws",
             "--cloud-config=/etc/aws/cloud.conf",
@@ -42,12 +43,12 @@ fn declare(site: &Site<'_>) -> Declaration {
             format!("--configure-cloud-routes={routes}"),
             // The first match decides, so the exclusions come first.
             format!("--controllers={NODE_CONTROLLERS_OFF},{controllers}"),
-            format!("--v={}", site.or("logLevel", 2)),
-            site.flag("allow-untagged-cloud", "allowUntaggedCloud"),
-            site.flag("leader-elect", "leaderElection.leaderElect"),
+            format!("--v={}", inputs.or("logLevel", 2)),
+            inputs.flag("allow-untagged-cloud", "allowUntaggedCloud"),
+            inputs.flag("leader-elect", "leaderElection.leaderElect"),
         ],
         "serviceAccountName": NAME,
-        "resources": site.resources("50m", "64Mi"),
+        "resources": inputs.resources("50m", "64Mi"),
         // It reads its VPC from the metadata service, and the pod network may be waiting for it.
         "hostNetworking": true,
         "tolerations": [{"operator": "Exists"}],
@@ -58,32 +59,33 @@ fn declare(site: &Site<'_>) -> Declaration {
     });
     Declaration::chart(REPOSITORY, NAME, "0.0.11", values)
         .with([object("v1", "ConfigMap", NAME, json!({"data": {"cloud.conf": config}}))])
-        .calling_aws(Caller {
+        .calling_aws(AwsClient {
             service_account: NAME,
-            workload: Workload::OnMembers(NAME),
+            workload: Workload::OnControlPlane(NAME),
             container: NAME,
-            grants: grants(site, routes),
+            grants: grants(inputs, routes),
         })
 }
 
-fn cloud_config(site: &Site<'_>) -> String {
-    let mut text = format!("[Global]\nKubernetesClusterID = {}\n", json!(*site.cluster.name));
+fn cloud_config(inputs: &AddonInputs<'_>) -> String {
+    let mut text = format!("[Global]\nKubernetesClusterID = {}\n", json!(*inputs.cluster.name));
     for (key, field) in [
         ("DisableSecurityGroupIngress", "disableSecurityGroupIngress"),
         ("ElbSecurityGroup", "elbSecurityGroup"),
         ("NLBSecurityGroupMode", "nlbSecurityGroupMode"),
     ] {
-        if let Some(value) = site.text(field) {
+        if let Some(value) = inputs.text(field) {
             let _ = writeln!(text, "{key} = {}", Value::from(value));
         }
     }
     text
 }
 
-fn grants(site: &Site<'_>, routes: bool) -> Vec<Grant> {
-    let cluster = site.cluster;
+fn grants(inputs: &AddonInputs<'_>, routes: bool) -> Vec<Grant> {
+    let cluster = inputs.cluster;
     let tag = rights::cluster_tag(cluster);
-    let (ec2, elb) = (Service::new(cluster, "ec2"), Service::new(cluster, "elasticloadbalancing"));
+    let (ec2, elb) =
+        (AwsService::new(cluster, "ec2"), AwsService::new(cluster, "elasticloadbalancing"));
     let mut grants = vec![
         ec2.unscoped(
             "DescribeAvailabilityZones DescribeInstances DescribeRouteTables

@@ -7,18 +7,19 @@ use kelson_manifest::{Cluster, Group};
 use kelson_protocol::Role;
 use serde_json::{Value, json};
 
-use super::Entry;
-use crate::declaration::{Caller, Declaration, Workload};
-use crate::rights::{Scoped, Service};
-use crate::site::Site;
+use super::CatalogueEntry;
+use crate::declaration::{AwsClient, Declaration, Workload};
+use crate::inputs::AddonInputs;
+use crate::rights::{AwsService, Scoped};
 use crate::values::merged;
 
-pub(super) const ENTRY: Entry = Entry::new(NAME, |c| c.addons.cluster_autoscaler.as_ref(), declare);
+pub(super) const ENTRY: CatalogueEntry =
+    CatalogueEntry::new(NAME, |c| c.addons.cluster_autoscaler.as_ref(), declare);
 
 const NAME: &str = "cluster-autoscaler";
 const IMAGE: &str = "registry.k8s.io/autoscaling/cluster-autoscaler";
 
-/// It embeds the scheduler, and so must be of the cluster's minor.
+/// The autoscaler embeds the scheduler, and so must be of the cluster's minor.
 const TAGS: &[(u32, &str)] =
     &[(32, "v1.32.7"), (33, "v1.33.6"), (34, "v1.34.5"), (35, "v1.35.2"), (36, "v1.36.1")];
 
@@ -41,7 +42,7 @@ const FLAGS: [(&str, &str); 15] = [
     ("skipNodesWithSystemPods", "skip-nodes-with-system-pods"),
 ];
 
-/// The keys of the tags by which it finds `group`, if it is to scale it.
+/// The keys of the tags by which the autoscaler finds `group`, if it is to scale it.
 pub(crate) fn discovery_tags(cluster: &Cluster, group: &Group) -> Vec<String> {
     if ENTRY.options_in(cluster).is_none() || !is_scaled(group) {
         return Vec::new();
@@ -57,49 +58,49 @@ fn is_scaled(group: &Group) -> bool {
     group.role == Role::Node && group.scaling.autoscale
 }
 
-fn declare(site: &Site<'_>) -> Declaration {
-    let written = FLAGS.into_iter().filter_map(|(field, flag)| Some((flag, site.text(field)?)));
+fn declare(inputs: &AddonInputs<'_>) -> Declaration {
+    let written = FLAGS.into_iter().filter_map(|(field, flag)| Some((flag, inputs.text(field)?)));
     let values = json!({
         "fullnameOverride": NAME,
-        "image": site.image_values("image", &format!("{IMAGE}:{}", site.pin(TAGS))),
-        "autoDiscovery": {"clusterName": *site.cluster.name},
+        "image": inputs.image_values("image", &format!("{IMAGE}:{}", inputs.pin(TAGS))),
+        "autoDiscovery": {"clusterName": *inputs.cluster.name},
         "extraArgs": merged(json!({"cordon-node-before-terminating": "true"}), written.collect()),
-        "expanderPriorities": priorities(site),
-        "replicaCount": site.replicas(),
-        "resources": site.resources("100m", "300Mi"),
-        "podAnnotations": site.get("podAnnotations"),
-        "nodeSelector": site.node_selector(),
-        "tolerations": Site::tolerations(),
-        "updateStrategy": Site::strategy(),
+        "expanderPriorities": priorities(inputs),
+        "replicaCount": inputs.replicas(),
+        "resources": inputs.resources("100m", "300Mi"),
+        "podAnnotations": inputs.get("podAnnotations"),
+        "nodeSelector": inputs.node_selector(),
+        "tolerations": AddonInputs::tolerations(),
+        "updateStrategy": AddonInputs::strategy(),
         // It has to reach AWS while the cluster's DNS waits for a Node.
         "dnsPolicy": "Default",
     });
     Declaration::chart("https://kubernetes.github.io/autoscaler", NAME, "9.59.0", values)
-        .calling_aws(Caller {
+        .calling_aws(AwsClient {
             service_account: NAME,
             workload: Workload::Controller(NAME),
             container: "aws-cluster-autoscaler",
-            grants: grants(site.cluster),
+            grants: grants(inputs.cluster),
         })
 }
 
 /// The priority expander's patterns of group names, by priority.
-fn priorities(site: &Site<'_>) -> Option<Value> {
-    let wanted = site.text("expander")?.split(',').any(|expander| expander == "priority");
-    if !wanted || site.options.flag("createPriorityExpanderConfig") == Some(false) {
+fn priorities(inputs: &AddonInputs<'_>) -> Option<Value> {
+    let wanted = inputs.text("expander")?.split(',').any(|expander| expander == "priority");
+    if !wanted || inputs.options.flag("createPriorityExpanderConfig") == Some(false) {
         return None;
     }
     let mut of_groups = BTreeMap::<_, Vec<_>>::new();
-    for group in site.cluster.groups.iter().filter(|group| is_scaled(group)) {
-        let name = format!("{}.{}", group.name, site.cluster.name).replace('.', r"\.");
+    for group in inputs.cluster.groups.iter().filter(|group| is_scaled(group)) {
+        let name = format!("{}.{}", group.name, inputs.cluster.name).replace('.', r"\.");
         let priority = group.scaling.autoscale_priority.to_string();
         of_groups.entry(priority).or_default().push(format!("^{name}$"));
     }
-    Some(site.or("customPriorityExpanderConfig", json!(of_groups)))
+    Some(inputs.or("customPriorityExpanderConfig", json!(of_groups)))
 }
 
 fn grants(cluster: &Cluster) -> Vec<Grant> {
-    let (groups, ec2) = (Service::new(cluster, "autoscaling"), Service::new(cluster, "ec2"));
+    let (groups, ec2) = (AwsService::new(cluster, "autoscaling"), AwsService::new(cluster, "ec2"));
     let scaled = format!("aws:ResourceTag/{}", discovery_tag(&cluster.name));
     vec![
         groups

@@ -5,18 +5,19 @@ use std::fmt::Write;
 use kelson_protocol::Role;
 use serde_json::{Value, json};
 
-use super::Entry;
+use super::CatalogueEntry;
 use crate::declaration::{Declaration, object, service_account};
-use crate::site::Site;
+use crate::inputs::AddonInputs;
 use crate::values::{merged, plain};
 
-pub(super) const ENTRY: Entry = Entry::new(NAME, |c| c.addons.core_dns.as_ref(), declare);
+pub(super) const ENTRY: CatalogueEntry =
+    CatalogueEntry::new(NAME, |c| c.addons.core_dns.as_ref(), declare);
 
 const NAME: &str = "coredns";
 const IMAGE: &str = "registry.k8s.io/coredns/coredns:v1.14.2";
 const NODES_PER_REPLICA: u32 = 16;
 
-fn declare(site: &Site<'_>) -> Declaration {
+fn declare(inputs: &AddonInputs<'_>) -> Declaration {
     let rules = json!([
         {
             "apiGroups": [""],
@@ -33,7 +34,7 @@ fn declare(site: &Site<'_>) -> Declaration {
     let service = json!({
         "metadata": {"labels": labels},
         "spec": {
-            "clusterIP": site.cluster.network.cluster_dns.to_string(),
+            "clusterIP": inputs.cluster.network.cluster_dns.to_string(),
             "selector": labels,
             "ports": [
                 {"name": "dns", "port": 53, "protocol": "UDP"},
@@ -44,19 +45,19 @@ fn declare(site: &Site<'_>) -> Declaration {
     });
     let budget = json!({"spec": {"maxUnavailable": "50%", "selector": {"matchLabels": labels}}});
     Declaration::objects(service_account(NAME, rules)).with([
-        object("v1", "ConfigMap", NAME, json!({"data": {"Corefile": corefile(site)}})),
+        object("v1", "ConfigMap", NAME, json!({"data": {"Corefile": corefile(inputs)}})),
         object("v1", "Service", "kube-dns", service),
-        object("apps/v1", "Deployment", NAME, deployment(site, &labels)),
+        object("apps/v1", "Deployment", NAME, deployment(inputs, &labels)),
         object("policy/v1", "PodDisruptionBudget", "kube-dns", budget),
     ])
 }
 
-fn corefile(site: &Site<'_>) -> String {
-    if let Some(text) = site.text("externalCoreFile") {
+fn corefile(inputs: &AddonInputs<'_>) -> String {
+    if let Some(text) = inputs.text("externalCoreFile") {
         return text;
     }
-    let domain = &site.cluster.network.cluster_domain;
-    let upstream = site.list("upstreamNameservers").join(" ");
+    let domain = &inputs.cluster.network.cluster_domain;
+    let upstream = inputs.list("upstreamNameservers").join(" ");
     let upstream = if upstream.is_empty() { "/etc/resolv.conf" } else { &upstream };
     let mut text = format!(
         ".:53 {{
@@ -81,7 +82,8 @@ fn corefile(site: &Site<'_>) -> String {
 }}
 "
     );
-    for (zone, servers) in site.get("stubDomains").and_then(Value::as_object).into_iter().flatten()
+    for (zone, servers) in
+        inputs.get("stubDomains").and_then(Value::as_object).into_iter().flatten()
     {
         let servers: Vec<_> = servers.as_array().into_iter().flatten().map(plain).collect();
         let servers = servers.join(" ");
@@ -91,8 +93,8 @@ fn corefile(site: &Site<'_>) -> String {
     text
 }
 
-fn deployment(site: &Site<'_>, labels: &Value) -> Value {
-    let groups = || site.cluster.groups_of(Role::Node);
+fn deployment(inputs: &AddonInputs<'_>, labels: &Value) -> Value {
+    let groups = || inputs.cluster.groups_of(Role::Node);
     let workers = groups().map(|group| *group.min_size).fold(0, u32::saturating_add);
     let has_room = groups().any(|group| *group.min_size > 0 && group.taints.is_empty());
     let spread = |key| {
@@ -103,19 +105,19 @@ fn deployment(site: &Site<'_>, labels: &Value) -> Value {
             "labelSelector": {"matchLabels": labels},
         })
     };
-    // The members are Ready first. Tolerating them would put every replica on one of them.
+    // Control-plane nodes are Ready first. Tolerating them would put every replica on one of them.
     let tolerations = if has_room {
         json!([{"key": "CriticalAddonsOnly", "operator": "Exists"}])
     } else {
-        Site::tolerations()
+        AddonInputs::tolerations()
     };
-    let limits = json!({"limits": {"memory": site.or("memoryLimit", "170Mi")}});
+    let limits = json!({"limits": {"memory": inputs.or("memoryLimit", "170Mi")}});
     let container = json!({
         "name": NAME,
-        "image": site.image("coreDNSImage", IMAGE),
+        "image": inputs.image("coreDNSImage", IMAGE),
         "imagePullPolicy": "IfNotPresent",
         "args": ["-conf", "/etc/coredns/Corefile"],
-        "resources": merged(site.resources("100m", "70Mi"), limits),
+        "resources": merged(inputs.resources("100m", "70Mi"), limits),
         "ports": [
             {"name": "dns", "containerPort": 53, "protocol": "UDP"},
             {"name": "dns-tcp", "containerPort": 53, "protocol": "TCP"},
@@ -142,20 +144,20 @@ fn deployment(site: &Site<'_>, labels: &Value) -> Value {
     json!({
         "metadata": {"labels": labels},
         "spec": {
-            "replicas": site.or("replicas", workers.div_ceil(NODES_PER_REPLICA).max(2)),
+            "replicas": inputs.or("replicas", workers.div_ceil(NODES_PER_REPLICA).max(2)),
             "strategy": {
                 "type": "RollingUpdate",
                 "rollingUpdate": {"maxUnavailable": 1, "maxSurge": "10%"},
             },
             "selector": {"matchLabels": labels},
             "template": {
-                "metadata": {"labels": labels, "annotations": site.get("podAnnotations")},
+                "metadata": {"labels": labels, "annotations": inputs.get("podAnnotations")},
                 "spec": {
                     "serviceAccountName": NAME,
                     "priorityClassName": "system-cluster-critical",
                     "dnsPolicy": "Default",
-                    "tolerations": site.or("tolerations", tolerations),
-                    "affinity": site.get("affinity"),
+                    "tolerations": inputs.or("tolerations", tolerations),
+                    "affinity": inputs.get("affinity"),
                     "topologySpreadConstraints": [
                         spread("topology.kubernetes.io/zone"),
                         spread("kubernetes.io/hostname"),

@@ -4,15 +4,15 @@ use kelson_iam::policy::{Grant, Operator};
 use kelson_manifest::{Cluster, Finding, Options};
 use serde_json::json;
 
-use super::{Entry, snapshot_controller};
+use super::{CatalogueEntry, snapshot_controller};
 use crate::codes;
-use crate::declaration::{Caller, Declaration, Workload};
+use crate::declaration::{AwsClient, Declaration, Workload};
 use crate::identity::addons_have_roles;
-use crate::rights::{Scoped, Service};
-use crate::site::{Site, user_tags};
+use crate::inputs::{AddonInputs, user_tags};
+use crate::rights::{AwsService, Scoped};
 
-pub(super) const ENTRY: Entry =
-    Entry::new(NAME, |c| c.addons.ebs_csi.as_ref(), declare).checked(findings);
+pub(super) const ENTRY: CatalogueEntry =
+    CatalogueEntry::new(NAME, |c| c.addons.ebs_csi.as_ref(), declare).checked(findings);
 
 /// The name under which Kubernetes knows the driver.
 pub(super) const DRIVER: &str = "ebs.csi.aws.com";
@@ -22,25 +22,25 @@ const REPOSITORY: &str = "https://kubernetes-sigs.github.io/aws-ebs-csi-driver";
 
 /// The driver's mark on its own volumes. etcd's do not have it, and so are out of its reach.
 const TAG: &str = "ebs.csi.aws.com/cluster-name";
-/// The first release that sets that mark.
+/// The first release that sets [`TAG`] on its volumes.
 const OLDEST: (u32, u32) = (1, 58);
 
-fn declare(site: &Site<'_>) -> Declaration {
-    let cluster = site.cluster;
+fn declare(inputs: &AddonInputs<'_>) -> Declaration {
+    let cluster = inputs.cluster;
     let snapshots = cluster.addons.snapshot_controller.is_some();
     let image = |name| {
         json!({
-            "repository": site.mirrored(&format!("public.ecr.aws/csi-components/{name}")),
+            "repository": inputs.mirrored(&format!("public.ecr.aws/csi-components/{name}")),
         })
     };
     let rates =
-        [site.flag("kube-api-qps", "kubeAPIQPS"), site.flag("kube-api-burst", "kubeAPIBurst")];
+        [inputs.flag("kube-api-qps", "kubeAPIQPS"), inputs.flag("kube-api-burst", "kubeAPIBurst")];
     let sidecar = |name| json!({"image": image(name), "additionalArgs": rates});
-    let on_host = site.on("hostNetwork") && !site.on_members();
+    let on_host = inputs.on("hostNetwork") && !inputs.on_control_plane();
     let values = json!({
         "image": {
-            "repository": site.mirrored("public.ecr.aws/ebs-csi-driver/aws-ebs-csi-driver"),
-            "tag": site.get("version").filter(|_| !is_too_old(site.options)),
+            "repository": inputs.mirrored("public.ecr.aws/ebs-csi-driver/aws-ebs-csi-driver"),
+            "tag": inputs.get("version").filter(|_| !is_too_old(inputs.options)),
         },
         "sidecars": {
             "provisioner": sidecar("csi-provisioner"),
@@ -53,25 +53,25 @@ fn declare(site: &Site<'_>) -> Declaration {
         "controller": {
             "k8sTagClusterId": *cluster.name,
             "extraVolumeTags": user_tags(cluster),
-            "replicaCount": site.replicas(),
-            "nodeSelector": site.node_selector(),
-            "tolerations": Site::tolerations(),
-            "updateStrategy": Site::strategy(),
-            "podAnnotations": site.get("podAnnotations"),
+            "replicaCount": inputs.replicas(),
+            "nodeSelector": inputs.node_selector(),
+            "tolerations": AddonInputs::tolerations(),
+            "updateStrategy": AddonInputs::strategy(),
+            "podAnnotations": inputs.get("podAnnotations"),
         },
         "node": {
             "enableWindows": false,
             "hostNetwork": on_host,
             // Off the host's network the metadata service does not answer, and asking takes long.
             "metadataSources": (!on_host).then_some("kubernetes"),
-            "volumeAttachLimit": site.get("volumeAttachLimit"),
-            "podAnnotations": site.get("podAnnotations"),
+            "volumeAttachLimit": inputs.get("volumeAttachLimit"),
+            "podAnnotations": inputs.get("podAnnotations"),
         },
         "helmTester": {"enabled": false},
     });
     Declaration::chart(REPOSITORY, NAME, "2.64.0", values)
         .after(snapshot_controller::ENTRY.name)
-        .calling_aws(Caller {
+        .calling_aws(AwsClient {
             service_account: "ebs-csi-controller-sa",
             workload: Workload::Controller("ebs-csi-controller"),
             container: "ebs-plugin",
@@ -81,7 +81,7 @@ fn declare(site: &Site<'_>) -> Declaration {
 
 fn grants(cluster: &Cluster, snapshots: bool) -> Vec<Grant> {
     let name = &cluster.name;
-    let (ec2, kms) = (Service::new(cluster, "ec2"), Service::new(cluster, "kms"));
+    let (ec2, kms) = (AwsService::new(cluster, "ec2"), AwsService::new(cluster, "kms"));
     let through_ec2 = [cluster.partition().via_service("ec2", &cluster.region)];
     let mut grants = vec![
         ec2.unscoped(
@@ -140,7 +140,8 @@ fn findings(cluster: &Cluster, options: &Options) -> Vec<Finding> {
     let clashes = options.flag("hostNetwork") == Some(true) && !addons_have_roles(cluster);
     let network = clashes.then(|| {
         warning(
-            "the EBS driver's hostNetwork is ignored: its controller has that port on the members",
+            "the EBS driver's hostNetwork is ignored: its controller has that port on the \
+             control plane",
             "give the add-ons roles of their own with serviceAccountIssuerDiscovery",
         )
     });

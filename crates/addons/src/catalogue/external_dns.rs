@@ -3,49 +3,49 @@
 use kelson_manifest::{Cluster, Dns, Finding, Options};
 use serde_json::json;
 
-use super::Entry;
+use super::CatalogueEntry;
 use crate::codes;
-use crate::declaration::{Caller, Declaration, Workload};
+use crate::declaration::{AwsClient, Declaration, Workload};
+use crate::inputs::AddonInputs;
 use crate::rights;
-use crate::site::Site;
 
-pub(super) const ENTRY: Entry =
-    Entry::new(NAME, |c| c.addons.external_dns.as_ref(), declare).checked(findings);
+pub(super) const ENTRY: CatalogueEntry =
+    CatalogueEntry::new(NAME, |c| c.addons.external_dns.as_ref(), declare).checked(findings);
 
 const NAME: &str = "external-dns";
 
-fn declare(site: &Site<'_>) -> Declaration {
-    let zone = site.late.zone_id.as_ref();
-    let ingress = site.options.flag("watchIngress") != Some(false);
+fn declare(inputs: &AddonInputs<'_>) -> Declaration {
+    let zone = inputs.late.zone_id.as_ref();
+    let ingress = inputs.options.flag("watchIngress") != Some(false);
     let values = json!({
-        "image": {"repository": site.mirrored("registry.k8s.io/external-dns/external-dns")},
+        "image": {"repository": inputs.mirrored("registry.k8s.io/external-dns/external-dns")},
         "provider": {"name": "aws"},
         // It deletes only records that carry this owner, which the API's do not.
         "policy": "sync",
-        "txtOwnerId": format!("kops-{}", site.cluster.name),
+        "txtOwnerId": format!("kops-{}", inputs.cluster.name),
         "sources": ["service", "pod", ingress.then_some("ingress")],
         "triggerLoopOnEvent": true,
         "extraArgs": {
             "compatibility": "kops-dns-controller",
             "zone-id-filter": zone,
-            "namespace": site.text("watchNamespace"),
+            "namespace": inputs.text("watchNamespace"),
         },
-        "priorityClassName": site.or("priorityClassName", "system-cluster-critical"),
-        "nodeSelector": site.node_selector(),
-        "tolerations": Site::tolerations(),
+        "priorityClassName": inputs.or("priorityClassName", "system-cluster-critical"),
+        "nodeSelector": inputs.node_selector(),
+        "tolerations": AddonInputs::tolerations(),
     });
-    let caller = zone.map(|zone| Caller {
+    let client = zone.map(|zone| AwsClient {
         service_account: NAME,
         workload: Workload::Controller(NAME),
         container: NAME,
         grants: rights::records(
-            site.cluster,
+            inputs.cluster,
             std::slice::from_ref(zone),
             "publish Services and Ingresses",
         ),
     });
     Declaration::chart("https://kubernetes-sigs.github.io/external-dns", NAME, "1.21.1", values)
-        .calling_aws(caller)
+        .calling_aws(client)
 }
 
 fn findings(cluster: &Cluster, options: &Options) -> Vec<Finding> {

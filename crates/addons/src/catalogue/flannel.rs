@@ -3,27 +3,29 @@
 use kelson_manifest::{Cluster, Cni, Finding, Options};
 use serde_json::json;
 
-use super::{Entry, needs_kube_proxy};
+use super::{CatalogueEntry, needs_kube_proxy};
 use crate::Protocol::Udp;
 use crate::declaration::Declaration;
-use crate::site::Site;
+use crate::inputs::AddonInputs;
 
-pub(super) const ENTRY: Entry = Entry::new("flannel", options, declare).checked(findings);
+pub(super) const ENTRY: CatalogueEntry =
+    CatalogueEntry::new("flannel", options, declare).checked(findings);
 
 fn options(cluster: &Cluster) -> Option<&Options> {
     if let Cni::Flannel(options) = &*cluster.cni { Some(options) } else { None }
 }
 
-fn declare(site: &Site<'_>) -> Declaration {
-    let image = |name| json!({"repository": site.mirrored(&format!("ghcr.io/flannel-io/{name}"))});
+fn declare(inputs: &AddonInputs<'_>) -> Declaration {
+    let image =
+        |name| json!({"repository": inputs.mirrored(&format!("ghcr.io/flannel-io/{name}"))});
     let values = json!({
-        "podCidr": site.cluster.network.pod_cidr.to_string(),
+        "podCidr": inputs.cluster.network.pod_cidr.to_string(),
         "flannel": {
             "backend": "vxlan",
             "args": [
                 "--ip-masq",
                 "--kube-subnet-mgr",
-                site.flag("iptables-resync", "iptablesResyncSeconds"),
+                inputs.flag("iptables-resync", "iptablesResyncSeconds"),
             ],
             "image": image("flannel"),
             "flannel_cni": {"image": image("flannel-cni-plugin")},

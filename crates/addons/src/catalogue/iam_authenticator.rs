@@ -7,20 +7,20 @@ use kelson_manifest::{Cluster, Finding, Options};
 use kelson_protocol::addon::authenticator;
 use serde_json::{Value, json};
 
-use super::Entry;
+use super::CatalogueEntry;
 use crate::codes;
 use crate::declaration::{Declaration, object, service_account};
-use crate::site::{CONTROL_PLANE, Site};
+use crate::inputs::{AddonInputs, CONTROL_PLANE};
 
-pub(super) const ENTRY: Entry =
-    Entry::new(NAME, |c| c.addons.iam_authenticator.as_ref(), declare).checked(findings);
+pub(super) const ENTRY: CatalogueEntry =
+    CatalogueEntry::new(NAME, |c| c.addons.iam_authenticator.as_ref(), declare).checked(findings);
 
 const NAME: &str = "aws-iam-authenticator";
 const GROUP: &str = "iamauthenticator.k8s.aws";
 const IMAGE: &str =
     "public.ecr.aws/eks-distro/kubernetes-sigs/aws-iam-authenticator:v0.6.20-eks-1-30-7";
 
-fn declare(site: &Site<'_>) -> Declaration {
+fn declare(inputs: &AddonInputs<'_>) -> Declaration {
     let rules = json!([
         {
             "apiGroups": [GROUP],
@@ -40,17 +40,17 @@ fn declare(site: &Site<'_>) -> Declaration {
             "verbs": ["get", "list", "watch"],
         },
     ]);
-    let mappings = site.get("identityMappings").and_then(Value::as_array).into_iter().flatten();
+    let mappings = inputs.get("identityMappings").and_then(Value::as_array).into_iter().flatten();
     let mappings = mappings.enumerate().map(|(index, mapping)| {
         let name = format!("iam-identity-mapping-{index}");
         object(&format!("{GROUP}/v1alpha1"), "IAMIdentityMapping", &name, json!({"spec": mapping}))
     });
     Declaration::objects(service_account(NAME, rules))
-        .with([definition(), object("apps/v1", "DaemonSet", NAME, daemon_set(site))])
+        .with([definition(), object("apps/v1", "DaemonSet", NAME, daemon_set(inputs))])
         .with(mappings)
 }
 
-/// The sources of its mappings. With none written it reads the user's ConfigMap, as in kOps.
+/// The sources of the mappings. With none written that is the user's ConfigMap, as in kOps.
 fn backends(options: &Options) -> &str {
     options.text("backendMode").filter(|mode| !mode.is_empty()).unwrap_or("MountedFile")
 }
@@ -87,26 +87,26 @@ fn definition() -> Value {
     object("apiextensions.k8s.io/v1", "CustomResourceDefinition", &name, json!({"spec": spec}))
 }
 
-fn daemon_set(site: &Site<'_>) -> Value {
-    let backends = backends(site.options);
+fn daemon_set(inputs: &AddonInputs<'_>) -> Value {
+    let backends = backends(inputs.options);
     let file = backends.contains("MountedFile");
     // The user's file names the cluster itself.
     let cluster_id =
-        site.text("clusterID").or_else(|| (!file).then(|| site.cluster.name.to_string()));
+        inputs.text("clusterID").or_else(|| (!file).then(|| inputs.cluster.name.to_string()));
     let container = json!({
         "name": NAME,
-        "image": site.image("image", IMAGE),
+        "image": inputs.image("image", IMAGE),
         "args": [
             "server",
             format!("--backend-mode={backends}"),
-            format!("--partition={}", site.cluster.partition()),
+            format!("--partition={}", inputs.cluster.partition()),
             format!("--port={}", authenticator::PORT),
             "--state-dir=/var/aws-iam-authenticator",
             "--kubeconfig-pregenerated=true",
             cluster_id.map(|id| format!("--cluster-id={id}")),
             file.then_some("--config=/etc/aws-iam-authenticator/config.yaml"),
         ],
-        "resources": site.resources("10m", "20Mi"),
+        "resources": inputs.resources("10m", "20Mi"),
         // Root, but with no capability, so as to read the key that the agent wrote.
         "securityContext": {
             "runAsUser": 0,

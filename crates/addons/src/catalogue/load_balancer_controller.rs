@@ -4,58 +4,58 @@ use kelson_iam::policy::Grant;
 use kelson_protocol::tags;
 use serde_json::json;
 
-use super::Entry;
-use crate::declaration::{Caller, Declaration, Workload};
-use crate::rights::{self, Scoped, Service};
-use crate::site::{Site, user_tags};
+use super::CatalogueEntry;
+use crate::declaration::{AwsClient, Declaration, Workload};
+use crate::inputs::{AddonInputs, user_tags};
+use crate::rights::{self, AwsService, Scoped};
 
-pub(super) const ENTRY: Entry =
-    Entry::new(NAME, |c| c.addons.load_balancer_controller.as_ref(), declare);
+pub(super) const ENTRY: CatalogueEntry =
+    CatalogueEntry::new(NAME, |c| c.addons.load_balancer_controller.as_ref(), declare);
 
 const NAME: &str = "aws-load-balancer-controller";
 
 /// The controller's mark on what it creates.
 const TAG: &str = "elbv2.k8s.aws/cluster";
 
-fn declare(site: &Site<'_>) -> Declaration {
-    let cluster = site.cluster;
+fn declare(inputs: &AddonInputs<'_>) -> Declaration {
+    let cluster = inputs.cluster;
     let values = json!({
         "image": {
-            "repository": site.mirrored(&format!("public.ecr.aws/eks/{NAME}")),
-            "tag": site.get("version"),
+            "repository": inputs.mirrored(&format!("public.ecr.aws/eks/{NAME}")),
+            "tag": inputs.get("version"),
         },
         "clusterName": *cluster.name,
         "cluster": {"dnsDomain": cluster.network.cluster_domain},
         "region": *cluster.region,
-        "vpcId": site.late.vpc_id,
+        "vpcId": inputs.late.vpc_id,
         "defaultTags": user_tags(cluster),
-        "enableShield": site.on("enableShield"),
-        "enableWaf": site.on("enableWAF"),
-        "enableWafv2": site.on("enableWAFv2"),
+        "enableShield": inputs.on("enableShield"),
+        "enableWaf": inputs.on("enableWAF"),
+        "enableWafv2": inputs.on("enableWAFv2"),
         // It would take new Services from the cloud controller, and block them while it is down.
         "enableServiceMutatorWebhook": false,
         "keepTLSSecret": true,
         // The default, 8080, is too often taken on the host's network.
         "metricsBindAddr": ":9442",
-        "replicaCount": site.replicas(),
-        "resources": site.resources("100m", "200Mi"),
-        "nodeSelector": site.node_selector(),
-        "tolerations": Site::tolerations(),
-        "updateStrategy": Site::strategy(),
+        "replicaCount": inputs.replicas(),
+        "resources": inputs.resources("100m", "200Mi"),
+        "nodeSelector": inputs.node_selector(),
+        "tolerations": AddonInputs::tolerations(),
+        "updateStrategy": AddonInputs::strategy(),
     });
     Declaration::chart("https://aws.github.io/eks-charts", NAME, "3.5.0", values).calling_aws(
-        Caller {
+        AwsClient {
             service_account: NAME,
             workload: Workload::Controller(NAME),
             container: NAME,
-            grants: [balancers(site), protection(site)].concat(),
+            grants: [balancers(inputs), protection(inputs)].concat(),
         },
     )
 }
 
-fn balancers(site: &Site<'_>) -> Vec<Grant> {
-    let (cluster, name) = (site.cluster, &site.cluster.name);
-    let service = |name| Service::new(cluster, name);
+fn balancers(inputs: &AddonInputs<'_>) -> Vec<Grant> {
+    let (cluster, name) = (inputs.cluster, &inputs.cluster.name);
+    let service = |name| AwsService::new(cluster, name);
     let (ec2, elb) = (service("ec2"), service("elasticloadbalancing"));
     let mut grants = vec![
         ec2.unscoped(
@@ -116,11 +116,11 @@ fn balancers(site: &Site<'_>) -> Vec<Grant> {
     grants
 }
 
-fn protection(site: &Site<'_>) -> Vec<Grant> {
-    let service = |name| Service::new(site.cluster, name);
+fn protection(inputs: &AddonInputs<'_>) -> Vec<Grant> {
+    let service = |name| AwsService::new(inputs.cluster, name);
     let mut grants = Vec::new();
     for (field, firewall) in [("enableWAF", "waf-regional"), ("enableWAFv2", "wafv2")] {
-        if site.on(field) {
+        if inputs.on(field) {
             let actions = "AssociateWebACL DisassociateWebACL GetWebACL GetWebACLForResource";
             grants.push(
                 service(firewall).unscoped(actions).because("put an Ingress behind a web ACL"),
@@ -131,7 +131,7 @@ fn protection(site: &Site<'_>) -> Vec<Grant> {
         grants
             .push(service("elasticloadbalancing").unscoped("SetWebAcl").because("attach that ACL"));
     }
-    if site.on("enableShield") {
+    if inputs.on("enableShield") {
         let actions = "CreateProtection DeleteProtection DescribeProtection GetSubscriptionState";
         grants.push(service("shield").unscoped(actions).because("protect an Ingress with Shield"));
     }

@@ -2,29 +2,30 @@
 
 use serde_json::json;
 
-use super::Entry;
+use super::CatalogueEntry;
 use crate::declaration::Declaration;
-use crate::site::Site;
+use crate::inputs::AddonInputs;
 
-pub(super) const ENTRY: Entry = Entry::new(NAME, |c| c.addons.metrics_server.as_ref(), declare);
+pub(super) const ENTRY: CatalogueEntry =
+    CatalogueEntry::new(NAME, |c| c.addons.metrics_server.as_ref(), declare);
 
 const NAME: &str = "metrics-server";
 
-fn declare(site: &Site<'_>) -> Declaration {
+fn declare(inputs: &AddonInputs<'_>) -> Declaration {
     // The kubelets' certificates are the cluster's own, so unlike in kOps verifying is the default.
-    let insecure = site.on("insecure");
+    let insecure = inputs.on("insecure");
     let values = json!({
-        "image": site.image_values("image", "registry.k8s.io/metrics-server/metrics-server"),
+        "image": inputs.image_values("image", "registry.k8s.io/metrics-server/metrics-server"),
         "args": [insecure.then_some("--kubelet-insecure-tls")],
         "apiService": {"insecureSkipTLSVerify": insecure},
         "tls": (!insecure).then(|| json!({
             "type": "helm",
-            "clusterDomain": site.cluster.network.cluster_domain,
+            "clusterDomain": inputs.cluster.network.cluster_domain,
             // Nothing would renew it.
             "helm": {"certDurationDays": 3650},
         })),
-        "replicas": site.replicas(),
-        "tolerations": Site::tolerations(),
+        "replicas": inputs.replicas(),
+        "tolerations": AddonInputs::tolerations(),
     });
     Declaration::chart("https://kubernetes-sigs.github.io/metrics-server", NAME, "3.13.1", values)
 }

@@ -25,24 +25,24 @@ use kelson_manifest::{Cluster, Finding, Options};
 
 use crate::codes;
 use crate::declaration::Declaration;
-use crate::site::Site;
+use crate::inputs::AddonInputs;
 
 /// One of kelson's add-ons.
-pub(crate) struct Entry {
-    /// Its name, and its release's. Changing it reinstalls the add-on in every cluster.
+pub(crate) struct CatalogueEntry {
+    /// Also the release's name. Changing it reinstalls the add-on in every cluster.
     pub(crate) name: &'static str,
-    /// Its fields of the manifest, if that asks for it.
+    /// The add-on's fields, if the manifest asks for it.
     options: fn(&Cluster) -> Option<&Options>,
-    pub(crate) declare: fn(&Site<'_>) -> Declaration,
-    /// What would keep it from working.
+    pub(crate) declare: fn(&AddonInputs<'_>) -> Declaration,
+    /// What would keep the add-on from working.
     pub(crate) findings: fn(&Cluster, &Options) -> Vec<Finding>,
 }
 
-impl Entry {
+impl CatalogueEntry {
     const fn new(
         name: &'static str,
         options: fn(&Cluster) -> Option<&Options>,
-        declare: fn(&Site<'_>) -> Declaration,
+        declare: fn(&AddonInputs<'_>) -> Declaration,
     ) -> Self {
         Self { name, options, declare, findings: |_, _| Vec::new() }
     }
@@ -51,14 +51,14 @@ impl Entry {
         Self { findings, ..self }
     }
 
-    /// Its fields, unless `cluster` does not ask for it or has it disabled.
+    /// The add-on's fields, unless `cluster` does not ask for it or has it disabled.
     fn options_in<'a>(&self, cluster: &'a Cluster) -> Option<&'a Options> {
         (self.options)(cluster).filter(|_| !cluster.addons.disabled.contains(self.name))
     }
 }
 
 /// The entries that `cluster` has, each with its fields of the manifest.
-pub(crate) fn of(cluster: &Cluster) -> impl Iterator<Item = (&'static Entry, &Options)> {
+pub(crate) fn of(cluster: &Cluster) -> impl Iterator<Item = (&'static CatalogueEntry, &Options)> {
     ENTRIES.iter().filter_map(|entry| Some((entry, entry.options_in(cluster)?)))
 }
 
@@ -67,7 +67,7 @@ pub(crate) fn contains(name: &str) -> bool {
     ENTRIES.iter().any(|entry| entry.name == name)
 }
 
-const ENTRIES: &[Entry] = &[
+const ENTRIES: &[CatalogueEntry] = &[
     cilium::ENTRY,
     calico::ENTRY,
     flannel::ENTRY,

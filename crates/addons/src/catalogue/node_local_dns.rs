@@ -4,19 +4,20 @@
 
 use serde_json::{Value, json};
 
-use super::Entry;
+use super::CatalogueEntry;
 use crate::declaration::{Declaration, object};
-use crate::site::Site;
+use crate::inputs::AddonInputs;
 
-pub(super) const ENTRY: Entry = Entry::new(NAME, |c| c.addons.node_local_dns.as_ref(), declare);
+pub(super) const ENTRY: CatalogueEntry =
+    CatalogueEntry::new(NAME, |c| c.addons.node_local_dns.as_ref(), declare);
 
 const NAME: &str = "node-local-dns";
 const IMAGE: &str = "registry.k8s.io/dns/k8s-dns-node-cache:1.26.7";
 const HEALTH_PORT: u16 = 3989;
 
-fn declare(site: &Site<'_>) -> Declaration {
-    let address = site.text("localIP").unwrap_or_default();
-    let corefile = site.text("externalCoreFile").unwrap_or_else(|| corefile(site, &address));
+fn declare(inputs: &AddonInputs<'_>) -> Declaration {
+    let address = inputs.text("localIP").unwrap_or_default();
+    let corefile = inputs.text("externalCoreFile").unwrap_or_else(|| corefile(inputs, &address));
     // The cache insists on a Service of this name, whose address it finds in its environment.
     let upstream = json!({"spec": {
         "selector": {"k8s-app": "kube-dns"},
@@ -28,14 +29,14 @@ fn declare(site: &Site<'_>) -> Declaration {
     Declaration::objects([
         object("v1", "Service", "kube-dns-upstream", upstream),
         object("v1", "ConfigMap", NAME, json!({"data": {"Corefile.base": corefile}})),
-        object("apps/v1", "DaemonSet", NAME, daemon_set(site, &address)),
+        object("apps/v1", "DaemonSet", NAME, daemon_set(inputs, &address)),
     ])
 }
 
-fn corefile(site: &Site<'_>, address: &str) -> String {
-    let network = &site.cluster.network;
+fn corefile(inputs: &AddonInputs<'_>, address: &str) -> String {
+    let network = &inputs.cluster.network;
     let in_cluster = format!("{} {{\n        force_tcp\n    }}", network.cluster_dns);
-    let outside = if site.on("forwardToKubeDNS") { &in_cluster } else { "/etc/resolv.conf" };
+    let outside = if inputs.on("forwardToKubeDNS") { &in_cluster } else { "/etc/resolv.conf" };
     let server = |zones: &str, to: &str, extra: &str| {
         format!(
             "{zones} {{\n    errors\n    cache 30\n    reload\n    loop\n    bind {address}\n    \
@@ -46,23 +47,23 @@ fn corefile(site: &Site<'_>, address: &str) -> String {
     [
         server(&zones, &in_cluster, ""),
         server(".:53", outside, &format!("    health {address}:{HEALTH_PORT}\n")),
-        site.text("additionalConfig").unwrap_or_default(),
+        inputs.text("additionalConfig").unwrap_or_default(),
     ]
     .concat()
 }
 
-fn daemon_set(site: &Site<'_>, address: &str) -> Value {
+fn daemon_set(inputs: &AddonInputs<'_>, address: &str) -> Value {
     let labels = json!({"k8s-app": NAME});
     let container = json!({
         "name": "node-cache",
-        "image": site.image("image", IMAGE),
+        "image": inputs.image("image", IMAGE),
         "args": [
             format!("-localip={address}"),
             "-conf=/etc/Corefile",
             "-upstreamsvc=kube-dns-upstream",
             "-setupiptables=false",
         ],
-        "resources": site.resources("25m", "5Mi"),
+        "resources": inputs.resources("25m", "5Mi"),
         "securityContext": {"capabilities": {"add": ["NET_ADMIN"]}},
         "ports": [{"name": "metrics", "containerPort": 9253, "protocol": "TCP"}],
         "livenessProbe": {
@@ -77,7 +78,7 @@ fn daemon_set(site: &Site<'_>, address: &str) -> Value {
         // Replacing the pod takes a Node's DNS away, so that is left to the Node's replacement.
         "updateStrategy": {"type": "OnDelete"},
         "template": {
-            "metadata": {"labels": labels, "annotations": site.get("podAnnotations")},
+            "metadata": {"labels": labels, "annotations": inputs.get("podAnnotations")},
             "spec": {
                 "priorityClassName": "system-node-critical",
                 "automountServiceAccountToken": false,

@@ -2,19 +2,19 @@
 
 use serde_json::json;
 
-use super::Entry;
+use super::CatalogueEntry;
 use crate::declaration::Declaration;
-use crate::site::Site;
+use crate::inputs::AddonInputs;
 
-pub(super) const ENTRY: Entry =
-    Entry::new(NAME, |c| c.addons.node_problem_detector.as_ref(), declare);
+pub(super) const ENTRY: CatalogueEntry =
+    CatalogueEntry::new(NAME, |c| c.addons.node_problem_detector.as_ref(), declare);
 
 const NAME: &str = "node-problem-detector";
 
-fn declare(site: &Site<'_>) -> Declaration {
+fn declare(inputs: &AddonInputs<'_>) -> Declaration {
     let values = json!({
-        "image": site.image_values("image", &format!("registry.k8s.io/{NAME}/{NAME}")),
-        "resources": site.resources("20m", "100Mi"),
+        "image": inputs.image_values("image", &format!("registry.k8s.io/{NAME}/{NAME}")),
+        "resources": inputs.resources("20m", "100Mi"),
         // The chart's default also watches Docker, which no machine has.
         "settings": {
             "log_monitors": ["/config/kernel-monitor.json", "/config/readonly-monitor.json"],

@@ -5,30 +5,30 @@ use std::collections::BTreeSet;
 use kelson_manifest::{Cluster, Finding, Options, has_nvidia_gpu};
 use serde_json::json;
 
-use super::Entry;
+use super::CatalogueEntry;
 use crate::codes;
 use crate::declaration::{Declaration, object};
-use crate::site::Site;
+use crate::inputs::AddonInputs;
 
-pub(super) const ENTRY: Entry =
-    Entry::new(NAME, |c| c.addons.nvidia.as_ref(), declare).checked(findings);
+pub(super) const ENTRY: CatalogueEntry =
+    CatalogueEntry::new(NAME, |c| c.addons.nvidia.as_ref(), declare).checked(findings);
 
 const NAME: &str = "nvidia-device-plugin";
 const RUNTIME: &str = "nvidia";
 
-fn declare(site: &Site<'_>) -> Declaration {
+fn declare(inputs: &AddonInputs<'_>) -> Declaration {
     let term = |key: &str, values| {
         json!({
             "matchExpressions": [{"key": key, "operator": "In", "values": values}],
         })
     };
-    let types = gpu_types(site.cluster);
+    let types = gpu_types(inputs.cluster);
     let terms = [
         (!types.is_empty()).then(|| term("node.kubernetes.io/instance-type", json!(types))),
         Some(term("nvidia.com/gpu.present", json!(["true"]))),
     ];
     let values = json!({
-        "image": site.image_values("image", "nvcr.io/nvidia/k8s-device-plugin"),
+        "image": inputs.image_values("image", "nvcr.io/nvidia/k8s-device-plugin"),
         "runtimeClassName": RUNTIME,
         "affinity": {
             "nodeAffinity": {

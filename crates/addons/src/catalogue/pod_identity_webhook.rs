@@ -5,24 +5,25 @@
 use kelson_manifest::{Cluster, Finding, Options};
 use serde_json::{Value, json};
 
-use super::{Entry, cert_manager};
+use super::{CatalogueEntry, cert_manager};
 use crate::codes;
 use crate::declaration::{Declaration, SYSTEM, object, service_account};
 use crate::identity::{self, AUDIENCE};
-use crate::site::Site;
+use crate::inputs::AddonInputs;
 
-pub(super) const ENTRY: Entry =
-    Entry::new(NAME, |c| c.addons.pod_identity_webhook.as_ref(), declare).checked(findings);
+pub(super) const ENTRY: CatalogueEntry =
+    CatalogueEntry::new(NAME, |c| c.addons.pod_identity_webhook.as_ref(), declare)
+        .checked(findings);
 
 const NAME: &str = "pod-identity-webhook";
 const IMAGE: &str = "public.ecr.aws/eks/amazon-eks-pod-identity-webhook:v0.6.17";
 const PORT: u16 = 8443;
 
 /// Namespaces whose pods the webhook itself depends on, and so must start while it is down.
-const FOUNDATIONS: [&str; 5] =
+const EXEMPT_NAMESPACES: [&str; 5] =
     [SYSTEM, "calico-system", "cert-manager", "kube-flannel", "tigera-operator"];
 
-fn declare(site: &Site<'_>) -> Declaration {
+fn declare(inputs: &AddonInputs<'_>) -> Declaration {
     let rules = json!([
         {"apiGroups": [""], "resources": ["serviceaccounts"], "verbs": ["get", "list", "watch"]},
     ]);
@@ -55,20 +56,20 @@ fn declare(site: &Site<'_>) -> Declaration {
     Declaration::objects(service_account(NAME, rules)).after(cert_manager::ENTRY.name).with([
         object("rbac.authorization.k8s.io/v1", "Role", NAME, reads_config),
         object("rbac.authorization.k8s.io/v1", "RoleBinding", NAME, binding),
-        object("v1", "ConfigMap", NAME, json!({"data": {"config": roles(site).to_string()}})),
+        object("v1", "ConfigMap", NAME, json!({"data": {"config": roles(inputs).to_string()}})),
         object("cert-manager.io/v1", "Issuer", NAME, json!({"spec": {"selfSigned": {}}})),
         object("cert-manager.io/v1", "Certificate", NAME, certificate),
         object("v1", "Service", NAME, service),
-        object("apps/v1", "Deployment", NAME, deployment(site, &labels)),
+        object("apps/v1", "Deployment", NAME, deployment(inputs, &labels)),
         object("policy/v1", "PodDisruptionBudget", NAME, budget),
         object("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", NAME, webhooks),
     ])
 }
 
 /// The manifest's service accounts with their roles, so that they need no annotation.
-fn roles(site: &Site<'_>) -> Value {
-    let accounts = site.cluster.iam.service_accounts.iter().filter_map(|account| {
-        let role = site.late.role_arns.get(&identity::key(&account.name, &account.namespace))?;
+fn roles(inputs: &AddonInputs<'_>) -> Value {
+    let accounts = inputs.cluster.iam.service_accounts.iter().filter_map(|account| {
+        let role = inputs.late.role_arns.get(&identity::key(&account.name, &account.namespace))?;
         let entry = json!({"RoleARN": role, "Audience": AUDIENCE, "UseRegionalSTS": true});
         Some((format!("{}/{}", account.namespace, account.name), entry))
     });
@@ -81,7 +82,7 @@ fn webhook(name: &str, operator: &str, failure_policy: &str) -> Value {
         "failurePolicy": failure_policy,
         "namespaceSelector": {
             "matchExpressions": [
-                {"key": "kubernetes.io/metadata.name", "operator": operator, "values": FOUNDATIONS},
+                {"key": "kubernetes.io/metadata.name", "operator": operator, "values": EXEMPT_NAMESPACES},
             ],
         },
         "clientConfig": {"service": {"name": NAME, "namespace": SYSTEM, "path": "/mutate"}},
@@ -99,21 +100,21 @@ fn webhook(name: &str, operator: &str, failure_policy: &str) -> Value {
     })
 }
 
-fn deployment(site: &Site<'_>, labels: &Value) -> Value {
+fn deployment(inputs: &AddonInputs<'_>, labels: &Value) -> Value {
     let container = json!({
         "name": NAME,
-        "image": site.mirrored(IMAGE),
+        "image": inputs.mirrored(IMAGE),
         "command": [
             "/webhook",
             "--in-cluster=false",
             format!("--port={PORT}"),
             format!("--namespace={SYSTEM}"),
             format!("--token-audience={AUDIENCE}"),
-            format!("--aws-default-region={}", site.cluster.region),
+            format!("--aws-default-region={}", inputs.cluster.region),
             "--sts-regional-endpoint",
             "--watch-config-map",
         ],
-        "resources": site.resources("10m", "32Mi"),
+        "resources": inputs.resources("10m", "32Mi"),
         "readinessProbe": {
             "httpGet": {"path": "/healthz", "port": PORT, "scheme": "HTTPS"},
             "periodSeconds": 5,
@@ -127,14 +128,14 @@ fn deployment(site: &Site<'_>, labels: &Value) -> Value {
         "volumeMounts": [{"name": "cert", "mountPath": "/etc/webhook/certs", "readOnly": true}],
     });
     json!({"spec": {
-        "replicas": site.or("replicas", 2),
+        "replicas": inputs.or("replicas", 2),
         "selector": {"matchLabels": labels},
         "template": {
             "metadata": {"labels": labels},
             "spec": {
                 "serviceAccountName": NAME,
                 "priorityClassName": "system-cluster-critical",
-                "tolerations": Site::tolerations(),
+                "tolerations": AddonInputs::tolerations(),
                 "topologySpreadConstraints": [
                     {
                         "maxSkew": 1,

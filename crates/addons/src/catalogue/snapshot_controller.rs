@@ -2,23 +2,23 @@
 
 use serde_json::json;
 
-use super::{Entry, ebs_csi};
+use super::{CatalogueEntry, ebs_csi};
 use crate::declaration::{Declaration, object};
-use crate::site::Site;
+use crate::inputs::AddonInputs;
 
-pub(super) const ENTRY: Entry =
-    Entry::new(NAME, |c| c.addons.snapshot_controller.as_ref(), declare);
+pub(super) const ENTRY: CatalogueEntry =
+    CatalogueEntry::new(NAME, |c| c.addons.snapshot_controller.as_ref(), declare);
 
 const NAME: &str = "snapshot-controller";
 
-fn declare(site: &Site<'_>) -> Declaration {
+fn declare(inputs: &AddonInputs<'_>) -> Declaration {
     let values = json!({"controller": {
-        "image": {"repository": site.mirrored("registry.k8s.io/sig-storage/snapshot-controller")},
-        "replicaCount": site.replicas(),
+        "image": {"repository": inputs.mirrored("registry.k8s.io/sig-storage/snapshot-controller")},
+        "replicaCount": inputs.replicas(),
         "priorityClassName": "system-cluster-critical",
-        "tolerations": Site::tolerations(),
+        "tolerations": AddonInputs::tolerations(),
     }});
-    let class = site.on("installDefaultClass").then(|| {
+    let class = inputs.on("installDefaultClass").then(|| {
         let class = json!({
             "metadata": {
                 "annotations": {"snapshot.storage.kubernetes.io/is-default-class": "true"},

@@ -5,12 +5,12 @@ use std::sync::LazyLock;
 use kelson_manifest::{Cluster, Options};
 use serde_json::json;
 
-use super::Entry;
+use super::CatalogueEntry;
 use super::ebs_csi::DRIVER;
 use crate::declaration::{Declaration, object};
-use crate::site::Site;
+use crate::inputs::AddonInputs;
 
-pub(super) const ENTRY: Entry = Entry::new("storage-classes", options, declare);
+pub(super) const ENTRY: CatalogueEntry = CatalogueEntry::new("storage-classes", options, declare);
 
 const DEFAULT: &str = "kops-csi-1-21";
 
@@ -19,7 +19,7 @@ fn options(cluster: &Cluster) -> Option<&Options> {
     cluster.addons.storage_classes.then(|| &*NONE)
 }
 
-fn declare(_: &Site<'_>) -> Declaration {
+fn declare(_: &AddonInputs<'_>) -> Declaration {
     let classes = [("default", "gp2"), ("gp2", "gp2"), ("kops-ssd-1-17", "gp2"), (DEFAULT, "gp3")];
     Declaration::objects(classes.map(|(name, kind)| {
         let default = (name == DEFAULT).to_string();

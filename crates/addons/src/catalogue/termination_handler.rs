@@ -4,13 +4,13 @@ use kelson_iam::policy::Grant;
 use kelson_manifest::{Cluster, Options, TerminationHandler};
 use serde_json::{Value, json};
 
-use super::Entry;
-use crate::declaration::{Caller, Declaration, Workload};
-use crate::rights::{Scoped, Service};
-use crate::site::Site;
+use super::CatalogueEntry;
+use crate::declaration::{AwsClient, Declaration, Workload};
+use crate::inputs::AddonInputs;
+use crate::rights::{AwsService, Scoped};
 use crate::values::merged;
 
-pub(super) const ENTRY: Entry = Entry::new(NAME, options, declare);
+pub(super) const ENTRY: CatalogueEntry = CatalogueEntry::new(NAME, options, declare);
 
 const NAME: &str = "aws-node-termination-handler";
 
@@ -20,19 +20,17 @@ const GRACE_SECONDS: u32 = 300;
 /// The queue through which AWS tells the handler that a machine is about to go.
 #[derive(Clone, Debug)]
 pub struct TerminationQueue {
-    /// How long it keeps a message.
     pub retention_seconds: u32,
-    /// The service principals that its policy lets send.
+    /// The service principals that the queue's policy lets send.
     pub senders: Vec<String>,
-    /// The EventBridge rules that feed it.
-    pub rules: Vec<Rule>,
+    /// The EventBridge rules that feed the queue.
+    pub rules: Vec<EventRule>,
     /// The hook for each group of workers.
-    pub hook: Hook,
+    pub hook: LifecycleHook,
 }
 
-/// An EventBridge rule.
 #[derive(Clone, Debug)]
-pub struct Rule {
+pub struct EventRule {
     /// What follows the cluster's name in the rule's.
     pub suffix: &'static str,
     /// The event pattern, as JSON.
@@ -41,14 +39,14 @@ pub struct Rule {
 
 /// The lifecycle hook that holds a machine until it is drained.
 #[derive(Clone, Debug)]
-pub struct Hook {
+pub struct LifecycleHook {
     /// What follows the group's name in the hook's.
     pub name: &'static str,
-    /// When it fires.
+    /// The lifecycle transition at which the hook fires.
     pub transition: &'static str,
-    /// How long it holds the machine at most.
+    /// How long the hook holds the machine at most.
     pub heartbeat_seconds: u32,
-    /// What happens after that.
+    /// What happens when the heartbeat times out.
     pub default_result: &'static str,
 }
 
@@ -68,14 +66,14 @@ pub fn termination_queue(cluster: &Cluster) -> Option<TerminationQueue> {
         let rebalance = event("aws.ec2", "EC2 Instance Rebalance Recommendation");
         events.push(("RebalanceRecommendation", rebalance));
     }
-    let rule = |(suffix, pattern): (_, Value)| Rule { suffix, pattern: pattern.to_string() };
+    let rule = |(suffix, pattern): (_, Value)| EventRule { suffix, pattern: pattern.to_string() };
     Some(TerminationQueue {
         retention_seconds: GRACE_SECONDS,
         senders: ["events", "sqs"]
             .map(|service| cluster.partition().service_principal(service))
             .into(),
         rules: events.into_iter().map(rule).collect(),
-        hook: Hook {
+        hook: LifecycleHook {
             name: "NTHLifecycleHook",
             transition: "autoscaling:EC2_INSTANCE_TERMINATING",
             heartbeat_seconds: GRACE_SECONDS,
@@ -101,46 +99,46 @@ fn options(cluster: &Cluster) -> Option<&Options> {
     cluster.addons.termination_handler.as_ref().map(|handler| &handler.options)
 }
 
-fn declare(site: &Site<'_>) -> Declaration {
-    let queue = handler(site.cluster).filter(|handler| handler.queue);
+fn declare(inputs: &AddonInputs<'_>) -> Declaration {
+    let queue = handler(inputs.cluster).filter(|handler| handler.queue);
     let common = json!({
         "image": {
-            "repository": site.mirrored(&format!("public.ecr.aws/aws-ec2/{NAME}")),
-            "tag": site.get("version"),
+            "repository": inputs.mirrored(&format!("public.ecr.aws/aws-ec2/{NAME}")),
+            "tag": inputs.get("version"),
         },
         "rbac": {"pspEnabled": false},
-        "resources": site.resources("50m", "64Mi"),
-        "excludeFromLoadBalancers": site.or("excludeFromLoadBalancers", true),
-        "taintNode": site.get("taintNode"),
-        "enableOutOfServiceTaint": site.get("enableOutOfServiceTaint"),
-        "podTerminationGracePeriod": site.get("podTerminationGracePeriod"),
-        "enablePrometheusServer": site.get("prometheusEnable"),
-        "webhookTemplate": site.get("webhookTemplate"),
-        "enableSpotInterruptionDraining": site.get("enableSpotInterruptionDraining"),
-        "enableScheduledEventDraining": site.get("enableScheduledEventDraining"),
-        "enableRebalanceMonitoring": site.get("enableRebalanceMonitoring"),
-        "enableRebalanceDraining": site.get("enableRebalanceDraining"),
-        "deleteSqsMsgIfNodeNotFound": site.get("deleteSQSMsgIfNodeNotFound"),
+        "resources": inputs.resources("50m", "64Mi"),
+        "excludeFromLoadBalancers": inputs.or("excludeFromLoadBalancers", true),
+        "taintNode": inputs.get("taintNode"),
+        "enableOutOfServiceTaint": inputs.get("enableOutOfServiceTaint"),
+        "podTerminationGracePeriod": inputs.get("podTerminationGracePeriod"),
+        "enablePrometheusServer": inputs.get("prometheusEnable"),
+        "webhookTemplate": inputs.get("webhookTemplate"),
+        "enableSpotInterruptionDraining": inputs.get("enableSpotInterruptionDraining"),
+        "enableScheduledEventDraining": inputs.get("enableScheduledEventDraining"),
+        "enableRebalanceMonitoring": inputs.get("enableRebalanceMonitoring"),
+        "enableRebalanceDraining": inputs.get("enableRebalanceDraining"),
+        "deleteSqsMsgIfNodeNotFound": inputs.get("deleteSQSMsgIfNodeNotFound"),
     });
     let for_queue = queue.map_or(json!({}), |handler| {
         json!({
             "enableSqsTerminationDraining": true,
-            "queueURL": site.late.queue_url,
+            "queueURL": inputs.late.queue_url,
             "managedTag": handler.managed_tag,
             // Nodes are named after their instances, not after their private DNS names.
             "useProviderId": true,
             "probes": {"httpGet": {"port": 8088}},
-            "replicas": site.replicas(),
-            "nodeSelector": site.node_selector(),
-            "tolerations": Site::tolerations(),
-            "strategy": Site::strategy(),
+            "replicas": inputs.replicas(),
+            "nodeSelector": inputs.node_selector(),
+            "tolerations": AddonInputs::tolerations(),
+            "strategy": AddonInputs::strategy(),
         })
     });
-    let caller = queue.map(|_| Caller {
+    let client = queue.map(|_| AwsClient {
         service_account: NAME,
         workload: Workload::Controller(NAME),
         container: NAME,
-        grants: grants(site.cluster),
+        grants: grants(inputs.cluster),
     });
     Declaration::chart(
         "oci://public.ecr.aws/aws-ec2/helm",
@@ -148,11 +146,11 @@ fn declare(site: &Site<'_>) -> Declaration {
         "0.27.6",
         merged(common, for_queue),
     )
-    .calling_aws(caller)
+    .calling_aws(client)
 }
 
 fn grants(cluster: &Cluster) -> Vec<Grant> {
-    let service = |name| Service::new(cluster, name);
+    let service = |name| AwsService::new(cluster, name);
     vec![
         service("sqs")
             .allow("DeleteMessage ReceiveMessage", &[&queue_pattern(cluster)])

@@ -1,6 +1,8 @@
 //! What is installed.
 
-use kelson_addons::{Addon, Protocol, group_tags, identities, select, termination_queue};
+use kelson_addons::{
+    Addon, Protocol, group_tags, select, service_account_roles, termination_queue,
+};
 use kelson_manifest::fields::{Status, leaves};
 use kelson_manifest::testing::{MINIMAL, cluster, edit, edited};
 use kelson_manifest::{Cluster, Documents, Sources, read};
@@ -55,8 +57,10 @@ fn every_honoured_field_of_an_addon_has_an_effect() {
         let mut texts = Documents::parse(&Sources::single("cluster.yaml", base)).unwrap();
         texts.0[0].set(change).ok()?;
         let cluster = read(&Sources::single("cluster.yaml", texts.to_string())).cluster?;
-        let grants: Vec<_> =
-            identities(&cluster, ZONE).into_iter().map(|identity| identity.grants).collect();
+        let grants: Vec<_> = service_account_roles(&cluster, ZONE)
+            .into_iter()
+            .map(|identity| identity.grants)
+            .collect();
         Some((documents(&cluster), grants))
     };
 
@@ -93,7 +97,7 @@ fn every_honoured_field_of_an_addon_has_an_effect() {
 }
 
 #[test]
-fn with_irsa_a_controller_gets_a_token_and_without_it_a_members_network() {
+fn with_irsa_a_controller_gets_a_token_and_without_it_the_control_planes_network() {
     let own_role = pod_patch(&cluster(EVERYTHING), "external-dns");
     let role = json!({"name": "AWS_ROLE_ARN", "value": "role/external-dns.kube-system"});
     assert!(own_role["containers"][0]["env"].as_array().unwrap().contains(&role));
@@ -101,8 +105,8 @@ fn with_irsa_a_controller_gets_a_token_and_without_it_a_members_network() {
 
     let shared = edited(EVERYTHING, &WITHOUT_IRSA);
     assert_eq!(pod_patch(&shared, "external-dns")["hostNetwork"], true);
-    let on_members = json!({"node-role.kubernetes.io/control-plane": ""});
-    assert_eq!(release(&shared, "external-dns").values["nodeSelector"], on_members);
+    let on_control_plane = json!({"node-role.kubernetes.io/control-plane": ""});
+    assert_eq!(release(&shared, "external-dns").values["nodeSelector"], on_control_plane);
 }
 
 #[test]

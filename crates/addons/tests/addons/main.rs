@@ -7,7 +7,7 @@ mod rights;
 
 use std::collections::BTreeMap;
 
-use kelson_addons::{Context, identities, select};
+use kelson_addons::{LateValues, select, service_account_roles};
 use kelson_manifest::Cluster;
 use kelson_protocol::addon::Document;
 
@@ -25,8 +25,8 @@ const REQUEST: &str = include_str!("request.yaml");
 
 /// The cluster's documents by name. Each role's ARN is `role/` and its identity's key.
 fn documents(cluster: &Cluster) -> BTreeMap<String, Document> {
-    let keys = identities(cluster, ZONE).into_iter().map(|identity| identity.key());
-    let context = Context {
+    let keys = service_account_roles(cluster, ZONE).into_iter().map(|identity| identity.key());
+    let context = LateValues {
         vpc_id: "vpc-1".into(),
         zone_id: ZONE.map(Into::into),
         queue_url: Some("https://queue".into()),

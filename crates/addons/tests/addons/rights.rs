@@ -1,6 +1,6 @@
 //! Who may do what.
 
-use kelson_addons::{Issuer, identities, instance_grants};
+use kelson_addons::{Issuer, instance_grants, service_account_roles};
 use kelson_iam::policy::{Grant, Policy};
 use kelson_manifest::testing::{MINIMAL, cluster, edited};
 use kelson_protocol::Role;
@@ -24,7 +24,7 @@ fn with_irsa_the_machines_get_nothing_for_addons() {
 fn without_irsa_only_the_cnis_rights_reach_the_workers() {
     let rights = |role, network| {
         let cluster = edited(EVERYTHING, &[&WITHOUT_IRSA[..], &[network]].concat());
-        assert!(identities(&cluster, ZONE).is_empty());
+        assert!(service_account_roles(&cluster, ZONE).is_empty());
         policy(instance_grants(&cluster, role, ZONE)).to_json()
     };
     let (overlay, vpc) = ("spec.networking={cilium: {}}", "spec.networking={amazonvpc: {}}");
@@ -37,7 +37,7 @@ fn without_irsa_only_the_cnis_rights_reach_the_workers() {
 #[test]
 fn a_trust_policy_names_subjects_and_audiences() {
     let cluster = cluster(&format!("{EVERYTHING}{REQUEST}"));
-    let all = identities(&cluster, ZONE);
+    let all = service_account_roles(&cluster, ZONE);
     let conditions = |key: &str| {
         let identity = all.iter().find(|identity| identity.key() == key).unwrap();
         let trust = identity.trust("arn:aws:iam::1:oidc-provider/host/path", "https://host/path");

@@ -1,7 +1,7 @@
 //! Whether service accounts can assume their roles, and have the rights that they are granted.
 
 use itertools::Itertools;
-use kelson_addons::{Identity, Issuer};
+use kelson_addons::{Issuer, ServiceAccountRole};
 use kelson_iam::policy::Effect;
 use kelson_manifest::Span;
 use kelson_model::kinds::Role;
@@ -14,14 +14,14 @@ use crate::words::list;
 use crate::world::World;
 
 pub(super) fn check(world: &World<'_>, issuer: &Issuer, out: &mut Outcomes) {
-    for identity in kelson_addons::identities(world.cluster, Some("*")) {
+    for identity in kelson_addons::service_account_roles(world.cluster, Some("*")) {
         trusted(world, issuer, &identity, out);
         capable(world, &identity, out);
     }
 }
 
 /// Whether a role that another team made admits the tokens of `identity`.
-fn trusted(world: &World<'_>, issuer: &Issuer, identity: &Identity, out: &mut Outcomes) {
+fn trusted(world: &World<'_>, issuer: &Issuer, identity: &ServiceAccountRole, out: &mut Outcomes) {
     let Some(arn) = &identity.existing_role else { return };
     let Some(policy) = world.survey.roles.get(arn).found().and_then(|role| role.trust.as_ref())
     else {
@@ -76,7 +76,7 @@ fn trusted(world: &World<'_>, issuer: &Issuer, identity: &Identity, out: &mut Ou
 }
 
 /// Whether a boundary, or another team's policies, leave a service account what it is granted.
-fn capable(world: &World<'_>, identity: &Identity, out: &mut Outcomes) {
+fn capable(world: &World<'_>, identity: &ServiceAccountRole, out: &mut Outcomes) {
     let name = kelson_model::names::service_account_role(
         &world.cluster.name,
         &identity.namespace,

@@ -27,7 +27,7 @@ pub(super) struct ChartSource {
 pub(super) fn chart_sources(cluster: &Cluster) -> Vec<ChartSource> {
     let mut sources = Vec::new();
     for addon in kelson_addons::select(cluster) {
-        let release = addon.document(&kelson_addons::Context::default()).release;
+        let release = addon.document(&kelson_addons::LateValues::default()).release;
         let Some(Chart::Published { reference, repository, .. }) = release.map(|it| it.chart)
         else {
             continue;

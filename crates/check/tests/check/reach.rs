@@ -28,7 +28,7 @@ pub(crate) fn air_gapped() -> Case {
     let model = case.model();
     let mirrors = kelson_addons::select(&model.cluster)
         .iter()
-        .filter(|addon| addon.document(&kelson_addons::Context::default()).release.is_some())
+        .filter(|addon| addon.document(&kelson_addons::LateValues::default()).release.is_some())
         .map(|addon| {
             let mirror = "https://charts.s3.us-east-1.amazonaws.com";
             format!(r#"kelson/addon.{}: '{{repository: "{mirror}"}}'"#, addon.name())

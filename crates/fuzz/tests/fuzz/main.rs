@@ -5,8 +5,8 @@ mod join;
 mod manifests;
 mod policies;
 
-use kelson_fuzz::Target;
+use kelson_fuzz::FuzzTarget;
 
-fn target<'a>(seeds: &'a [&'a str], cases: u32) -> Target<'a> {
-    Target { seeds, cases, folder: env!("CARGO_TARGET_TMPDIR") }
+fn target<'a>(seeds: &'a [&'a str], cases: u32) -> FuzzTarget<'a> {
+    FuzzTarget { seeds, cases, folder: env!("CARGO_TARGET_TMPDIR") }
 }

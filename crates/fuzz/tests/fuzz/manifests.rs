@@ -41,10 +41,30 @@ fn templates() {
     });
 }
 
+/// Base64 and TOML may hold any character, so these must reach the machines still encoded.
+#[test]
+fn what_only_a_machine_decodes_forges_no_late_value() {
+    let text = edit(
+        MINIMAL,
+        &[
+            // `\u{FDD0}Vpc id forged\u{FDD1}`
+            "spec.fileAssets=[{path: /etc/a, isBase64: true, content: 77eQVnBjIGlkIGZvcmdlZO+3kQ==}]",
+            r#"spec.containerd.configOverride=root = "\uFDD0Vpc id forged\uFDD1""#,
+            "spec.assets.fileRepository=https://example.com/%EF%B7%90Vpc%20id%20forged%EF%B7%91",
+        ],
+    );
+    let cluster = kelson_manifest::testing::cluster(&text);
+    assert_eq!(cluster.groups[0].host.files[0].content, "\u{FDD0}Vpc id forged\u{FDD1}".as_bytes());
+    let model = kelson_model::build(&cluster, &Inputs::bare(&cluster, "state")).unwrap();
+    let resources = format!("{:?}", model.resources);
+    assert!(resources.contains("77eQVnBj") && resources.contains(r"\u{fdd0}Vpc id minimal"));
+    assert!(!resources.contains(r"\u{fdd0}Vpc id forged"));
+}
+
 /// A manifest gives a cluster or an error, and one that gives a cluster still does once it is stored.
 fn manifest(input: &[u8]) -> bool {
     let sources = Sources::single("cluster.yaml", input);
-    kelson_manifest::inquiry(&sources);
+    kelson_manifest::account_query(&sources);
     let Reading { cluster, findings } = read(&sources);
     assert_eq!(cluster.is_none(), findings.iter().any(Finding::is_error));
     assert!(findings.iter().all(|finding| !finding.is_error() || finding.hint.is_some()));

@@ -27,9 +27,9 @@ pub enum Quantifier {
 /// An operator without its negation, prefix and suffix.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Comparison {
-    /// The same text.
+    /// Identical text.
     StringEquals,
-    /// The same text but for case.
+    /// Text that differs at most in case.
     StringEqualsIgnoreCase,
     /// Text against a pattern with `*` and `?`.
     StringLike,

@@ -39,12 +39,10 @@ pub enum PolicyError {
     /// The JSON is neither a document nor a list of statements.
     #[error("not a policy: {0}")]
     Document(String),
-    /// One statement is malformed.
     #[error("statement {number} is malformed: {reason}")]
     Statement {
-        /// Its position, from 1.
+        /// Counted from 1.
         number: usize,
-        /// What is wrong with it.
         reason: String,
     },
     #[error("{0}, even as an escape")]

@@ -69,3 +69,33 @@ fn mistakes_are_named() {
         assert!(error.contains(expected), "{error}");
     }
 }
+
+#[test]
+fn a_late_value_is_refused_in_text_and_survives_in_a_built_policy() {
+    for statement in [
+        r#""Action":"*","Resource":"\uFDD0Vpc id a\uFDD1""#,
+        "\"Action\":\"*\",\"Resource\":\"\u{FDD0}\"",
+        r#""Action":"s3:\ufdd1","Resource":"*""#,
+        r#""Action":"*","Resource":"*","Sid":"\uFDD0""#,
+        r#""Action":"*","Principal":{"AWS":"\uFDD0"}"#,
+        r#""Action":"*","Resource":"*","Condition":{"Bool":{"\uFDD0":true}}"#,
+        r#""Action":"*","Resource":"*","Condition":{"Bool":{"k":"\uFDD0"}}"#,
+    ] {
+        let parsed = Policy::parse(&format!(r#"[{{"Effect":"Allow",{statement}}}]"#));
+        assert!(matches!(parsed, Err(PolicyError::Reserved(_))), "{statement}: {parsed:?}");
+    }
+    let built = Policy::from_iter([Statement::allow(["*"], ["\u{FDD0}Vpc id a\u{FDD1}"])]);
+    assert_eq!(serde_json::from_str::<Policy>(&built.to_json()).unwrap(), built);
+}
+
+#[test]
+fn a_late_value_counts_as_the_longest_that_it_can_become() {
+    let size = |provider: &str, zone: &str| {
+        let records = Statement::allow(["*"], [format!("arn:aws:route53:::hostedzone/{zone}")]);
+        Policy::from_iter([records.to(PrincipalKind::Federated, [provider])]).size()
+    };
+    let token = "\u{FDD0}Kind id a\u{FDD1}";
+    let provider = format!("arn:aws-us-gov:iam::123456789012:oidc-provider/{}", "u".repeat(255));
+    assert_eq!(size(token, token), size(&provider, &"Z".repeat(32)));
+    assert_eq!(size("a b", "Z"), size("ab", "Z"));
+}

@@ -6,7 +6,6 @@ use serde_json::{Map, Value};
 
 use crate::{Span, Spanned};
 
-/// The pod network.
 #[derive(Clone, Debug)]
 pub enum Cni {
     /// A bridge on each node, with routes between them.
@@ -18,16 +17,13 @@ pub enum Cni {
     },
     /// Cilium. Each section that is written, such as `hubble`, has its `enabled`.
     Cilium(Options),
-    /// Calico.
     Calico(Options),
-    /// Flannel.
     Flannel(Options),
-    /// The Amazon VPC CNI.
     AmazonVpc(Options),
 }
 
 impl Cni {
-    /// Its key under `networking`.
+    /// The pod network's key under `networking`.
     pub fn name(&self) -> &'static str {
         match self {
             Self::Kubenet => "kubenet",
@@ -59,12 +55,10 @@ impl Cni {
 pub struct Options {
     /// Where the add-on is asked for.
     pub span: Span,
-    /// The fields.
     pub fields: BTreeMap<String, Spanned<Value>>,
 }
 
 impl Options {
-    /// The value of `field`.
     pub fn get(&self, field: &str) -> Option<&Value> {
         self.fields.get(field).map(|written| &written.value)
     }
@@ -93,25 +87,18 @@ pub struct Addons {
     pub ebs_csi: Option<Options>,
     /// `cloudConfig.manageStorageClasses`. On by default.
     pub storage_classes: bool,
-    /// `awsLoadBalancerController`.
     pub load_balancer_controller: Option<Options>,
-    /// `clusterAutoscaler`.
     pub cluster_autoscaler: Option<Options>,
     /// `nodeTerminationHandler`. On by default.
     pub termination_handler: Option<TerminationHandler>,
     /// `externalDns`, with the provider `external-dns`.
     pub external_dns: Option<Options>,
-    /// `certManager`.
     pub cert_manager: Option<Options>,
     /// Whether the user installs cert-manager: `enabled`, but not `managed`.
     pub own_cert_manager: bool,
-    /// `metricsServer`.
     pub metrics_server: Option<Options>,
-    /// `snapshotController`.
     pub snapshot_controller: Option<Options>,
-    /// `nodeProblemDetector`.
     pub node_problem_detector: Option<Options>,
-    /// `podIdentityWebhook`.
     pub pod_identity_webhook: Option<Options>,
     /// `containerd.nvidiaGPU`, of the cluster or of any group.
     pub nvidia: Option<Options>,
@@ -126,16 +113,15 @@ pub struct Addons {
     pub objects: Vec<Spanned<Value>>,
 }
 
-/// The node termination handler.
 #[derive(Clone, Debug)]
 pub struct TerminationHandler {
-    /// Whether it reads a queue, and not each machine's metadata service.
+    /// Whether the handler reads a queue, and not each machine's metadata service.
     pub queue: bool,
     /// Whether rebalance recommendations are sent to the queue: `enableRebalanceDraining`.
     pub rebalance: bool,
-    /// The tag that marks the groups that it manages: `managedASGTag`.
+    /// `managedASGTag`: the tag that marks the groups that the handler manages.
     pub managed_tag: String,
-    /// Its fields, these among them.
+    /// All of the handler's fields as written.
     pub options: Options,
 }
 
@@ -144,16 +130,13 @@ pub struct TerminationHandler {
 pub struct UserAddon {
     /// The release's name: a DNS label of at most 53 characters.
     pub name: String,
-    /// The release's namespace.
     pub namespace: Option<String>,
     /// The URL of a Helm repository or an OCI registry.
     pub repository: Option<String>,
-    /// The chart's name there.
+    /// The chart's name in the repository.
     pub chart: Option<String>,
-    /// The chart's version.
     pub version: Option<String>,
     /// A chart written in place: the text of each file, by a relative path without `..`.
     pub files: BTreeMap<String, String>,
-    /// Its values.
     pub values: Map<String, Value>,
 }

@@ -14,7 +14,7 @@ pub struct Api {
     pub additional_names: Vec<Spanned<String>>,
     /// `kubernetesApiAccess`. An empty list admits nobody.
     pub access: Spanned<Vec<Spanned<Peer>>>,
-    /// The network load balancer. Without one, clients go straight to the members.
+    /// The network load balancer. Without one, clients go straight to the control-plane nodes.
     pub load_balancer: Option<Spanned<LoadBalancer>>,
 }
 
@@ -23,27 +23,24 @@ pub struct Api {
 pub enum Scheme {
     /// The internet.
     Public,
-    /// The VPC.
     Internal,
 }
 
 /// The API's network load balancer.
 #[derive(Clone, Debug)]
 pub struct LoadBalancer {
-    /// Which side it faces.
     pub scheme: Spanned<Scheme>,
-    /// Its subnets: as written, or one in each zone that has a subnet fit for the scheme.
-    /// It is empty if no zone has.
+    /// As written, or one in each zone that has a subnet fit for the scheme.
+    /// The list is empty if no zone has one.
     pub subnets: Vec<LoadBalancerSubnet>,
     /// `securityGroupOverride`: an existing group to use in place of kelson's.
     pub security_group: Option<Spanned<String>>,
     /// Existing groups to attach as well.
     pub additional_security_groups: Vec<Spanned<String>>,
-    /// A certificate with which it ends TLS on 443. Client certificates then need port 8443.
+    /// A certificate with which to end TLS on 443. Client certificates then need port 8443.
     pub certificate: Option<Certificate>,
-    /// Whether it sends traffic to other zones.
+    /// Whether traffic is sent to other zones.
     pub cross_zone: bool,
-    /// Where it writes access logs.
     pub access_log: Option<AccessLog>,
 }
 
@@ -61,7 +58,6 @@ pub struct LoadBalancerSubnet {
 /// A TLS listener's settings.
 #[derive(Clone, Debug)]
 pub struct Certificate {
-    /// The certificate's ARN.
     pub arn: Spanned<String>,
     /// The security policy, if not AWS's default.
     pub policy: Option<Spanned<String>>,
@@ -70,24 +66,17 @@ pub struct Certificate {
 /// The place of a load balancer's logs.
 #[derive(Clone, Debug)]
 pub struct AccessLog {
-    /// The S3 bucket.
     pub bucket: Spanned<String>,
-    /// The prefix in it.
     pub prefix: Option<String>,
 }
 
 /// Whether the cluster's names are published.
 #[derive(Clone, Debug)]
 pub enum Dns {
-    /// They are not: `topology.dns.type: None`, or a `.k8s.local` name.
+    /// No name is published: `topology.dns.type: None`, or a `.k8s.local` name.
     None,
     /// In a Route 53 zone.
-    Zone {
-        /// Whether the zone is private.
-        private: bool,
-        /// Which zone.
-        zone: Spanned<Zone>,
-    },
+    Zone { private: bool, zone: Spanned<Zone> },
 }
 
 /// A hosted zone: `dnsZone`, or `kelson/private-zone`.
@@ -106,12 +95,11 @@ pub enum Zone {
 /// The network load balancer in front of the bastion groups.
 #[derive(Clone, Debug)]
 pub struct Bastion {
-    /// Which side it faces.
     pub scheme: Spanned<Scheme>,
-    /// The names of its subnets, one for each zone.
+    /// The subnets' names, one for each zone.
     pub subnets: Vec<Spanned<String>>,
-    /// `bastionPublicName`: a record for it. Never set with [`Dns::None`].
+    /// `bastionPublicName`: a record for the load balancer. Never set with [`Dns::None`].
     pub public_name: Option<Spanned<String>>,
-    /// Existing security groups to attach to it as well.
+    /// Existing security groups to attach as well.
     pub additional_security_groups: Vec<Spanned<String>>,
 }

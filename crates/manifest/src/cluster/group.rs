@@ -12,27 +12,20 @@ use crate::Spanned;
 /// AWS tags by key. A value may be empty.
 pub type Tags = BTreeMap<String, Spanned<String>>;
 
-/// One instance group.
+/// An instance group.
 ///
-/// A control-plane group is one member: it has one subnet, at most one machine, and no mixed
+/// A control-plane group is one node: it has one subnet, at most one instance, and no mixed
 /// instances or warm pool.
 #[derive(Clone, Debug)]
 pub struct Group {
-    /// Its name.
     pub name: Spanned<String>,
-    /// What its machines do.
     pub role: Role,
-    /// The names of its subnets. There is at least one.
+    /// The subnets' names. There is at least one.
     pub subnets: Vec<Spanned<String>>,
-    /// The fewest machines.
     pub min_size: Spanned<u32>,
-    /// The most machines.
     pub max_size: Spanned<u32>,
-    /// What each machine is.
-    pub machine: Machine,
-    /// How the Auto Scaling group behaves.
+    pub machine: MachineSpec,
     pub scaling: Scaling,
-    /// How its machines are replaced.
     pub rolling_update: RollingUpdate,
     /// `associatePublicIp`, if written. Private subnets give no public address whatever it says.
     pub public_ip: Option<Spanned<bool>>,
@@ -44,47 +37,40 @@ pub struct Group {
     pub profile: Option<Spanned<Profile>>,
     /// The cluster's `cloudLabels`, overlaid with the group's.
     pub tags: Tags,
-    /// The user's labels for its Nodes. Those of the role and the group are not among them.
+    /// The user's labels for the Nodes. Those of the role and the group are not among them.
     pub labels: BTreeMap<String, String>,
-    /// The user's taints for its Nodes.
+    /// The user's taints for the Nodes.
     pub taints: Vec<Spanned<Taint>>,
     /// `additionalUserData`: further parts for cloud-init.
     pub user_data: Vec<Spanned<Part>>,
-    /// Whether user data is compressed.
     pub compress_user_data: bool,
     /// Files, hooks, packages and the like.
     pub host: HostSettings,
-    /// The settings of the components that its machines run; the others' are empty.
+    /// The settings of the components that the group's machines run; the others' are empty.
     pub components: Components,
 }
 
 /// The user's settings for each component.
 #[derive(Clone, Debug, Default)]
 pub struct Components {
-    /// kube-apiserver's.
     pub api_server: ComponentSettings,
-    /// kube-controller-manager's.
     pub controller_manager: ComponentSettings,
-    /// kube-scheduler's, with the KubeSchedulerConfiguration document.
+    /// Includes the KubeSchedulerConfiguration document.
     pub scheduler: ComponentSettings,
-    /// The kubelet's.
     pub kubelet: ComponentSettings,
-    /// kube-proxy's.
     pub kube_proxy: ComponentSettings,
 }
 
 /// What goes into a launch template.
 #[derive(Clone, Debug)]
-pub struct Machine {
+pub struct MachineSpec {
     /// The instance type. With mixed instances it is only the template's.
     pub instance_type: Spanned<String>,
     /// The architecture that the type's name implies.
     pub arch: Arch,
-    /// The image.
     pub image: Spanned<Image>,
     /// Whether the image reads its user data with Ignition, and not with cloud-init.
     pub ignition: bool,
-    /// The root volume.
     pub root_volume: Volume,
     /// Further volumes.
     pub volumes: Vec<ExtraVolume>,
@@ -94,7 +80,7 @@ pub struct Machine {
     pub tenancy: Option<Spanned<String>>,
     /// `standard` or `unlimited`, if written.
     pub cpu_credits: Option<Spanned<String>>,
-    /// Whether CloudWatch samples it every minute.
+    /// Whether CloudWatch samples the instance every minute.
     pub detailed_monitoring: bool,
     /// Whether the metadata service demands IMDSv2.
     pub metadata_tokens_required: Spanned<bool>,
@@ -104,14 +90,13 @@ pub struct Machine {
     pub spot: Option<Spanned<Spot>>,
 }
 
-/// A machine image.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Image {
     /// `ami-…`
     Id(String),
-    /// The SSM parameter that holds its ID.
+    /// The SSM parameter that holds the image's ID.
     Parameter(String),
-    /// The newest that matches.
+    /// The newest image that matches.
     Named {
         /// An account ID, `self` or `amazon`. kOps' other aliases are already resolved.
         owner: String,
@@ -133,15 +118,14 @@ impl fmt::Display for Image {
 /// An EBS volume.
 #[derive(Clone, Debug)]
 pub struct Volume {
-    /// Its size in GiB.
+    /// In GiB.
     pub size: Spanned<u32>,
-    /// Its type, such as `gp3`.
+    /// The volume type, such as `gp3`.
     pub kind: Spanned<String>,
     /// Provisioned IOPS; set exactly for `gp3`, `io1` and `io2`.
     pub iops: Option<Spanned<u32>>,
     /// Provisioned MiB/s; set exactly for `gp3`.
     pub throughput: Option<Spanned<u32>>,
-    /// Whether it is encrypted.
     pub encrypted: bool,
     /// The customer's KMS key: an ID, an alias or an ARN. Only set when encrypted.
     pub key: Option<Spanned<String>>,
@@ -152,9 +136,7 @@ pub struct Volume {
 pub struct ExtraVolume {
     /// The device's name, such as `/dev/xvdd`.
     pub device: Spanned<String>,
-    /// The volume.
     pub volume: Volume,
-    /// Whether it goes with its machine.
     pub delete_on_termination: bool,
 }
 
@@ -178,7 +160,6 @@ pub struct Scaling {
     pub target_groups: Vec<Spanned<String>>,
     /// Existing classic load balancers to join, by name.
     pub classic_load_balancers: Vec<Spanned<String>>,
-    /// Auto Scaling processes to suspend.
     pub suspended_processes: Vec<Spanned<String>>,
     /// Whether new machines are protected from scale-in.
     pub instance_protection: bool,
@@ -206,9 +187,8 @@ pub struct RollingUpdate {
 /// A number of machines.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Amount {
-    /// So many.
     Count(u32),
-    /// So many in a hundred of the group's.
+    /// A share of the group's size.
     Percent(u32),
 }
 
@@ -219,13 +199,11 @@ pub struct MixedInstances {
     pub types: Vec<Spanned<String>>,
     /// Types chosen by their attributes.
     pub requirements: Option<InstanceRequirements>,
-    /// How on-demand types are chosen.
     pub on_demand_strategy: Option<Spanned<String>>,
     /// How many machines are always on demand.
     pub on_demand_base: Option<Spanned<u32>>,
-    /// The percentage of the rest that is on demand.
+    /// The percentage of the machines above the base that is on demand.
     pub on_demand_above_base: Option<Spanned<u32>>,
-    /// How spot pools are chosen.
     pub spot_strategy: Option<Spanned<String>>,
     /// Over how many of the cheapest pools spot machines are spread.
     pub spot_pools: Option<Spanned<u32>>,
@@ -234,9 +212,7 @@ pub struct MixedInstances {
 /// The attributes that an instance type must have.
 #[derive(Clone, Debug, Default)]
 pub struct InstanceRequirements {
-    /// The fewest vCPUs.
     pub min_cpus: u32,
-    /// The most vCPUs.
     pub max_cpus: Option<u32>,
     /// The least memory in MiB.
     pub min_memory: u32,
@@ -249,7 +225,6 @@ pub struct InstanceRequirements {
 /// A pool of stopped machines that have already booted once.
 #[derive(Clone, Debug, Default)]
 pub struct WarmPool {
-    /// The fewest machines in it.
     pub min_size: u32,
     /// The most machines in the pool and the group together. Never zero.
     pub max_size: Option<u32>,
@@ -260,7 +235,6 @@ pub struct WarmPool {
 /// An existing instance profile.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Profile {
-    /// Its ARN.
     pub arn: String,
     /// The ARN's last part.
     pub name: String,

@@ -43,7 +43,7 @@ impl Iam {
 pub struct Discovery {
     /// The bucket of `discoveryStore`.
     pub bucket: Spanned<String>,
-    /// The prefix in it, with no slash at either end. It may be empty.
+    /// The prefix in the bucket, with no slash at either end. It may be empty.
     pub prefix: String,
     /// `kubeAPIServer.serviceAccountIssuer`: the store's URL, if it is not the bucket's own.
     pub issuer: Option<Spanned<String>>,
@@ -56,31 +56,27 @@ pub struct Discovery {
 /// Who registers the issuer with IAM.
 #[derive(Clone, Debug)]
 pub enum OidcProvider {
-    /// kelson does: `enableAWSOIDCProvider`.
+    /// kelson registers the issuer: `enableAWSOIDCProvider`.
     Owned,
-    /// Another team did: the ARN in `kelson/oidc-provider`.
+    /// Another team has registered the issuer: the ARN in `kelson/oidc-provider`.
     Existing(Spanned<String>),
 }
 
 /// A role for one of the user's service accounts.
 #[derive(Clone, Debug)]
 pub struct ServiceAccountPermissions {
-    /// The account's name.
     pub name: Spanned<String>,
-    /// Its namespace, which may hold `*`.
+    /// May hold `*`.
     pub namespace: Spanned<String>,
-    /// The role's inline policy.
     pub inline_policy: Option<Spanned<Policy>>,
-    /// The ARNs of its managed policies.
+    /// The ARNs of the role's managed policies.
     pub policy_arns: Vec<Spanned<String>>,
 }
 
 /// An OpenShift CredentialsRequest for AWS.
 #[derive(Clone, Debug)]
 pub struct CredentialsRequest {
-    /// The request's name.
     pub name: Spanned<String>,
-    /// The Secret to write.
     pub secret_name: Spanned<String>,
     /// The namespace of the Secret and of the service accounts.
     pub namespace: Spanned<String>,
@@ -88,15 +84,14 @@ pub struct CredentialsRequest {
     pub service_accounts: Vec<Spanned<String>>,
     /// The token file that the Secret names.
     pub token_path: String,
-    /// The role.
     pub role: RequestedRole,
 }
 
 /// The role of a [`CredentialsRequest`].
 #[derive(Clone, Debug)]
 pub enum RequestedRole {
-    /// One that kelson makes, with this policy.
+    /// A role that kelson makes, with this policy.
     Owned(Spanned<Policy>),
-    /// `stsIAMRoleARN`: an existing one.
+    /// `stsIAMRoleARN`: an existing role.
     Existing(Spanned<String>),
 }

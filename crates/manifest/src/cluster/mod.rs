@@ -29,9 +29,9 @@ use crate::Spanned;
 /// One cluster and its instance groups.
 #[derive(Clone, Debug)]
 pub struct Cluster {
-    /// Its DNS-style name.
+    /// A DNS name, in lower case.
     pub name: Spanned<String>,
-    /// The region of its subnets' zones.
+    /// The region of the subnets' zones.
     pub region: Spanned<String>,
     /// The version of Kubernetes, of a supported minor.
     pub version: Spanned<KubernetesVersion>,
@@ -39,49 +39,39 @@ pub struct Cluster {
     pub versions: Versions,
     /// `configBase`: the state store, followed by the cluster's name.
     pub config_base: Option<Spanned<String>>,
-    /// Whether the annotation `kelson/protect` forbids deleting it.
+    /// Whether the annotation `kelson/protect` forbids deleting the cluster.
     pub protected: bool,
-    /// `kelson/bootstrap: temporary`: members get the keys from a machine that is removed again.
+    /// `kelson/bootstrap: temporary`: the control plane gets the keys from a temporary machine.
     pub temporary_bootstrap: Spanned<bool>,
     /// `kelson/certificate-lifetime`: how long the certificates of machines last, if written.
     pub certificate_lifetime: Option<Duration>,
     /// `cloudLabels`, for every resource.
     pub tags: Tags,
-    /// The VPC, its subnets and Kubernetes' own ranges.
     pub network: Network,
-    /// The pod network.
     pub cni: Spanned<Cni>,
-    /// Whether kube-proxy runs.
     pub kube_proxy: Spanned<bool>,
     /// How the API is reached from outside.
     pub api: Api,
-    /// Whether and where the API's names are published.
     pub dns: Spanned<Dns>,
     /// `kelson/private-zone`, beside a public zone: where the names are published in the VPC.
     pub private_zone: Option<Spanned<Zone>>,
     /// `kelson/trust-bundle`: further authorities for the machines to trust, in PEM.
     pub trust_bundle: Option<String>,
-    /// Who may reach SSH and node ports.
     pub access: Access,
     /// The way in to the bastion groups; present exactly when there is one.
     pub bastion: Option<Bastion>,
     /// The etcd clusters, `main` first. Each has one member on every control-plane group.
     pub etcd: Vec<EtcdCluster>,
-    /// Rights of machines and of service accounts.
     pub iam: Iam,
     /// The instance groups, sorted by name. At least one is of the control plane.
     pub groups: Vec<Group>,
-    /// The key pair of the machines.
     pub ssh_key: Option<Spanned<SshKey>>,
     /// `encryptionConfig`: the API server uses the stored secret of that name, not kelson's key.
     pub own_encryption_config: Spanned<bool>,
     /// The components' settings as written, for findings. [`Group::components`] has their effect.
     pub settings: Vec<Setting>,
-    /// What is installed into the cluster.
     pub addons: Addons,
-    /// The mirror of images.
     pub assets: Assets,
-    /// Settings of the Terraform output.
     pub terraform: Terraform,
 }
 
@@ -89,22 +79,18 @@ impl Cluster {
     /// The name of the bootstrap machine's group, which is then not free for another.
     pub const BOOTSTRAP_GROUP: &str = "kelson-bootstrap";
 
-    /// The partition of the cluster's region.
     pub fn partition(&self) -> Partition {
         Partition::of(&self.region)
     }
 
-    /// The group called `name`.
     pub fn group(&self, name: &str) -> Option<&Group> {
         self.groups.iter().find(|group| *group.name == name)
     }
 
-    /// The groups that have `role`.
     pub fn groups_of(&self, role: Role) -> impl Iterator<Item = &Group> {
         self.groups.iter().filter(move |group| group.role == role)
     }
 
-    /// The subnet called `name`.
     pub fn subnet(&self, name: &str) -> Option<&Subnet> {
         self.network.subnets.iter().find(|subnet| *subnet.name == name)
     }
@@ -134,7 +120,6 @@ impl Cluster {
     }
 }
 
-/// The machines' key pair.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum SshKey {
     /// `sshKeyName`: a key pair that EC2 already has.
@@ -146,20 +131,15 @@ pub enum SshKey {
 /// A part of Kubernetes that the manifest can tune.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Component {
-    /// kube-apiserver.
     ApiServer,
-    /// kube-controller-manager.
     ControllerManager,
-    /// kube-scheduler.
     Scheduler,
-    /// The kubelet.
     Kubelet,
-    /// kube-proxy.
     KubeProxy,
 }
 
 impl Component {
-    /// The name of its binary.
+    /// The name of the component's binary.
     pub fn name(self) -> &'static str {
         match self {
             Self::ApiServer => "kube-apiserver",
@@ -174,18 +154,16 @@ impl Component {
 /// One honoured field of a component, from the cluster or from a group.
 #[derive(Clone, Debug)]
 pub struct Setting {
-    /// Whose it is.
     pub component: Component,
-    /// kOps' name for it, such as `auditPolicyFile`. A gate is `featureGates.NAME`.
+    /// kOps' name, such as `auditPolicyFile`. A gate is `featureGates.NAME`.
     pub field: String,
-    /// Its value, of the field's type.
+    /// Of the type that the field table gives.
     pub value: Spanned<Value>,
 }
 
 /// `assets`. The mirror of files is in [`Cluster::versions`].
 #[derive(Clone, Debug, Default)]
 pub struct Assets {
-    /// A mirror of the images.
     pub images: Option<Spanned<ImageMirror>>,
 }
 

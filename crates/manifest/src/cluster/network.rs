@@ -10,7 +10,6 @@ use crate::Spanned;
 /// The cluster's addresses.
 #[derive(Clone, Debug)]
 pub struct Network {
-    /// The VPC.
     pub vpc: Vpc,
     /// `additionalNetworkCIDRs`: further ranges of the VPC.
     pub additional_cidrs: Vec<Spanned<Ipv4Net>>,
@@ -22,27 +21,23 @@ pub struct Network {
     pub non_masquerade_cidr: Spanned<Ipv4Net>,
     /// The pods' range. It is unused where [`Cni::uses_vpc_addresses`](crate::Cni).
     pub pod_cidr: Spanned<Ipv4Net>,
-    /// The Services' range.
     pub service_cidr: Spanned<Ipv4Net>,
-    /// The address of the cluster's DNS Service.
     pub cluster_dns: Spanned<Ipv4Addr>,
     /// The Services' DNS domain, usually `cluster.local`.
     pub cluster_domain: String,
 }
 
-/// The cluster's VPC.
 #[derive(Clone, Debug)]
 pub enum Vpc {
-    /// One that kelson makes.
+    /// A VPC that kelson makes.
     Owned {
-        /// Its primary range.
+        /// The primary range.
         cidr: Spanned<Ipv4Net>,
     },
-    /// `networkID`: one that the user brings.
+    /// `networkID`: a VPC that the user brings.
     Existing {
-        /// Its ID.
         id: Spanned<String>,
-        /// The range that the manifest says it has.
+        /// The range, if the manifest states one.
         cidr: Option<Spanned<Ipv4Net>>,
     },
 }
@@ -60,25 +55,21 @@ impl Vpc {
     }
 }
 
-/// One subnet.
 #[derive(Clone, Debug)]
 pub struct Subnet {
     /// The name that groups refer to.
     pub name: Spanned<String>,
-    /// Its availability zone.
     pub zone: Spanned<String>,
-    /// What it is for.
     pub kind: Spanned<SubnetKind>,
-    /// Who makes it.
     pub origin: SubnetOrigin,
-    /// Its way out. Only [`Egress::External`] has a meaning on a subnet that is not private.
+    /// Only [`Egress::External`] has a meaning on a subnet that is not private.
     pub egress: Spanned<Egress>,
-    /// `additionalRoutes`, for its zone's private route table.
+    /// `additionalRoutes`, for the zone's private route table.
     pub routes: Vec<Route>,
 }
 
 impl Subnet {
-    /// Its range, if the manifest tells it.
+    /// The subnet's range, if the manifest tells it.
     pub fn cidr(&self) -> Option<Spanned<Ipv4Net>> {
         match &self.origin {
             SubnetOrigin::Owned { cidr } => Some(*cidr),
@@ -86,7 +77,7 @@ impl Subnet {
         }
     }
 
-    /// Its ID, if the user brings it.
+    /// The ID of a subnet that the user brings.
     pub fn id(&self) -> Option<&Spanned<String>> {
         match &self.origin {
             SubnetOrigin::Owned { .. } => None,
@@ -120,16 +111,15 @@ impl SubnetKind {
 /// Who makes a subnet.
 #[derive(Clone, Debug)]
 pub enum SubnetOrigin {
-    /// kelson does.
+    /// kelson makes the subnet.
     Owned {
-        /// Its range, as written or cut from the VPC's.
+        /// As written, or cut from the VPC's range.
         cidr: Spanned<Ipv4Net>,
     },
-    /// The user brings it, with its routes. The VPC is then [`Vpc::Existing`].
+    /// The user brings the subnet, with its routes. The VPC is then [`Vpc::Existing`].
     Existing {
-        /// Its ID.
         id: Spanned<String>,
-        /// The range that the manifest says it has.
+        /// The range, if the manifest states one.
         cidr: Option<Spanned<Ipv4Net>>,
     },
 }
@@ -155,9 +145,7 @@ pub enum Egress {
 /// An additional route.
 #[derive(Clone, Debug)]
 pub struct Route {
-    /// The destination.
     pub cidr: Spanned<Ipv4Net>,
-    /// The next hop.
     pub target: Spanned<RouteTarget>,
 }
 

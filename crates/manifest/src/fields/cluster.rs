@@ -33,7 +33,7 @@ const SPEC: &[Field] = &[
     texts("additionalSans kubernetesApiAccess sshAccess nodePortAccess"),
     ignored("masterInternalName", "machines reach the control plane by address"),
     ignored("gossipConfig dnsControllerGossipConfig", "machines find each other without gossip"),
-    refused("isolateMasters", "remove it: members are tainted, but run the pod network")
+    refused("isolateMasters", "remove it: the control plane is tainted, but runs the pod network")
         .unless(&["false"]),
     objects!("etcdClusters", ETCD_CLUSTER),
     object("iam", IAM),
@@ -134,7 +134,7 @@ const LOAD_BALANCER: &[Field] = &[
     boolean("crossZoneLoadBalancing"),
     object("accessLog", &[text("bucket bucketPrefix"), ignored("interval", CLASSIC_ONLY)]),
     ignored("idleTimeoutSeconds", CLASSIC_ONLY),
-    ignored("useForInternalApi", "each machine balances over the members by itself")
+    ignored("useForInternalApi", "each machine balances over the control plane by itself")
         .unless(&["false"]),
 ];
 

@@ -19,7 +19,7 @@ pub(crate) const INSTALL_CONFIG: Shape = Shape::Object(&[
     object(
         "arbiter",
         &[
-            refused("replicas", "give `controlPlane` three: every member has a full control plane")
+            refused("replicas", "give `controlPlane` three: each node runs every component")
                 .unless(&["0"]),
             bookkeeping("name architecture hyperthreading platform"),
         ],

@@ -13,9 +13,8 @@ use super::table::{Field, Shape, Status};
 pub struct Leaf {
     /// `Cluster` or `InstanceGroup`.
     pub kind: &'static str,
-    /// Its path, such as `spec.subnets[].cidr`.
+    /// Such as `spec.subnets[].cidr`.
     pub path: String,
-    /// What kelson does with it.
     pub status: Status,
 }
 
@@ -92,7 +91,7 @@ impl Field {
         format!("| {names} | {} | {status} |", self.shape.name())
     }
 
-    /// What becomes of it, unless it is simply honoured.
+    /// What becomes of the field, unless it is simply honoured.
     pub(super) fn explain(&self) -> Option<String> {
         let unless = self.accepted.iter().map(|value| format!(" unless `{value}`")).join("");
         Some(match self.status {

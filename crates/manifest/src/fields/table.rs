@@ -3,7 +3,7 @@
 /// One or more fields of an object that share a type and a treatment.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Field {
-    /// Their names, with white space between.
+    /// The fields' names, with white space between.
     pub(super) names: &'static str,
     pub shape: Shape,
     pub status: Status,
@@ -39,19 +39,19 @@ pub(crate) enum Shape {
 /// What kelson does with a field.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {
-    /// It has the effect that it has in kOps.
+    /// The field has the effect that it has in kOps.
     Honoured,
-    /// It becomes this flag of its component. A list is joined with commas.
+    /// The field becomes this flag of its component. A list is joined with commas.
     Flag(&'static str),
     /// Each item becomes this flag of its component.
     RepeatedFlag(&'static str),
-    /// It becomes this dotted key of its component's configuration file; if empty, its own name.
+    /// The field becomes this dotted key of its component's configuration; if empty, its own name.
     Config(&'static str),
-    /// It is a record that tools keep about the document, and asks for nothing.
+    /// A record that tools keep about the document, which asks for nothing.
     Bookkeeping,
-    /// It gives a warning, for this reason.
+    /// The field gives a warning, for this reason.
     Ignored(&'static str),
-    /// It gives an error, with this way forward.
+    /// The field gives an error, with this way forward.
     Refused(&'static str),
 }
 
@@ -68,7 +68,7 @@ impl Field {
         Self { status: Status::RepeatedFlag(name), ..self }
     }
 
-    /// It goes into the configuration file under its own name.
+    /// Puts the field into the configuration file under its own name.
     pub(super) const fn config(self) -> Self {
         self.config_as("")
     }

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::cursor::{Cursor, Tree};
 use super::forms::{is_arn, is_dns_label, is_name, is_relative_path};
-use super::report::Report;
+use super::log::FindingLog;
 use super::units;
 use crate::fields::USER_ADDON;
 use crate::yaml::{self, Budget, nearest};
@@ -77,7 +77,7 @@ impl Annotations {
 }
 
 /// Warns of kelson's settings among labels, or on a group, where they would do nothing.
-pub(super) fn warn_of_misplaced(document: &Document, report: &Report) {
+pub(super) fn warn_of_misplaced(document: &Document, report: &FindingLog) {
     let places: &[&str] = match document.kind() {
         Kind::Cluster => &["labels"],
         Kind::InstanceGroup => &["annotations", "labels"],

@@ -162,8 +162,8 @@ fn one_per_zone(scheme: Scheme, subnets: &[Subnet], groups: &[Group]) -> Vec<Spa
         .filter(|subnet| (*subnet.kind == SubnetKind::Private) == (scheme == Scheme::Internal))
         .sorted_by_key(|&subnet| {
             let is_utility = *subnet.kind == SubnetKind::Utility;
-            let has_member = holds(subnet, groups, |role| role == Role::ControlPlane);
-            (&subnet.zone.value, Reverse((is_utility, has_member)), &subnet.name.value)
+            let has_control_plane = holds(subnet, groups, |role| role == Role::ControlPlane);
+            (&subnet.zone.value, Reverse((is_utility, has_control_plane)), &subnet.name.value)
         })
         .dedup_by(|a, b| a.zone == b.zone)
         .map(|subnet| subnet.name.clone())

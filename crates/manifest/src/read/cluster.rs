@@ -8,7 +8,7 @@ use kelson_protocol::Role;
 use super::annotations::Annotations;
 use super::cursor::Cursor;
 use super::forms::{is_dns_name, is_name};
-use super::inherited::Shared;
+use super::inherited::Inherited;
 use super::trees::Trees;
 use super::{addons, api, components, etcd, group, host, iam, network, versions};
 use crate::{Assets, Cluster, Finding, Group, ImageMirror, Spanned, SshKey, Terraform, codes};
@@ -34,7 +34,7 @@ pub(super) fn read(trees: &Trees<'_>) -> Cluster {
     let private_zone = api::private_zone(spec, &mut dns.value, annotations.private_zone.clone());
     let public_name = api::public_name(spec, &name);
 
-    let shared = Shared {
+    let inherited = Inherited {
         spec,
         subnets: &network.subnets,
         partition: Partition::of(&region),
@@ -44,7 +44,7 @@ pub(super) fn read(trees: &Trees<'_>) -> Cluster {
         ignition_images: &annotations.ignition_images,
         components: components::of_cluster(spec, trees.documents, &addons),
     };
-    let groups = trees.groups.iter().filter_map(|tree| group::read(tree.at(""), &shared));
+    let groups = trees.groups.iter().filter_map(|tree| group::read(tree.at(""), &inherited));
     let groups = groups.sorted_by(|a, b| a.name.cmp(&b.name)).collect_vec();
     if groups.len() == trees.groups.len() && !groups.iter().any(|it| it.role == Role::ControlPlane)
     {
@@ -75,7 +75,7 @@ pub(super) fn read(trees: &Trees<'_>) -> Cluster {
         settings: components::written(spec, &group_specs),
         terraform: terraform(spec.at("target.terraform")),
         trust_bundle: annotations.trust_bundle.clone(),
-        tags: shared.tags,
+        tags: inherited.tags,
         name,
         region,
         version,

@@ -49,11 +49,11 @@ pub(super) fn of_group(cluster: &Components, kubelets: &[Cursor<'_>], role: Role
     let only = |runs: bool, settings: &ComponentSettings| {
         if runs { settings.clone() } else { ComponentSettings::default() }
     };
-    let (is_member, is_node) = (role == Role::ControlPlane, role != Role::Bastion);
+    let (is_control_plane, is_node) = (role == Role::ControlPlane, role != Role::Bastion);
     Components {
         api_server: only(role.serves_api(), &cluster.api_server),
-        controller_manager: only(is_member, &cluster.controller_manager),
-        scheduler: only(is_member, &cluster.scheduler),
+        controller_manager: only(is_control_plane, &cluster.controller_manager),
+        scheduler: only(is_control_plane, &cluster.scheduler),
         kubelet: kubelets.iter().copied().fold(only(is_node, &cluster.kubelet), layer),
         kube_proxy: only(is_node, &cluster.kube_proxy),
     }

@@ -8,7 +8,7 @@ use std::cell::Cell;
 use itertools::Itertools;
 use serde_json::Value;
 
-use super::report::Report;
+use super::log::FindingLog;
 use super::units;
 use crate::fields::{Field, Shape, Status};
 use crate::yaml::{self, Entry, Node, Yaml, excerpt, nearest};
@@ -16,14 +16,14 @@ use crate::{Finding, Span, codes};
 
 /// A value that has the type of its field.
 pub(super) struct Item {
-    /// Its key or index in its parent.
+    /// The key or index in the parent.
     pub key: String,
-    /// Its whole path, such as `spec.subnets[0].cidr`.
+    /// From the document's root, such as `spec.subnets[0].cidr`.
     pub path: String,
     pub span: Span,
     pub status: Status,
     pub content: Content,
-    /// Whether the reader has come to it.
+    /// Whether a cursor has entered the item.
     pub visited: Cell<bool>,
 }
 
@@ -32,7 +32,7 @@ pub(super) enum Content {
     List(Vec<Item>),
     Map(Vec<Item>),
     Object(Vec<Item>),
-    /// It has been reported, and must not be reported again as missing.
+    /// A value that has been reported, and must not be reported again as missing.
     Rejected,
 }
 
@@ -48,7 +48,7 @@ impl Item {
 /// Checks one document. `owner` follows each path in a message, to say whose it is.
 pub(super) struct Conformer<'a> {
     pub owner: &'a str,
-    pub report: &'a Report,
+    pub report: &'a FindingLog,
 }
 
 impl Conformer<'_> {
@@ -64,7 +64,7 @@ impl Conformer<'_> {
         Item { key, path, span, status: Status::Honoured, content, visited: Cell::new(false) }
     }
 
-    /// The error says what was expected.
+    /// Fails with a noun for what was expected.
     fn content(&self, path: &str, node: &Node, shape: Shape) -> Result<Content, String> {
         Ok(match (shape, &node.value) {
             (Shape::Any, any) => Content::Leaf(any.to_json()),

@@ -9,7 +9,7 @@ use std::fmt;
 use serde_json::Value;
 
 use super::conform::{Conformer, Content, Item, placeholder};
-use super::report::Report;
+use super::log::FindingLog;
 use crate::fields::{Shape, Status};
 use crate::yaml::{Node, excerpt};
 use crate::{Code, Finding, Span, Spanned, codes};
@@ -18,7 +18,7 @@ use crate::{Code, Finding, Span, Spanned, codes};
 pub(super) struct Tree<'a> {
     root: Item,
     owner: String,
-    report: &'a Report,
+    report: &'a FindingLog,
 }
 
 impl<'a> Tree<'a> {
@@ -28,7 +28,7 @@ impl<'a> Tree<'a> {
         span: Span,
         shape: Shape,
         owner: String,
-        report: &'a Report,
+        report: &'a FindingLog,
     ) -> Self {
         let root = Conformer { owner: &owner, report }.document(root, span, shape);
         Self { root, owner, report }
@@ -58,7 +58,7 @@ impl<'a> Tree<'a> {
 
 #[derive(Clone, Copy)]
 pub(super) struct Cursor<'a> {
-    /// The item itself, or its nearest ancestor if it is not there.
+    /// The field, or its nearest ancestor if it is not written.
     item: &'a Item,
     is_there: bool,
     tree: &'a Tree<'a>,
@@ -75,7 +75,7 @@ impl<'a> Cursor<'a> {
         })
     }
 
-    /// The same, with an error unless the field is written.
+    /// The field at a dotted path below this one, with an error unless it is written.
     pub(super) fn require(self, path: &str, hint: &str) -> Self {
         let field = self.at(path);
         let is_empty = match &field.item.content {
@@ -118,7 +118,7 @@ impl<'a> Cursor<'a> {
         self.is_there
     }
 
-    /// Whether it, or the object that lacks it, has already been reported.
+    /// Whether the field, or the object that lacks it, has already been reported.
     pub(super) fn is_rejected(self) -> bool {
         matches!(self.item.content, Content::Rejected)
     }
@@ -150,7 +150,7 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    /// Its text, unless that is empty.
+    /// The field's text, unless that is empty.
     pub(super) fn str(self) -> Option<&'a str> {
         self.leaf()?.as_str().filter(|text| !text.is_empty())
     }
@@ -194,7 +194,7 @@ impl<'a> Cursor<'a> {
         fitting.map(|number| self.place(number))
     }
 
-    /// Its text as `parse` reads it, with an error if that gives nothing. `expected` is a noun.
+    /// The field as `parse` reads it, with an error if that gives nothing. `expected` is a noun.
     pub(super) fn parse<T>(
         self,
         expected: &str,
@@ -212,7 +212,7 @@ impl<'a> Cursor<'a> {
         parsed.map(|value| self.place(value))
     }
 
-    /// Its text, with an error unless it passes `is_valid`.
+    /// The field's text, with an error unless it passes `is_valid`.
     pub(super) fn checked(
         self,
         expected: &str,
@@ -221,7 +221,7 @@ impl<'a> Cursor<'a> {
         self.parse(expected, |text| is_valid(text).then(|| text.to_owned()))
     }
 
-    /// All of it, as JSON.
+    /// The field and all below it, as JSON.
     pub(super) fn json(self) -> Option<Value> {
         let keyed = |item: Self| Some((item.key().to_owned(), item.json()?));
         match &self.item.content {
@@ -233,7 +233,7 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    pub(super) fn report(self) -> &'a Report {
+    pub(super) fn report(self) -> &'a FindingLog {
         self.tree.report
     }
 

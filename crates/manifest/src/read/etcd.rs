@@ -60,11 +60,11 @@ fn member(item: Cursor<'_>, groups: &[Group], documents: &Documents) -> EtcdMemb
     if let Some(name) = field.str() {
         let role = groups.iter().find(|group| *group.name == name).map(|group| group.role);
         if documents.of(Kind::InstanceGroup).map(Document::name).all(|known| known != name) {
-            let members = groups.iter().filter(|group| group.role == Role::ControlPlane);
+            let candidates = groups.iter().filter(|group| group.role == Role::ControlPlane);
             field.dangling(
                 codes::INCOMPLETE,
                 "instance group",
-                members.map(|group| group.name.as_str()),
+                candidates.map(|group| group.name.as_str()),
             );
         } else if let Some(role) = role.filter(|role| *role != Role::ControlPlane) {
             let predicate = format_args!("names `{name}`, whose role is {role}");

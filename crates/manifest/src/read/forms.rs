@@ -51,7 +51,7 @@ pub(super) fn is_relative_path(text: &str) -> bool {
 }
 
 impl Cursor<'_> {
-    /// The name of a group, a subnet or a member.
+    /// The name of a group, a subnet or an etcd member.
     pub(super) fn name(self) -> Option<Spanned<String>> {
         self.checked("a name of at most 63 letters, digits, `-`, `_` and `.`", is_label_value)
     }

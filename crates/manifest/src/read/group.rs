@@ -10,19 +10,19 @@ use kelson_protocol::user_data::Part;
 use super::api::subnet_name;
 use super::cursor::Cursor;
 use super::forms::{is_arn, is_label_key, is_label_value, is_name, role};
-use super::inherited::Shared;
+use super::inherited::Inherited;
 use super::{components, host, ignition, machine, rolling, scaling};
 use crate::{Group, Profile, Spanned, Subnet, SubnetKind, Tags, codes};
 
 /// The group, unless it has no role, on which all else depends.
-pub(super) fn read<'a>(root: Cursor<'a>, shared: &Shared<'a>) -> Option<Group> {
+pub(super) fn read<'a>(root: Cursor<'a>, inherited: &Inherited<'a>) -> Option<Group> {
     let name = root.require("metadata.name", "name the group, such as `nodes`").name();
     let spec = root.at("spec");
     let role = role(root.require("spec.role", "write Master, Node, APIServer or Bastion").str()?);
     let (min_size, max_size) = sizes(spec, role);
-    let machine = machine::read(spec, role, shared);
-    let kubelets = components::kubelet_layers(shared.spec, spec, role);
-    let has_gpu = role == Role::Node && host::has_gpu(shared.spec, spec, &machine.instance_type);
+    let machine = machine::read(spec, role, inherited);
+    let kubelets = components::kubelet_layers(inherited.spec, spec, role);
+    let has_gpu = role == Role::Node && host::has_gpu(inherited.spec, spec, &machine.instance_type);
     let (mut labels, mut taints) = (labels(spec, &kubelets), taints(spec, &kubelets));
     if has_gpu {
         labels.insert("kops.k8s.io/gpu".into(), "1".into());
@@ -30,21 +30,21 @@ pub(super) fn read<'a>(root: Cursor<'a>, shared: &Shared<'a>) -> Option<Group> {
             taints.extend(taint("nvidia.com/gpu:NoSchedule").map(|taint| spec.place(taint)));
         }
     }
-    let mut components = components::of_group(&shared.components, &kubelets, role);
+    let mut components = components::of_group(&inherited.components, &kubelets, role);
     if machine.ignition {
-        ignition::refuse_unfit(shared.spec, spec, role);
+        ignition::refuse_unfit(inherited.spec, spec, role);
         ignition::keep_out_of_usr(&mut components, role);
     }
     let public_ip = spec.at("associatePublicIp");
     Some(Group {
         name: name.unwrap_or_default(),
         role,
-        subnets: subnets(spec, role, shared.subnets),
+        subnets: subnets(spec, role, inherited.subnets),
         min_size,
         max_size,
-        scaling: scaling::read(shared.spec, spec, role, &machine),
+        scaling: scaling::read(inherited.spec, spec, role, &machine),
         rolling_update: rolling::read(
-            shared.spec.at("rollingUpdate"),
+            inherited.spec.at("rollingUpdate"),
             spec.at("rollingUpdate"),
             role,
         ),
@@ -53,12 +53,12 @@ pub(super) fn read<'a>(root: Cursor<'a>, shared: &Shared<'a>) -> Option<Group> {
         security_group: spec.at("securityGroupOverride").id("sg"),
         additional_security_groups: spec.at("additionalSecurityGroups").security_groups(),
         profile: spec.at("iam.profile").parse("an instance profile's ARN", profile),
-        tags: shared.tags.clone().into_iter().chain(tags(spec)).collect(),
+        tags: inherited.tags.clone().into_iter().chain(tags(spec)).collect(),
         labels,
         taints,
         user_data: user_data(spec.at("additionalUserData")),
         compress_user_data: spec.at("compressUserData").is_on(),
-        host: host::read(shared, spec, role, &kubelets, has_gpu),
+        host: host::read(inherited, spec, role, &kubelets, has_gpu),
         components,
     })
 }
@@ -96,8 +96,12 @@ fn subnets(spec: Cursor<'_>, role: Role, declared: &[Subnet]) -> Vec<Spanned<Str
         }
     }
     if role == Role::ControlPlane && names.len() > 1 {
-        let hint = "a member keeps its address and volumes, so give it one subnet";
-        list.error(codes::REFUSED, format_args!("puts a member in {} subnets", names.len()), hint);
+        let hint = "the node keeps its address and volumes, so give it one subnet";
+        list.error(
+            codes::REFUSED,
+            format_args!("puts a control-plane node in {} subnets", names.len()),
+            hint,
+        );
     }
     names
 }

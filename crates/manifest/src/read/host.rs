@@ -12,12 +12,12 @@ use serde_json::Value;
 use super::components::is_variable;
 use super::cursor::Cursor;
 use super::forms::{self, is_name, is_relative_path, is_word};
-use super::inherited::Shared;
+use super::inherited::Inherited;
 use crate::instance_types::has_nvidia_gpu;
 use crate::{Network, Subnet, codes};
 
 pub(super) fn read<'a>(
-    shared: &Shared<'a>,
+    inherited: &Inherited<'a>,
     spec: Cursor<'a>,
     role: Role,
     kubelets: &[Cursor<'a>],
@@ -27,11 +27,11 @@ pub(super) fn read<'a>(
     if role == Role::Bastion {
         return HostSettings::default();
     }
-    let cluster = shared.spec;
+    let cluster = inherited.spec;
     let both = |list| [cluster, spec].into_iter().flat_map(move |layer| layer.at(list).items());
     let mut containerd = containerd(cluster.at("containerd"), spec.at("containerd"));
     let old_pause = kubelets.iter().rev().find_map(|it| it.at("podInfraContainerImage").word());
-    let mirrored = || Some(shared.images?.remap(PAUSE_IMAGE));
+    let mirrored = || Some(inherited.images?.remap(PAUSE_IMAGE));
     containerd.sandbox_image =
         containerd.sandbox_image.or(old_pause.map(|it| it.value)).or_else(mirrored);
     if has_gpu {
@@ -46,7 +46,7 @@ pub(super) fn read<'a>(
         hooks: for_role(both("hooks"), role, hook, |hook| hook.name.clone()),
         sysctls: both("sysctlParameters").filter_map(sysctl).collect(),
         packages: both("packages").filter_map(package).unique().collect(),
-        proxy: shared.proxy.clone(),
+        proxy: inherited.proxy.clone(),
         unmanaged_ntp: cluster.at("ntp.managed").is_off(),
         external_updates: spec.at("updatePolicy").or(cluster.at("updatePolicy")).str()
             == Some("external"),

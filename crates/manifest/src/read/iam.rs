@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::annotations::Annotations;
 use super::cursor::{Cursor, Tree};
 use super::forms::{is_dns_label, is_name, is_word, role};
-use super::report::Report;
+use super::log::FindingLog;
 use crate::{
     CredentialsRequest, Discovery, Document, Finding, Iam, Kind, OidcProvider, RequestedRole,
     ServiceAccountPermissions, Span, Spanned, codes,
@@ -50,7 +50,7 @@ pub(super) fn read(spec: Cursor<'_>, annotations: &Annotations, requests: &[Tree
 }
 
 /// Reports what cannot work unless IAM trusts the cluster's issuer.
-fn require_irsa(iam: &Iam, annotations: &Annotations, report: &Report) {
+fn require_irsa(iam: &Iam, annotations: &Annotations, report: &FindingLog) {
     let users: [(&str, Option<Span>); 4] = [
         (
             "`serviceAccountExternalPermissions`",
@@ -128,7 +128,7 @@ fn permissions(item: Cursor<'_>) -> Option<ServiceAccountPermissions> {
 
 /// Whether `document` is a CredentialsRequest that asks nothing of AWS, which it then reports as
 /// ignored. Operators ship those of all clouds, and of past releases, in one file.
-pub(super) fn is_unwanted_request(document: &Document, report: &Report) -> bool {
+pub(super) fn is_unwanted_request(document: &Document, report: &FindingLog) -> bool {
     let provider = document.root.text_at(&["spec", "providerSpec", "kind"]);
     let deletion =
         document.root.text_at(&["metadata", "annotations", "release.openshift.io/delete"]);

@@ -8,7 +8,7 @@ use kelson_protocol::Proxy;
 use super::cursor::Cursor;
 use crate::{Components, ImageMirror, Subnet, Tags};
 
-pub(super) struct Shared<'a> {
+pub(super) struct Inherited<'a> {
     pub spec: Cursor<'a>,
     pub subnets: &'a [Subnet],
     pub partition: Partition,

@@ -6,12 +6,12 @@ use kelson_protocol::Role;
 use super::cursor::Cursor;
 use super::forms::{id_prefix, is_name, is_word};
 use super::ignition;
-use super::inherited::Shared;
+use super::inherited::Inherited;
 use crate::instance_types::{architecture, default_image, default_instance_type};
-use crate::{ExtraVolume, Image, Machine, Spanned, Spot, Volume, codes};
+use crate::{ExtraVolume, Image, MachineSpec, Spanned, Spot, Volume, codes};
 
-pub(super) fn read(spec: Cursor<'_>, role: Role, shared: &Shared<'_>) -> Machine {
-    let partition = shared.partition;
+pub(super) fn read(spec: Cursor<'_>, role: Role, inherited: &Inherited<'_>) -> MachineSpec {
+    let partition = inherited.partition;
     let written_image = spec
         .at("image")
         .parse("`ami-…`, `ssm:PARAMETER` or `OWNER/NAME`", |text| image(text, partition));
@@ -46,8 +46,9 @@ pub(super) fn read(spec: Cursor<'_>, role: Role, shared: &Shared<'_>) -> Machine
     let tokens = spec.at("instanceMetadata.httpTokens");
     let hops = spec.at("instanceMetadata.httpPutResponseHopLimit");
     let image = written_image.unwrap_or_else(|| spec.place(ubuntu()));
-    let is_declared = spec.at("image").str().is_some_and(|it| shared.ignition_images.contains(it));
-    Machine {
+    let is_declared =
+        spec.at("image").str().is_some_and(|it| inherited.ignition_images.contains(it));
+    MachineSpec {
         instance_type,
         arch,
         ignition: is_declared || ignition::is_known(&image),

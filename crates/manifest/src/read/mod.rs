@@ -20,9 +20,9 @@ mod iam;
 mod ignition;
 mod inherited;
 mod install;
+mod log;
 mod machine;
 mod network;
-mod report;
 mod rolling;
 mod scaling;
 mod split;
@@ -33,9 +33,9 @@ mod versions;
 use itertools::Itertools;
 
 use self::cursor::Tree;
-pub use self::install::inquiry;
+pub use self::install::account_query;
+use self::log::FindingLog;
 pub use self::network::region_of;
-use self::report::Report;
 use self::trees::Trees;
 use crate::limits::MAX_GROUPS;
 use crate::{Cluster, Documents, Finding, Kind, Sources, Span, codes};
@@ -64,7 +64,7 @@ pub fn read(sources: &Sources) -> Reading {
         return Reading { cluster: None, findings: vec![finding.at(excess.span())] };
     }
     let is_whole = !earlier.iter().any(Finding::is_error);
-    let report = Report::default();
+    let report = FindingLog::default();
     let cluster = Trees::new(&documents, &report).map(|trees| {
         let cluster = cluster::read(&trees);
         // After an error, fields go unvisited for no fault of their own.

@@ -8,7 +8,7 @@ use itertools::Itertools;
 
 use super::cursor::Cursor;
 use super::forms::{id_prefix, is_dns_label};
-use super::report::Report;
+use super::log::FindingLog;
 use crate::{
     Egress, Finding, Network, Route, RouteTarget, Spanned, Subnet, SubnetKind, SubnetOrigin, Vpc,
     codes, ranges,
@@ -50,7 +50,7 @@ pub(super) fn read(spec: Cursor<'_>) -> Network {
 }
 
 /// The region that all the subnets' zones are in.
-pub(super) fn region(subnets: &[Subnet], report: &Report) -> Spanned<String> {
+pub(super) fn region(subnets: &[Subnet], report: &FindingLog) -> Spanned<String> {
     let mut regions = subnets.iter().filter_map(|it| Some((&it.zone, region_of(&it.zone)?)));
     let Some((first, region)) = regions.next() else { return Spanned::default() };
     for (zone, _) in regions.filter(|(_, other)| *other != region) {
@@ -91,7 +91,7 @@ fn subnets(spec: Cursor<'_>, vpc: &Vpc) -> Vec<Subnet> {
     list.require_unique("name");
     let written = list.items().map(|item| (item, item.at("cidr").ipv4_range())).collect_vec();
     let mut subnets = written.iter().map(|&(item, cidr)| subnet(item, cidr, vpc)).collect_vec();
-    let wanted = subnets.iter().zip(&written).map(|(subnet, (_, cidr))| ranges::Wanted {
+    let wanted = subnets.iter().zip(&written).map(|(subnet, (_, cidr))| ranges::WantedSubnet {
         zone: &subnet.zone,
         is_utility: *subnet.kind == SubnetKind::Utility,
         written: cidr.map(|cidr| *cidr),

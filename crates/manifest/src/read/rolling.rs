@@ -21,7 +21,7 @@ pub(super) fn read<'a>(cluster: Cursor<'a>, own: Cursor<'a>, role: Role) -> Roll
         let hint = "raise one of the two, or write `drainAndTerminate: false` to replace nothing";
         field("maxSurge").error(codes::INVALID, "is 0, and so is `maxUnavailable`", hint);
     } else if role == Role::ControlPlane && !is_zero(pace.max_surge) {
-        own.at("maxSurge").ignore("a member's replacement needs its address and its volumes");
+        own.at("maxSurge").ignore("a control-plane node's successor needs its address and volumes");
     }
     pace
 }

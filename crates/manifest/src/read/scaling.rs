@@ -5,13 +5,13 @@ use kelson_protocol::Role;
 use super::cursor::Cursor;
 use super::machine::{INSTANCE_TYPE, is_instance_type};
 use super::units;
-use crate::{InstanceRequirements, Machine, MixedInstances, Scaling, Spanned, WarmPool, codes};
+use crate::{InstanceRequirements, MachineSpec, MixedInstances, Scaling, Spanned, WarmPool, codes};
 
 pub(super) fn read<'a>(
     cluster: Cursor<'a>,
     spec: Cursor<'a>,
     role: Role,
-    machine: &Machine,
+    machine: &MachineSpec,
 ) -> Scaling {
     let balancers = || spec.at("externalLoadBalancers").items();
     let lifetime = spec.at("maxInstanceLifetime");
@@ -37,13 +37,14 @@ pub(super) fn read<'a>(
 fn mixed_instances(
     policy: Cursor<'_>,
     role: Role,
-    machine: &Machine,
+    machine: &MachineSpec,
 ) -> Option<Spanned<MixedInstances>> {
     if !policy.exists() {
         return None;
     }
     if role == Role::ControlPlane {
-        let hint = "give it one `machineType`: a member's fixed network interface rules out a mix";
+        let hint =
+            "give it one `machineType`: a control-plane node's fixed interface rules out a mix";
         policy.error(codes::REFUSED, "is not supported for the control plane", hint);
     }
     let types = policy.at("instances").items();

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::cursor::Tree;
-use super::report::Report;
+use super::log::FindingLog;
 use super::{annotations, iam};
 use crate::document::CLUSTER_LABEL;
 use crate::yaml::excerpt;
@@ -18,7 +18,7 @@ pub(super) struct Trees<'a> {
 }
 
 impl<'a> Trees<'a> {
-    pub(super) fn new(documents: &'a Documents, report: &'a Report) -> Option<Self> {
+    pub(super) fn new(documents: &'a Documents, report: &'a FindingLog) -> Option<Self> {
         let cluster = documents.of(Kind::Cluster).next()?;
         let mut seen = HashSet::new();
         let mut wanted = Vec::new();

@@ -23,14 +23,14 @@ const BYTES_PER_STEP: usize = 512;
 /// Templates by name. Each can `include` the others.
 #[derive(Default)]
 pub struct Templates {
-    bodies: HashMap<String, Body>,
+    by_name: HashMap<String, Template>,
     /// The variables that `env` sees.
     pub environment: HashMap<String, String>,
     /// Whether a key that a map lacks gives `<no value>`, and not an error.
     pub allow_missing: bool,
 }
 
-struct Body {
+struct Template {
     file: String,
     nodes: Vec<Node>,
 }
@@ -39,15 +39,16 @@ impl Templates {
     /// Adds a template or a snippet, and those that it defines.
     pub fn add(&mut self, name: &str, text: &str) -> Result<(), Error> {
         late::refuse(text).map_err(|mark| Error::in_file(name)((mark.line, mark.to_string())))?;
-        let parsed = lex::pieces(text).and_then(|pieces| parse::parse(name, pieces));
+        let parsed = lex::segments(text).and_then(|segments| parse::parse(name, segments));
         let bodies = parsed.map_err(Error::in_file(name))?.into_iter();
-        self.bodies.extend(bodies.map(|(key, nodes)| (key, Body { file: name.to_owned(), nodes })));
+        self.by_name
+            .extend(bodies.map(|(key, nodes)| (key, Template { file: name.to_owned(), nodes })));
         Ok(())
     }
 
     /// The text that the template `name` gives for `values`.
     pub fn render(&self, name: &str, values: &Values) -> Result<String, Error> {
-        let outside = Run {
+        let outside = Evaluator {
             templates: self,
             file: name,
             line: 1,
@@ -61,7 +62,7 @@ impl Templates {
 }
 
 /// One call of one template.
-struct Run<'a> {
+struct Evaluator<'a> {
     templates: &'a Templates,
     file: &'a str,
     line: usize,
@@ -79,16 +80,16 @@ enum Flow {
     Continue,
 }
 
-impl<'a> Run<'a> {
+impl<'a> Evaluator<'a> {
     fn error(&self, reason: impl Into<String>) -> Error {
         Error::in_file(self.file)((self.line, reason.into()))
     }
 
     fn include(&self, name: &str, dot: &Value) -> Result<String, Error> {
-        let body = self.templates.bodies.get(name);
+        let body = self.templates.by_name.get(name);
         let body =
             body.ok_or_else(|| self.error(format!("there is no template or snippet {name:?}")))?;
-        let mut run = Run {
+        let mut run = Evaluator {
             file: &body.file,
             variables: vec![("$", dot.clone())],
             out: String::new(),

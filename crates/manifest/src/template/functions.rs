@@ -29,13 +29,13 @@ pub(super) fn exists(name: &str) -> bool {
     NAMES.split(' ').any(|known| known == name)
 }
 
-type Outcome = Result<Value, String>;
+type CallResult = Result<Value, String>;
 
 pub(super) fn call(
     name: &str,
     arguments: &[Value],
     environment: &HashMap<String, String>,
-) -> Outcome {
+) -> CallResult {
     let texts = arguments.iter().map(text).collect_vec();
     let texts = texts.iter().map(String::as_str).collect_vec();
     if growth(name, arguments, &texts) > MAX_BYTES {
@@ -347,7 +347,7 @@ fn strings(name: &str, texts: &[&str]) -> Option<Value> {
     })
 }
 
-/// kOps asks its channel. kelson answers with its own defaults.
+/// The `Channel…` functions. kOps asks its channel; kelson answers with its own defaults.
 fn channel(name: &str, texts: &[&str]) -> Option<Value> {
     Some(json!(match (name, texts) {
         ("ChannelRecommendedKopsKubernetesVersion", []) => KubernetesVersion::NEWEST.to_string(),

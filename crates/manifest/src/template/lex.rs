@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::error::Fault;
 
-pub(super) enum Piece {
+pub(super) enum Segment {
     Text(String),
     Action { line: usize, tokens: Vec<Token> },
 }
@@ -23,19 +23,20 @@ pub(super) enum Token {
     Mark(&'static str),
 }
 
-pub(super) fn pieces(text: &str) -> Result<Vec<Piece>, Fault> {
-    let (mut pieces, mut rest, mut line) = (Vec::new(), text, 1);
+pub(super) fn segments(text: &str) -> Result<Vec<Segment>, Fault> {
+    let (mut segments, mut rest, mut line) = (Vec::new(), text, 1);
     while let Some((before, inside)) = rest.split_once("{{") {
         line += before.matches('\n').count();
         let trimmed = inside.strip_prefix('-').filter(|it| it.starts_with(char::is_whitespace));
-        pieces.push(Piece::Text(if trimmed.is_some() { before.trim_end() } else { before }.into()));
+        segments
+            .push(Segment::Text(if trimmed.is_some() { before.trim_end() } else { before }.into()));
         let tokens;
         (tokens, rest) = action(trimmed.unwrap_or(inside)).map_err(|reason| (line, reason))?;
-        pieces.extend(tokens.map(|tokens| Piece::Action { line, tokens }));
+        segments.extend(tokens.map(|tokens| Segment::Action { line, tokens }));
         line += inside[..inside.len() - rest.len()].matches('\n').count();
     }
-    pieces.push(Piece::Text(rest.into()));
-    Ok(pieces)
+    segments.push(Segment::Text(rest.into()));
+    Ok(segments)
 }
 
 /// The tokens up to `}}`, or none for a comment, and the text after that.

@@ -1,4 +1,4 @@
-//! Builds a template's tree from its pieces.
+//! Builds a template's tree from its segments.
 
 use std::iter::Peekable;
 use std::vec::IntoIter;
@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::error::Fault;
 use super::functions;
-use super::lex::{Piece, Token};
+use super::lex::{Segment, Token};
 use crate::limits::MAX_DEPTH;
 
 pub(super) enum Node {
@@ -27,9 +27,9 @@ pub(super) enum Block {
 
 pub(super) struct Pipeline {
     pub line: usize,
-    /// The variables that receive its value.
+    /// The variables that receive the pipeline's value.
     pub variables: Vec<String>,
-    /// Whether they are new (`:=`).
+    /// Whether the variables are new (`:=`).
     pub declares: bool,
     /// Each command's value becomes the last argument of the next.
     pub commands: Vec<Vec<Term>>,
@@ -52,11 +52,11 @@ pub(super) enum Operand {
 type Tokens = Peekable<IntoIter<Token>>;
 
 /// The template `name`, and those that it defines.
-pub(super) fn parse(name: &str, pieces: Vec<Piece>) -> Result<Vec<(String, Vec<Node>)>, Fault> {
-    let mut parser = Parser { pieces: pieces.into_iter(), defined: Vec::new() };
+pub(super) fn parse(name: &str, segments: Vec<Segment>) -> Result<Vec<(String, Vec<Node>)>, Fault> {
+    let mut parser = Parser { segments: segments.into_iter(), defined: Vec::new() };
     match parser.nodes(0)? {
-        (nodes, Stop::Finish) => parser.defined.push((name.to_owned(), nodes)),
-        (_, Stop::End(line) | Stop::Else(line, _)) => {
+        (nodes, Terminator::Finish) => parser.defined.push((name.to_owned(), nodes)),
+        (_, Terminator::End(line) | Terminator::Else(line, _)) => {
             return Err((line, "nothing is open here".into()));
         }
     }
@@ -64,35 +64,35 @@ pub(super) fn parse(name: &str, pieces: Vec<Piece>) -> Result<Vec<(String, Vec<N
 }
 
 struct Parser {
-    pieces: IntoIter<Piece>,
+    segments: IntoIter<Segment>,
     defined: Vec<(String, Vec<Node>)>,
 }
 
 /// What ended a run of nodes.
-enum Stop {
+enum Terminator {
     Finish,
     End(usize),
     Else(usize, Tokens),
 }
 
 impl Parser {
-    fn nodes(&mut self, depth: usize) -> Result<(Vec<Node>, Stop), Fault> {
+    fn nodes(&mut self, depth: usize) -> Result<(Vec<Node>, Terminator), Fault> {
         let mut nodes = Vec::new();
-        while let Some(piece) = self.pieces.next() {
+        while let Some(piece) = self.segments.next() {
             let (line, mut tokens) = match piece {
-                Piece::Text(text) => {
+                Segment::Text(text) => {
                     nodes.push(Node::Text(text));
                     continue;
                 }
-                Piece::Action { line, tokens } => (line, tokens.into_iter().peekable()),
+                Segment::Action { line, tokens } => (line, tokens.into_iter().peekable()),
             };
             match keyword(&mut tokens) {
-                Some("end") => return Ok((nodes, Stop::End(line))),
-                Some("else") => return Ok((nodes, Stop::Else(line, tokens))),
+                Some("end") => return Ok((nodes, Terminator::End(line))),
+                Some("else") => return Ok((nodes, Terminator::Else(line, tokens))),
                 keyword => nodes.extend(self.action(keyword, line, tokens, depth)?),
             }
         }
-        Ok((nodes, Stop::Finish))
+        Ok((nodes, Terminator::Finish))
     }
 
     fn action(
@@ -117,12 +117,12 @@ impl Parser {
         let subject = pipeline(line, &mut tokens, 0)?;
         let (body, stop) = self.nodes(depth + 1)?;
         let otherwise = match stop {
-            Stop::End(_) => Vec::new(),
-            Stop::Else(line, mut tokens) => match self::keyword(&mut tokens) {
+            Terminator::End(_) => Vec::new(),
+            Terminator::Else(line, mut tokens) => match self::keyword(&mut tokens) {
                 None => self.until_end(line, depth)?,
                 chained => self.action(chained, line, tokens, depth + 1)?.into_iter().collect(),
             },
-            Stop::Finish => return Err((line, UNCLOSED.into())),
+            Terminator::Finish => return Err((line, UNCLOSED.into())),
         };
         Ok(Some(Node::Block { kind, subject, body, otherwise }))
     }
@@ -154,7 +154,7 @@ impl Parser {
 
     fn until_end(&mut self, line: usize, depth: usize) -> Result<Vec<Node>, Fault> {
         match self.nodes(depth + 1)? {
-            (nodes, Stop::End(_)) => Ok(nodes),
+            (nodes, Terminator::End(_)) => Ok(nodes),
             _ => Err((line, UNCLOSED.into())),
         }
     }

@@ -4,12 +4,12 @@ use itertools::Itertools;
 
 use crate::{Cluster, Documents, Kind, Sources, read};
 
-/// `minimal.example.com` in us-east-1: one public subnet, one member, the group `nodes`, the bridge
-/// network, and a public load balancer without DNS.
+/// `minimal.example.com` in us-east-1: one public subnet, one control-plane node, the group
+/// `nodes`, the bridge network, and a public load balancer without DNS.
 pub const MINIMAL: &str = include_str!("minimal.yaml");
 
-/// `ha.example.com` in us-east-1: three zones with private subnets, three members, the group
-/// `nodes`, Cilium, and a public load balancer with public DNS.
+/// `ha.example.com` in us-east-1: three zones with private subnets, three control-plane nodes, the
+/// group `nodes`, Cilium, and a public load balancer with public DNS.
 pub const PRIVATE_HA: &str = include_str!("private-ha.yaml");
 
 /// The cluster that `text` describes.

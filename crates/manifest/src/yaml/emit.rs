@@ -28,7 +28,7 @@ impl fmt::Display for Yaml {
 }
 
 impl Yaml {
-    /// Its lines as an item of a block list.
+    /// The value's lines as an item of a block list.
     pub(crate) fn as_item(&self) -> String {
         format!("- {}", hang(&self.to_string(), 2))
     }

@@ -31,10 +31,10 @@ pub(crate) fn parse(
 ) -> Result<Node, Finding> {
     let options = granit_parser::options! { emit_comments: false };
     let parser = Parser::new_from_str_with_options(text, options);
-    Builder { text, place, parser, budget, anchors: HashMap::new() }.document()
+    TreeBuilder { text, place, parser, budget, anchors: HashMap::new() }.document()
 }
 
-struct Builder<'a> {
+struct TreeBuilder<'a> {
     text: &'a str,
     place: &'a dyn Fn(Range<usize>) -> Span,
     parser: Parser<'a, StrInput<'a>>,
@@ -43,9 +43,9 @@ struct Builder<'a> {
     anchors: HashMap<usize, (Node, usize)>,
 }
 
-type Placed<'a> = (Event<'a>, Range<usize>);
+type PlacedEvent<'a> = (Event<'a>, Range<usize>);
 
-impl<'a> Builder<'a> {
+impl<'a> TreeBuilder<'a> {
     fn document(&mut self) -> Result<Node, Finding> {
         let mut root = None;
         loop {
@@ -58,7 +58,7 @@ impl<'a> Builder<'a> {
         }
     }
 
-    fn next(&mut self) -> Result<Placed<'a>, Finding> {
+    fn next(&mut self) -> Result<PlacedEvent<'a>, Finding> {
         match self.parser.next_event() {
             Some(Ok((event, span))) => Ok((event, span.byte_range().unwrap_or_default())),
             Some(Err(error)) => Err(self.explain(&error)),
@@ -67,7 +67,11 @@ impl<'a> Builder<'a> {
     }
 
     /// The node that starts with `event`, and the offset at which it ends.
-    fn node(&mut self, (event, bytes): Placed<'a>, depth: usize) -> Result<(Node, usize), Finding> {
+    fn node(
+        &mut self,
+        (event, bytes): PlacedEvent<'a>,
+        depth: usize,
+    ) -> Result<(Node, usize), Finding> {
         let span = (self.place)(bytes.clone());
         if let Some(tag) = event.tag().filter(|tag| !tag.is_yaml_core_schema()) {
             let message = format!("the tag {} has no meaning here", excerpt(&tag.original()));

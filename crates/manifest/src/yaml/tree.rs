@@ -57,7 +57,7 @@ impl Yaml {
         node.scalar().filter(|text| !text.is_empty())
     }
 
-    /// How a message calls it.
+    /// What a message calls the value.
     pub(crate) fn describe(&self) -> String {
         match self {
             Self::Null => "empty".into(),
@@ -67,7 +67,7 @@ impl Yaml {
         }
     }
 
-    /// Its meaning where no field gives it a type: YAML 1.1's, as in kubectl and Helm.
+    /// The value's meaning where no field gives it a type: YAML 1.1's, as in kubectl and Helm.
     pub(crate) fn to_json(&self) -> Value {
         match self {
             Self::Null => Value::Null,

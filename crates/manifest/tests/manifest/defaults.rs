@@ -88,20 +88,20 @@ fn a_group_lies_over_its_role_and_the_cluster() {
         &[
             "spec.kubelet={maxPods: 50, featureGates: {A: 'true'}, evictionHard: 'memory.available<1Gi'}",
             "spec.masterKubelet.maxPods=20",
-            "spec.fileAssets=[{name: a, content: all}, {name: b, content: members, roles: [Master]}]",
+            "spec.fileAssets=[{name: a, content: all}, {name: b, content: some, roles: [Master]}]",
             "spec.cloudLabels={team: shop, tier: any}",
             "nodes:spec.kubelet.featureGates.B=false",
             "nodes:spec.fileAssets=[{name: a, content: own}]",
             "nodes:spec.cloudLabels.tier=",
         ],
     );
-    let [member, nodes] = &*cluster.groups else { panic!() };
-    assert_eq!(member.components.kubelet.config["maxPods"], 20);
+    let [control_plane, nodes] = &*cluster.groups else { panic!() };
+    assert_eq!(control_plane.components.kubelet.config["maxPods"], 20);
     assert_eq!(
         Value::from(nodes.components.kubelet.config.clone()),
         json!({"maxPods": 50, "featureGates": {"A": true, "B": false}, "evictionHard": {"memory.available": "1Gi"}})
     );
-    assert_eq!(member.host.files.len(), 2);
+    assert_eq!(control_plane.host.files.len(), 2);
     assert_eq!(nodes.host.files.iter().map(|file| &file.content).collect_vec(), [b"own"]);
     assert_eq!(format!("{:?}", nodes.tags), r#"{"team": "shop", "tier": ""}"#);
 }

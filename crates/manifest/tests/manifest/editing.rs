@@ -86,7 +86,7 @@ fn a_wrong_path_is_explained() {
 }
 
 #[test]
-fn a_blueprint_spreads_members_and_workers_over_its_zones() {
+fn a_blueprint_spreads_the_control_plane_and_workers_over_its_zones() {
     let blueprint = Blueprint {
         name: "new.example.com".into(),
         zones: vec!["us-east-1a".into(), "us-east-1b".into()],

@@ -2,8 +2,8 @@
 
 use itertools::Itertools;
 use kelson_manifest::{
-    Answers, Cluster, Dns, Documents, Finding, FoundSubnet, Identity, Kind, Sources, Span,
-    SubnetKind, Supplement, Zone, inquiry, read, testing,
+    AccountAnswers, Cluster, Dns, Documents, Finding, FoundSubnet, Kind, PoolIdentity, Sources,
+    Span, SubnetKind, Supplement, Zone, account_query, read, testing,
 };
 use kelson_protocol::Role;
 
@@ -44,10 +44,10 @@ fn account() -> Supplement {
     };
     let ids = ["private-b", "private-d", "public-b", "public-d"];
     let profile = "arn:aws:iam::123456789012:instance-profile/team/workers".to_owned();
-    let answers = Answers {
+    let answers = AccountAnswers {
         zones: ["b", "d", "e", "f"].map(|letter| format!("us-east-1{letter}")).into(),
         subnets: ids.into_iter().enumerate().map(subnet).collect(),
-        profiles: [(Identity::Role("worker".into()), profile)].into(),
+        profiles: [(PoolIdentity::Role("worker".into()), profile)].into(),
     };
     Supplement { answers: Some(answers), ..Supplement::default() }
 }
@@ -183,7 +183,7 @@ fn a_new_zone_moves_no_subnet() {
 fn existing_subnets_are_placed_by_the_account() {
     let text =
         least("subnets: [subnet-public-d, subnet-private-d, subnet-private-b, subnet-public-b]");
-    let asked = inquiry(&sources(&text, Supplement::default())).unwrap();
+    let asked = account_query(&sources(&text, Supplement::default())).unwrap();
     assert_eq!((asked.subnets.len(), asked.lacks_zones), (4, false));
     let found = cluster(&sources(&text, account()));
     let subnet = found.subnet("utility-us-east-1d").unwrap();
@@ -191,8 +191,8 @@ fn existing_subnets_are_placed_by_the_account() {
         (*subnet.kind, subnet.id().unwrap().as_str()),
         (SubnetKind::Utility, "subnet-public-d")
     );
-    let members = found.groups_of(Role::ControlPlane).map(|it| it.subnets[0].as_str());
-    assert_eq!(members.collect_vec(), ["us-east-1b", "us-east-1b", "us-east-1d"]);
+    let subnets = found.groups_of(Role::ControlPlane).map(|it| it.subnets[0].as_str());
+    assert_eq!(subnets.collect_vec(), ["us-east-1b", "us-east-1b", "us-east-1d"]);
 
     assert!(findings(&text).contains("warning[install-config-assumed]"));
     assert!(!findings(&text).contains("error"));

@@ -7,6 +7,7 @@ mod errors;
 mod fields;
 mod files;
 mod install_config;
+mod late;
 mod lifecycle;
 
 use itertools::Itertools;

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use kelson_addons::{Context, Issuer, KeyError, TerminationQueue};
+use kelson_addons::{Issuer, KeyError, LateValues, TerminationQueue};
 use kelson_iam::policy::{Operator, PrincipalKind, Statement};
 
 use super::{Builder, Infrastructure, int};
@@ -21,10 +21,10 @@ impl Builder<'_> {
         &mut self,
         Infrastructure { network, names, .. }: &Infrastructure,
     ) -> Result<(), KeyError> {
-        let mut context = Context {
+        let mut context = LateValues {
             vpc_id: (&network.vpc).into(),
             zone_id: names.zone_id.clone(),
-            ..Context::default()
+            ..LateValues::default()
         };
         context.queue_url =
             kelson_addons::termination_queue(self.cluster).map(|queue| self.queue(&queue));
@@ -71,7 +71,7 @@ impl Builder<'_> {
             return BTreeMap::new();
         };
         let mut arns = BTreeMap::new();
-        for identity in kelson_addons::identities(self.cluster, zone_id) {
+        for identity in kelson_addons::service_account_roles(self.cluster, zone_id) {
             let own = names::service_account_role(self.name, &identity.namespace, &identity.name);
             let model = RoleModel {
                 name: identity.existing_role.clone().unwrap_or(own),

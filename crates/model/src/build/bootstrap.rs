@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kelson_manifest::{Cluster, Components, Group, Machine, Scaling, Spanned, Volume};
+use kelson_manifest::{Cluster, Components, Group, MachineSpec, Scaling, Spanned, Volume};
 use kelson_protocol::Role;
 
 use super::{Builder, Infrastructure};
@@ -24,7 +24,7 @@ pub fn bootstrap_group(cluster: &Cluster) -> Option<Group> {
         role: Role::Bootstrap,
         min_size: Spanned::new(1, wanted.span),
         max_size: Spanned::new(1, wanted.span),
-        machine: Machine { root_volume, volumes: Vec::new(), spot: None, ..node.machine },
+        machine: MachineSpec { root_volume, volumes: Vec::new(), spot: None, ..node.machine },
         scaling: Scaling::default(),
         security_group: None,
         profile: None,

@@ -7,7 +7,7 @@ use crate::read::forms::is_dns_name;
 use crate::read::network::region_of;
 use crate::{Finding, Spanned, Supplement, codes};
 
-pub(super) struct Config<'a> {
+pub(super) struct InstallConfig<'a> {
     pub root: Cursor<'a>,
     /// `platform.aws`
     pub aws: Cursor<'a>,
@@ -20,7 +20,7 @@ pub(super) struct Config<'a> {
     pub stored: Value,
 }
 
-impl<'a> Config<'a> {
+impl<'a> InstallConfig<'a> {
     pub(super) fn new(root: Cursor<'a>, supplement: &'a Supplement) -> Self {
         root.at("apiVersion");
         let name = root.require("metadata.name", "name the cluster, such as `prod`");

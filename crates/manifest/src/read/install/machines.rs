@@ -1,13 +1,13 @@
 //! What every machine shares: the proxy, further roots of trust, and mirrors of registries.
 
-use super::config::Config;
-use super::draft::Draft;
+use super::config::InstallConfig;
+use super::overlay::Overlay;
 use crate::codes;
 use crate::read::annotations::trust_bundle;
 use crate::read::cursor::Cursor;
 use crate::read::forms::{is_name, is_word};
 
-pub(super) fn describe(config: &Config<'_>, cluster: &mut Draft) {
+pub(super) fn describe(config: &InstallConfig<'_>, cluster: &mut Overlay) {
     let root = config.root;
     let has_proxy = proxy(root.at("proxy"), cluster);
     let policy = root.at("additionalTrustBundlePolicy");
@@ -22,8 +22,8 @@ pub(super) fn describe(config: &Config<'_>, cluster: &mut Draft) {
     }
 }
 
-/// Says whether there is one.
-fn proxy(proxy: Cursor<'_>, cluster: &mut Draft) -> bool {
+/// Describes the proxy, and says whether there is one.
+fn proxy(proxy: Cursor<'_>, cluster: &mut Overlay) -> bool {
     let (plain, secure, direct) =
         (proxy.at("httpProxy"), proxy.at("httpsProxy"), proxy.at("noProxy"));
     let field = secure.or(plain);
@@ -50,7 +50,7 @@ fn proxy(proxy: Cursor<'_>, cluster: &mut Draft) -> bool {
 }
 
 /// containerd mirrors whole registries. OpenShift's usual entries are for its own release images.
-fn mirror(item: Cursor<'_>, cluster: &mut Draft) {
+fn mirror(item: Cursor<'_>, cluster: &mut Overlay) {
     let is_registry = |text: &str| is_name(text, "-_.:");
     let source = item.require("source", "name the registry that is mirrored").str();
     let mirrors = item.at("mirrors").strings();

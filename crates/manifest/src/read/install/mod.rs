@@ -5,32 +5,32 @@
 //! [`Supplement`].
 
 mod config;
-mod draft;
 mod machines;
 mod network;
+mod overlay;
 mod pools;
 mod subnets;
 
 use serde_json::json;
 
-use self::config::Config;
-use self::draft::Draft;
+use self::config::InstallConfig;
+use self::overlay::Overlay;
 use self::pools::Pools;
 use super::cluster::is_public_key;
 use super::cursor::{Cursor, Tree};
 use super::forms::is_name;
-use super::report::Report;
+use super::log::FindingLog;
 use super::split;
 use crate::{
-    Blueprint, Document, Documents, Finding, Inquiry, Kind, Sources, Spanned, Supplement, codes,
-    new_ssh_credential,
+    AccountQuery, Blueprint, Document, Documents, Finding, Kind, Sources, Spanned, Supplement,
+    codes, new_ssh_credential,
 };
 
 const HEADING: &str = "From an install-config.yaml. This is upstream Kubernetes, not OpenShift.";
 
 /// Puts kOps' documents in the place of the install-config, unless that has an error.
 pub(super) fn translate(documents: &mut Documents, supplement: &Supplement) -> Vec<Finding> {
-    let report = &Report::default();
+    let report = &FindingLog::default();
     let is_config = |document: &Document| document.kind() == Kind::InstallConfig;
     let Some(index) = documents.0.iter().position(is_config) else { return Vec::new() };
     let mut describing =
@@ -41,7 +41,7 @@ pub(super) fn translate(documents: &mut Documents, supplement: &Supplement) -> V
         return vec![finding.hint("give one cluster at a time, and each file once")];
     }
     let tree = tree(&documents.0[index], report);
-    let config = Config::new(tree.at(""), supplement);
+    let config = InstallConfig::new(tree.at(""), supplement);
     let request = documents.of(Kind::CredentialsRequest).next();
     let translated = config.documents(request).filter(|_| !report.has_error());
     if let Some(translated) = translated {
@@ -52,13 +52,13 @@ pub(super) fn translate(documents: &mut Documents, supplement: &Supplement) -> V
 }
 
 /// What the install-config among `sources` leaves to the state and the account, if there is one.
-pub fn inquiry(sources: &Sources) -> Option<Inquiry> {
+pub fn account_query(sources: &Sources) -> Option<AccountQuery> {
     let (documents, _) = split::documents(sources);
-    let (report, nothing) = (Report::default(), Supplement::default());
+    let (report, nothing) = (FindingLog::default(), Supplement::default());
     let tree = tree(documents.of(Kind::InstallConfig).next()?, &report);
-    let config = Config::new(tree.at(""), &nothing);
+    let config = InstallConfig::new(tree.at(""), &nothing);
     let (pools, subnets) = (Pools::read(&config), subnets::named(config.aws));
-    let inquiry = Inquiry {
+    let query = AccountQuery {
         lacks_zones: subnets.is_empty() && pools.written_zones().next().is_none(),
         subnets: subnets.into_iter().map(|subnet| subnet.id.value).collect(),
         identities: pools.identities(),
@@ -66,17 +66,17 @@ pub fn inquiry(sources: &Sources) -> Option<Inquiry> {
         region: config.region.value,
     };
     // The reader will have errors to show, whatever the answers.
-    Some(if report.has_error() { Inquiry::default() } else { inquiry })
+    Some(if report.has_error() { AccountQuery::default() } else { query })
 }
 
-fn tree<'a>(document: &Document, report: &'a Report) -> Tree<'a> {
+fn tree<'a>(document: &Document, report: &'a FindingLog) -> Tree<'a> {
     Tree::new(&document.root, document.span(), document.kind().shape(), String::new(), report)
 }
 
-impl Config<'_> {
+impl InstallConfig<'_> {
     fn documents(&self, request: Option<&Document>) -> Option<Vec<Document>> {
         let mut pools = Pools::read(self);
-        let mut cluster = Draft::default();
+        let mut cluster = Overlay::default();
         self.annotations(&mut cluster);
         self.versions(&mut cluster);
         self.credentials(&mut cluster, request);
@@ -93,13 +93,13 @@ impl Config<'_> {
             ..Blueprint::default()
         };
         let (mut skeleton, groups) = pools.documents(self, blueprint)?;
-        // The draft has it, unless the VPC exists.
+        // The overlay has it, unless the VPC exists.
         skeleton.unset("spec.networkCIDR").ok()?;
         let cluster = cluster.over(&skeleton, self.name.span).headed(HEADING);
         Some(itertools::chain!([cluster], groups, key).collect())
     }
 
-    fn annotations(&self, cluster: &mut Draft) {
+    fn annotations(&self, cluster: &mut Overlay) {
         cluster.annotate("kelson/bootstrap", self.root.place("temporary"));
         for item in self.root.at("metadata.annotations").items() {
             cluster.annotate(item.key(), item.place(item.str().unwrap_or_default()));
@@ -109,7 +109,7 @@ impl Config<'_> {
         }
     }
 
-    fn versions(&self, cluster: &mut Draft) {
+    fn versions(&self, cluster: &mut Overlay) {
         let newest = kelson_protocol::KubernetesVersion::NEWEST.to_string();
         let given = self.supplement.kubernetes_version.as_deref();
         let chosen = given.or(self.stored["kubernetesVersion"].as_str());
@@ -128,7 +128,7 @@ impl Config<'_> {
     }
 
     /// With an issuer, each add-on and each CredentialsRequest has a role of its own.
-    fn credentials(&self, cluster: &mut Draft, request: Option<&Document>) {
+    fn credentials(&self, cluster: &mut Overlay, request: Option<&Document>) {
         const FLAG: &str = "--discovery-store s3://BUCKET";
         let given = self.supplement.discovery_store.as_deref();
         let given = given.map(|store| format!("{}/{}", store.trim_end_matches('/'), self.name));
@@ -151,7 +151,7 @@ impl Config<'_> {
     }
 
     /// The API's name is in a private zone, and for an external cluster in the base domain's too.
-    fn dns(&self, cluster: &mut Draft) {
+    fn dns(&self, cluster: &mut Overlay) {
         let (own, zone) = (self.aws.at("userProvisionedDNS"), self.aws.at("hostedZone"));
         if own.str() == Some("Enabled") {
             zone.ignore("with `userProvisionedDNS`, kelson writes no records");
@@ -190,6 +190,6 @@ impl Config<'_> {
             let finding = Finding::warning(codes::IGNORED, message).at(field.span());
             field.report().add(finding.hint("you can remove the others"));
         }
-        Some(Draft::default().over(&new_ssh_credential(&self.name, first), field.span()))
+        Some(Overlay::default().over(&new_ssh_credential(&self.name, first), field.span()))
     }
 }

@@ -6,8 +6,8 @@ use ipnet::Ipv4Net;
 use itertools::Itertools;
 use serde_json::json;
 
-use super::config::Config;
-use super::draft::Draft;
+use super::config::InstallConfig;
+use super::overlay::Overlay;
 use super::pools::Pools;
 use super::subnets::{self, Subnets};
 use crate::read::cursor::Cursor;
@@ -18,8 +18,8 @@ const PODS: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(10, 128, 0, 0), 14);
 const SERVICES: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(172, 30, 0, 0), 16);
 const HOST_PREFIX: u8 = 23;
 
-/// Also gives the pools their zones.
-pub(super) fn describe(config: &Config<'_>, pools: &mut Pools<'_>, cluster: &mut Draft) {
+/// Describes the network, and gives the pools their zones.
+pub(super) fn describe(config: &InstallConfig<'_>, pools: &mut Pools<'_>, cluster: &mut Overlay) {
     let networking = config.root.at("networking");
     let entries = networking.at("machineNetwork").items();
     let written = entries.map(|entry| entry.require("cidr", "write the range of the machines"));
@@ -53,7 +53,7 @@ pub(super) fn describe(config: &Config<'_>, pools: &mut Pools<'_>, cluster: &mut
     pods_and_services(networking, cluster);
 }
 
-fn pods_and_services(networking: Cursor<'_>, cluster: &mut Draft) {
+fn pods_and_services(networking: Cursor<'_>, cluster: &mut Overlay) {
     let pods = only(networking.at("clusterNetwork").or(networking.at("clusterNetworks")));
     let range = pods.at("cidr").ipv4_range().unwrap_or(pods.place(PODS));
     cluster.set("spec.podCIDR", range);

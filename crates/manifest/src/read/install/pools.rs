@@ -1,19 +1,19 @@
-//! The machine pools, which become instance groups: one for each member, and one of workers in
-//! each zone.
+//! The machine pools, which become instance groups: one for each control-plane node, and one of
+//! workers in each zone.
 
 use itertools::Itertools;
 use kelson_iam::Partition;
 use kelson_protocol::Arch;
 use serde_json::json;
 
-use super::config::Config;
-use super::draft::Draft;
+use super::config::InstallConfig;
+use super::overlay::Overlay;
 use crate::instance_types::architecture;
 use crate::read::cursor::Cursor;
 use crate::read::forms::is_name;
 use crate::read::machine::{INSTANCE_TYPE, is_instance_type};
 use crate::read::network::region_of;
-use crate::{Blueprint, BlueprintError, Document, Finding, Identity, Spanned, codes};
+use crate::{Blueprint, BlueprintError, Document, Finding, PoolIdentity, Spanned, codes};
 
 pub(super) struct Pools<'a> {
     control_plane: Pool<'a>,
@@ -30,7 +30,7 @@ struct Pool<'a> {
 }
 
 impl<'a> Pools<'a> {
-    pub(super) fn read(config: &Config<'a>) -> Self {
+    pub(super) fn read(config: &InstallConfig<'a>) -> Self {
         let compute = config.root.at("compute");
         compute.require_unique("name");
         let mut workers = compute.at("worker");
@@ -70,13 +70,13 @@ impl<'a> Pools<'a> {
         }
     }
 
-    pub(super) fn identities(&self) -> Vec<Identity> {
+    pub(super) fn identities(&self) -> Vec<PoolIdentity> {
         let written = [&self.control_plane, &self.workers].into_iter().filter_map(Pool::identity);
         written.map(|(identity, _)| identity).dedup().collect()
     }
 
     /// The installer gives every image an Ignition config, so an `amiID` is taken to read one.
-    pub(super) fn declare_images(&self, config: &Config<'_>, cluster: &mut Draft) {
+    pub(super) fn declare_images(&self, config: &InstallConfig<'_>, cluster: &mut Overlay) {
         const ANNOTATION: &str = "kelson/ignition-images";
         let images = [&self.control_plane, &self.workers].into_iter().filter_map(Pool::image);
         let images = images.dedup().collect_vec();
@@ -89,16 +89,17 @@ impl<'a> Pools<'a> {
     /// The Cluster as far as `blueprint` and the pools decide it, and the groups.
     pub(super) fn documents(
         &self,
-        config: &Config<'_>,
+        config: &InstallConfig<'_>,
         blueprint: Blueprint,
     ) -> Option<(Document, Vec<Document>)> {
         let Self { control_plane, workers } = self;
         let is_alone = (*control_plane.replicas, *workers.replicas) == (1, 0);
         let size = if is_alone { "2xlarge" } else { "xlarge" };
-        let (of_members, of_workers) =
-            (control_plane.draft(config, size), workers.draft(config, "xlarge"));
+        let (of_control_plane, of_workers) =
+            (control_plane.overlay(config, size), workers.overlay(config, "xlarge"));
         if *workers.replicas == 0 {
-            let message = "with no workers, only pods that tolerate the members' taint can run";
+            let message =
+                "with no workers, only pods that tolerate the control plane's taint can run";
             let finding = Finding::warning(codes::NOT_OPENSHIFT, message).at(workers.replicas.span);
             config.root.report().add(finding.hint("give the pool `worker` a machine"));
         }
@@ -119,7 +120,7 @@ impl<'a> Pools<'a> {
             ..blueprint
         };
         let refuse = |cause: BlueprintError| {
-            if let BlueprintError::Members(_) = cause {
+            if let BlueprintError::ControlPlaneCount(_) = cause {
                 let predicate = format_args!("cannot be used: {cause}");
                 control_plane.own.at("replicas").error(codes::INVALID, predicate, "write 3");
             }
@@ -128,14 +129,14 @@ impl<'a> Pools<'a> {
         let cluster = documents.next()?;
         let groups = documents.map(|group| match group.root.text_at(&["spec", "role"]) {
             Some("Node") => of_workers.over(&group, workers.replicas.span),
-            _ => of_members.over(&group, control_plane.replicas.span),
+            _ => of_control_plane.over(&group, control_plane.replicas.span),
         });
         Some((cluster, groups.collect()))
     }
 }
 
 impl<'a> Pool<'a> {
-    fn read(own: Cursor<'a>, config: &Config<'a>) -> Self {
+    fn read(own: Cursor<'a>, config: &InstallConfig<'a>) -> Self {
         let replicas = own.at("replicas").integer().unwrap_or(own.place(3));
         let mut pool = Self { own, aws: config.aws, replicas, zones: Vec::new() };
         let region = config.region.as_str();
@@ -165,7 +166,7 @@ impl<'a> Pool<'a> {
         if own.items().next().is_some() { own } else { default }
     }
 
-    /// Nor is a zero.
+    /// As in Go, a zero is not set.
     fn number(&self, path: &str) -> Option<Spanned<u32>> {
         self.layers(path).into_iter().filter_map(Cursor::integer).find(|number| **number != 0)
     }
@@ -174,9 +175,9 @@ impl<'a> Pool<'a> {
         self.field("amiID").or(self.aws.at("amiID")).id("ami")
     }
 
-    /// The fields of each of its groups. `size` is that of the default instance type.
-    fn draft(&self, config: &Config<'_>, size: &str) -> Draft {
-        let mut group = Draft::default();
+    /// The fields of each of the pool's groups. `size` is that of the default instance type.
+    fn overlay(&self, config: &InstallConfig<'_>, size: &str) -> Overlay {
+        let mut group = Overlay::default();
         group.set("spec.machineType", self.instance_type(size));
         group.offer("spec.image", self.image());
         group.set(
@@ -215,7 +216,7 @@ impl<'a> Pool<'a> {
     }
 
     /// A pool that names either of the two fields takes neither from the default.
-    fn identity(&self) -> Option<(Identity, Cursor<'a>)> {
+    fn identity(&self) -> Option<(PoolIdentity, Cursor<'a>)> {
         let layers = self.layers("iamRole").into_iter().zip(self.layers("iamProfile"));
         let (role, profile) =
             layers.into_iter().find(|(role, profile)| role.or(*profile).str().is_some())?;
@@ -225,17 +226,17 @@ impl<'a> Pool<'a> {
         let field = role.or(profile);
         let is_valid = |text: &str| is_name(&format!("a{text}a"), "+=,.@_-");
         let name = field.checked("its name, without a path or an ARN", is_valid)?.value;
-        let kind = if role.str().is_some() { Identity::Role } else { Identity::Profile };
+        let kind = if role.str().is_some() { PoolIdentity::Role } else { PoolIdentity::Profile };
         Some((kind(name), field))
     }
 
     /// The ARN of the machines' instance profile, if it is the user's.
-    fn profile(&self, config: &Config<'_>) -> Option<Spanned<String>> {
+    fn profile(&self, config: &InstallConfig<'_>) -> Option<Spanned<String>> {
         let (identity, field) = self.identity()?;
-        let (Identity::Role(name) | Identity::Profile(name)) = &identity;
+        let (PoolIdentity::Role(name) | PoolIdentity::Profile(name)) = &identity;
         let Some(answers) = &config.supplement.answers else {
             let assumption = format!("{name} is taken to be an instance profile");
-            Config::assume(field, &assumption, "`kelson check` looks it up");
+            InstallConfig::assume(field, &assumption, "`kelson check` looks it up");
             let resource = format!("instance-profile/{name}");
             return Some(field.place(Partition::of(&config.region).arn(
                 "iam",
@@ -247,8 +248,8 @@ impl<'a> Pool<'a> {
         let arn = answers.profiles.get(&identity);
         if arn.is_none() {
             let predicate = match identity {
-                Identity::Role(_) => "names no role that is in an instance profile",
-                Identity::Profile(_) => "names no instance profile of this account",
+                PoolIdentity::Role(_) => "names no role that is in an instance profile",
+                PoolIdentity::Profile(_) => "names no instance profile of this account",
             };
             let hint = format!(
                 "correct it, or run `aws iam create-instance-profile --instance-profile-name \

@@ -6,7 +6,7 @@ use ipnet::Ipv4Net;
 use itertools::Itertools;
 use serde::Serialize;
 
-use super::config::Config;
+use super::config::InstallConfig;
 use super::pools::Pools;
 use crate::read::cursor::Cursor;
 use crate::{Finding, FoundSubnet, Spanned, SubnetKind, codes};
@@ -19,7 +19,7 @@ pub(super) struct Subnets {
     /// The VPC's ID, if it exists.
     pub vpc: Option<Spanned<String>>,
     pub declared: Vec<Spanned<Subnet>>,
-    /// The names of those that have the role of the API's load balancer.
+    /// The names of the subnets that have the role of the API's load balancer.
     pub for_api: Vec<Spanned<String>>,
 }
 
@@ -55,7 +55,11 @@ impl Subnet {
 /// A private and a utility subnet in each zone.
 ///
 /// A zone's letter picks its eighth of `range`, so that adding or dropping one moves no other.
-pub(super) fn new(config: &Config<'_>, pools: &mut Pools<'_>, range: Spanned<Ipv4Net>) -> Subnets {
+pub(super) fn new(
+    config: &InstallConfig<'_>,
+    pools: &mut Pools<'_>,
+    range: Spanned<Ipv4Net>,
+) -> Subnets {
     let mut zones = pools.written_zones().cloned().collect_vec();
     if zones.is_empty() {
         zones = default_zones(config)
@@ -80,8 +84,8 @@ pub(super) fn new(config: &Config<'_>, pools: &mut Pools<'_>, range: Spanned<Ipv
     Subnets { declared: pairs.collect(), ..Subnets::default() }
 }
 
-/// Those that the cluster has, or else the region's first.
-fn default_zones(config: &Config<'_>) -> Vec<String> {
+/// The zones that the stored cluster has, or else the region's first.
+fn default_zones(config: &InstallConfig<'_>) -> Vec<String> {
     let stored = config.stored["subnets"].as_array().into_iter().flatten();
     let stored = stored.filter_map(|subnet| subnet["zone"].as_str());
     let stored = stored.filter(|zone| zone.starts_with(&*config.region));
@@ -96,22 +100,22 @@ fn default_zones(config: &Config<'_>) -> Vec<String> {
     let guessed = guessed_zones(config).take(DEFAULT_ZONES).collect_vec();
     let assumption = format!("the zones are taken to be {}", guessed.join(", "));
     let hint = "name them in `platform.aws.defaultMachinePlatform.zones`";
-    Config::assume(config.aws.at("region"), &assumption, hint);
+    InstallConfig::assume(config.aws.at("region"), &assumption, hint);
     guessed
 }
 
-fn guessed_zones(config: &Config<'_>) -> impl Iterator<Item = String> {
+fn guessed_zones(config: &InstallConfig<'_>) -> impl Iterator<Item = String> {
     ('a'..='z').map(|letter| format!("{}{letter}", config.region))
 }
 
 /// A subnet as the file names it.
-pub(super) struct Named<'a> {
+pub(super) struct ListedSubnet<'a> {
     pub id: Spanned<String>,
     item: Cursor<'a>,
     roles: Vec<&'a str>,
 }
 
-pub(super) fn named(aws: Cursor<'_>) -> Vec<Named<'_>> {
+pub(super) fn named(aws: Cursor<'_>) -> Vec<ListedSubnet<'_>> {
     let (list, old) = (aws.at("vpc.subnets"), aws.at("subnets"));
     if list.items().next().is_some() && old.items().next().is_some() {
         old.error(codes::INVALID, "is beside `vpc.subnets`", "keep `vpc.subnets`");
@@ -121,11 +125,12 @@ pub(super) fn named(aws: Cursor<'_>) -> Vec<Named<'_>> {
         (item.require("id", "write the subnet's ID"), roles.collect())
     });
     let all = new.chain(old.items().map(|item| (item, Vec::new())));
-    all.filter_map(|(item, roles)| Some(Named { id: item.id("subnet")?, item, roles })).collect()
+    all.filter_map(|(item, roles)| Some(ListedSubnet { id: item.id("subnet")?, item, roles }))
+        .collect()
 }
 
 /// The user's subnets, if the file names any.
-pub(super) fn existing(config: &Config<'_>, pools: &mut Pools<'_>) -> Option<Subnets> {
+pub(super) fn existing(config: &InstallConfig<'_>, pools: &mut Pools<'_>) -> Option<Subnets> {
     let named = named(config.aws);
     let first = named.first()?.item;
     let found = match &config.supplement.answers {
@@ -140,7 +145,7 @@ pub(super) fn existing(config: &Config<'_>, pools: &mut Pools<'_>) -> Option<Sub
     let has_private = placed.iter().any(|(_, found)| !found.is_public);
 
     let mut subnets = Subnets::default();
-    for &(Named { id, item, roles }, found) in &placed {
+    for &(ListedSubnet { id, item, roles }, found) in &placed {
         let vpc = subnets.vpc.get_or_insert_with(|| item.place(found.vpc.clone()));
         if **vpc != found.vpc {
             let predicate = format_args!("is in {}, but the first is in {vpc}", found.vpc);
@@ -170,7 +175,7 @@ pub(super) fn existing(config: &Config<'_>, pools: &mut Pools<'_>) -> Option<Sub
     Some(subnets)
 }
 
-fn find<'a>(subnet: &Named<'_>, found: &'a [FoundSubnet]) -> Option<&'a FoundSubnet> {
+fn find<'a>(subnet: &ListedSubnet<'_>, found: &'a [FoundSubnet]) -> Option<&'a FoundSubnet> {
     let found = found.iter().find(|found| found.id == *subnet.id);
     if found.is_none() {
         let predicate = format_args!("names {}, which the region does not have", subnet.id);
@@ -208,11 +213,15 @@ fn require_enough(
 }
 
 /// A layout that fits the file, for commands that do without the account.
-fn assumed(config: &Config<'_>, pools: &Pools<'_>, named: &[Named<'_>]) -> Vec<FoundSubnet> {
+fn assumed(
+    config: &InstallConfig<'_>,
+    pools: &Pools<'_>,
+    named: &[ListedSubnet<'_>],
+) -> Vec<FoundSubnet> {
     let Some(first) = named.first() else { return Vec::new() };
     let assumption = "the subnets' VPC and zones are made up";
-    Config::assume(first.item, assumption, "`kelson check` looks them up");
-    let is_public = |index, subnet: &Named<'_>| match *subnet.roles {
+    InstallConfig::assume(first.item, assumption, "`kelson check` looks them up");
+    let is_public = |index, subnet: &ListedSubnet<'_>| match *subnet.roles {
         [] => *config.is_external() && 2 * index + 1 >= named.len(),
         ref roles => roles.contains(&"ControlPlaneExternalLB"),
     };

@@ -7,15 +7,15 @@ use crate::{Document, Span, Spanned};
 
 /// Changes to make to a document, in order.
 #[derive(Default)]
-pub(super) struct Draft(Vec<(Vec<String>, Node)>);
+pub(super) struct Overlay(Vec<(Vec<String>, Node)>);
 
-impl Draft {
+impl Overlay {
     /// Sets the field at a dotted path.
     pub(super) fn set(&mut self, path: &str, value: Spanned<impl Serialize>) {
         self.0.push((keys(path).collect(), node(value)));
     }
 
-    /// The same, if there is a value.
+    /// Sets the field at a dotted path, if there is a value.
     pub(super) fn offer(&mut self, path: &str, value: Option<Spanned<impl Serialize>>) {
         if let Some(value) = value {
             self.set(path, value);

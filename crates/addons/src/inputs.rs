@@ -5,19 +5,19 @@ use kelson_protocol::{Role, tags};
 use serde_json::{Value, json};
 
 use crate::values::plain;
-use crate::{Context, identity};
+use crate::{LateValues, identity};
 
-/// The label, and the taint, of the members' Nodes.
+/// The label, and the taint, of control-plane nodes.
 pub(crate) const CONTROL_PLANE: &str = "node-role.kubernetes.io/control-plane";
 
-/// One add-on's place: its cluster, its fields of the manifest, and the late values.
-pub(crate) struct Site<'a> {
+/// An add-on's cluster, its fields of the manifest, and the late values.
+pub(crate) struct AddonInputs<'a> {
     pub(crate) cluster: &'a Cluster,
     pub(crate) options: &'a Options,
-    pub(crate) late: &'a Context,
+    pub(crate) late: &'a LateValues,
 }
 
-impl Site<'_> {
+impl AddonInputs<'_> {
     /// The field's value as written.
     pub(crate) fn get(&self, field: &str) -> Option<&Value> {
         self.options.get(field)
@@ -77,7 +77,8 @@ impl Site<'_> {
         self.mirrored(self.text(field).as_deref().unwrap_or(default))
     }
 
-    /// The same as the `repository` and `tag` that charts take. With no tag, the chart's applies.
+    /// The image that `field` names, or else `default`, as the `repository` and `tag` that charts
+    /// take. With no tag, the chart's applies.
     pub(crate) fn image_values(&self, field: &str, default: &str) -> Value {
         let image = self.image(field, default);
         let name = image.rfind('/').map_or(0, |slash| slash + 1);
@@ -89,18 +90,18 @@ impl Site<'_> {
         }
     }
 
-    /// Whether a controller that calls AWS has to use the members' role.
-    pub(crate) fn on_members(&self) -> bool {
+    /// Whether a controller that calls AWS has to use the control plane's role.
+    pub(crate) fn on_control_plane(&self) -> bool {
         !identity::addons_have_roles(self.cluster)
     }
 
-    /// The `nodeSelector` of such a controller.
+    /// The `nodeSelector` of a controller that calls AWS.
     pub(crate) fn node_selector(&self) -> Option<Value> {
-        self.on_members().then(|| json!({CONTROL_PLANE: ""}))
+        self.on_control_plane().then(|| json!({CONTROL_PLANE: ""}))
     }
 
-    /// The `tolerations` of such a controller. It may always run on a member, so that it still
-    /// acts when the workers are gone.
+    /// The `tolerations` of a controller that calls AWS. It may always run on the control plane, so
+    /// that it still acts when the workers are gone.
     pub(crate) fn tolerations() -> Value {
         json!([
             {"key": CONTROL_PLANE, "operator": "Exists"},
@@ -108,13 +109,13 @@ impl Site<'_> {
         ])
     }
 
-    /// The update strategy of such a controller: on the host's network, a pod can start only once
-    /// the old one has freed its ports.
+    /// The update strategy of a controller that calls AWS: on the host's network, a pod can start
+    /// only once the old one has freed its ports.
     pub(crate) fn strategy() -> Value {
         json!({"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}})
     }
 
-    /// Two replicas where there are members to hold them.
+    /// Two replicas where there are control-plane nodes to hold them.
     pub(crate) fn replicas(&self) -> usize {
         self.cluster.groups_of(Role::ControlPlane).count().clamp(1, 2)
     }

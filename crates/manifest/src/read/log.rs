@@ -5,11 +5,11 @@ use std::cell::RefCell;
 use crate::{Finding, Span, codes};
 
 #[derive(Default)]
-pub(super) struct Report {
+pub(super) struct FindingLog {
     findings: RefCell<Vec<Finding>>,
 }
 
-impl Report {
+impl FindingLog {
     /// Nobody reads more findings of one severity than this.
     const MOST: usize = 300;
 
