@@ -2,6 +2,8 @@
 
 use std::cell::RefCell;
 
+use itertools::Itertools;
+
 use crate::{Finding, Span, codes};
 
 #[derive(Default)]

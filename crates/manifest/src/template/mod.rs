@@ -2,6 +2,10 @@
 //!
 //! It has the whole syntax, Go's built-in functions, kOps' own and the common ones of Sprig. A
 //! function that it lacks is an error that names it, whether or not that branch runs.
+//!
+//! The engine is kelson's own because the maintained crates fail its tests. `gotmpl` 0.6 gives no
+//! line for an error at run time, and accepts a `range` without its `end`. `gtmpl-ng` 1.0 cannot
+//! make a missing key an error, so a misspelt one would put `<no value>` into a manifest.
 
 mod error;
 mod evaluate;

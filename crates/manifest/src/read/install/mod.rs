@@ -17,7 +17,7 @@ use self::config::InstallConfig;
 use self::overlay::Overlay;
 use self::pools::Pools;
 use super::cluster::is_public_key;
-use super::cursor::{Cursor, Tree};
+use super::cursor::Tree;
 use super::forms::is_name;
 use super::log::FindingLog;
 use super::split;
