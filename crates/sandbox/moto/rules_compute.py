@@ -104,9 +104,9 @@ def group_is_empty(call: Call) -> None:
 
 @rule("autoscaling", "TerminateInstanceInAutoScalingGroup")
 def instance_is_in_a_group(call: Call) -> None:
-    members = [state.instance.id for group in groups(call).values() for state in group.instance_states]
+    instances = [state.instance.id for group in groups(call).values() for state in group.instance_states]
     message = f"Instance Id not found - No managed instance found for instance ID: {call['InstanceId']}"
-    refuse_if(call["InstanceId"] not in members, "ValidationError", message)
+    refuse_if(call["InstanceId"] not in instances, "ValidationError", message)
 
 
 @rule("ec2", "CreateVolume", "ModifyVolume")

@@ -26,10 +26,10 @@ from werkzeug.serving import make_server
 
 import account
 import addresses
+import base_repairs
 import catalog
 import groups
 import identity
-import mends
 import needs
 import refusals
 import repairs
@@ -124,7 +124,7 @@ def remember_constants() -> None:
 
 def main() -> None:
     os.environ["MOTO_IAM_LOAD_MANAGED_POLICIES"] = "true"
-    for module in (mends, repairs, catalog, addresses, groups, refusals):
+    for module in (base_repairs, repairs, catalog, addresses, groups, refusals):
         module.apply()
     repairs.around(BaseResponse, "call_action")(describe_or_carry_out)
     # The benchmark is compared with figures that were taken without this.

@@ -233,13 +233,13 @@ async fn machines_have_only_what_boot_needs(rig: &Rig) {
     let roles: Value =
         serde_json::from_str(&rig.kelson(&format!("get permissions {CLUSTER} -o json")).ok().await)
             .unwrap();
-    let members = roles["roles"]
+    let control_plane = roles["roles"]
         .as_array()
         .unwrap()
         .iter()
         .find(|role| role["name"] == format!("masters.{CLUSTER}"));
     let policy =
-        kelson_iam::policy::Policy::parse(&members.unwrap()["policy"].to_string()).unwrap();
+        kelson_iam::policy::Policy::parse(&control_plane.unwrap()["policy"].to_string()).unwrap();
     let actions: BTreeSet<_> =
         policy.statements.iter().flat_map(|statement| &statement.actions.items).collect();
     assert!(actions.len() <= 8, "{actions:?}");

@@ -6,10 +6,10 @@ use std::time::Duration;
 use kelson_sandbox::TEST_IMAGE;
 use serde_json::{Value, json};
 
-use crate::harness::{HA, MEMBERS, MINIMAL, REGION, Rig, WORKERS, eventually};
+use crate::harness::{CONTROL_PLANE, HA, MINIMAL, REGION, Rig, WORKERS, eventually};
 
 #[tokio::test]
-async fn one_member_serves_pods_and_never_forgets_its_data() {
+async fn one_control_plane_node_serves_pods_and_never_forgets_its_data() {
     let Some(rig) = Rig::with_machines(REGION).await else { return };
     rig.apply(MINIMAL).await;
     assert_eq!(ready_nodes(&rig).await.unwrap().len(), 3);
@@ -19,17 +19,17 @@ async fn one_member_serves_pods_and_never_forgets_its_data() {
     workers_have_no_permissions(&rig).await;
     a_terminated_worker_is_replaced(&rig).await;
 
-    let member = rig.instance(MEMBERS).await;
+    let node = rig.instance(CONTROL_PLANE).await;
     remember(&rig).await;
-    let member = replace(&rig, &member).await;
-    assert_remembered(&rig, &member).await;
+    let node = replace(&rig, &node).await;
+    assert_remembered(&rig, &node).await;
     assert_eq!(rig.denials().await, [""; 0]);
 
-    wipe_etcd(&rig, &member).await;
-    rig.terminate(&member).await;
-    let member = successor(&rig, MEMBERS, &[member]).await;
-    eventually("the blank member says why it waits", async || {
-        let console = rig.kelson(&format!("sandbox logs --console {member}")).attempt().await?;
+    wipe_etcd(&rig, &node).await;
+    rig.terminate(&node).await;
+    let node = successor(&rig, CONTROL_PLANE, &[node]).await;
+    eventually("the blank node says why it waits", async || {
+        let console = rig.kelson(&format!("sandbox logs --console {node}")).attempt().await?;
         if console.contains("start-etcd blocked") && console.contains("will not start empty") {
             Ok(())
         } else {
@@ -38,7 +38,7 @@ async fn one_member_serves_pods_and_never_forgets_its_data() {
     })
     .await;
     rig.shell(
-        &member,
+        &node,
         "if systemctl is-active etcd-main kube-apiserver || blkid -p /dev/xvdu; then false; fi",
     )
     .ok()
@@ -46,7 +46,7 @@ async fn one_member_serves_pods_and_never_forgets_its_data() {
 }
 
 #[tokio::test]
-async fn three_members_answer_while_one_is_replaced() {
+async fn three_control_plane_nodes_answer_while_one_is_replaced() {
     let Some(rig) = Rig::with_machines(REGION).await else { return };
     rig.apply(&HA.replace("minSize: 3", "minSize: 2")).await;
     pods_reach_each_other_by_name(&rig).await;
@@ -55,13 +55,13 @@ async fn three_members_answer_while_one_is_replaced() {
     let done = Cell::new(false);
     let replace_twice = async {
         let leader = "get lease -n kube-system kelson-leader -o jsonpath={.spec.holderIdentity}";
-        let member = replace(&rig, &rig.kubectl(leader).ok().await).await;
-        assert_remembered(&rig, &member).await;
+        let node = replace(&rig, &rig.kubectl(leader).ok().await).await;
+        assert_remembered(&rig, &node).await;
 
-        wipe_etcd(&rig, &member).await;
-        let member = replace(&rig, &member).await;
-        assert_remembered(&rig, &member).await;
-        let members = rig.etcdctl(&member, 4001, "etcdctl member list").ok().await;
+        wipe_etcd(&rig, &node).await;
+        let node = replace(&rig, &node).await;
+        assert_remembered(&rig, &node).await;
+        let members = rig.etcdctl(&node, 4001, "etcdctl member list").ok().await;
         assert_eq!(
             members
                 .lines()
@@ -102,23 +102,23 @@ async fn a_cluster_named_in_a_hosted_zone_becomes_ready() {
     let records = route53.list_resource_record_sets().hosted_zone_id(zone.hosted_zone.unwrap().id);
     let records = records.send().await.unwrap().resource_record_sets;
     let record = records.iter().find(|record| record.name == "api.named.example.com.").unwrap();
-    let member = rig.instance("master").await;
+    let node = rig.instance("master").await;
     let external = format!(
-        "get node {member} -o 'jsonpath={{.status.addresses[?(@.type==\"ExternalIP\")].address}}'"
+        "get node {node} -o 'jsonpath={{.status.addresses[?(@.type==\"ExternalIP\")].address}}'"
     );
     assert_eq!(record.resource_records()[0].value, rig.kubectl(&external).ok().await);
 
     let by_name = "curl -sS --cacert /etc/kubernetes/pki/ca.crt --connect-to ::127.0.0.1: https://api.named.example.com";
-    assert!(rig.shell(&member, by_name).ok().await.contains("Unauthorized"));
+    assert!(rig.shell(&node, by_name).ok().await.contains("Unauthorized"));
 }
 
 pub(crate) async fn pods_reach_each_other_by_name(rig: &Rig) {
     let workers = rig.machines(WORKERS).await;
-    let pod = |name: &str, place: usize, script: &str| {
+    let pod = |name: &str, worker: usize, script: &str| {
         let container = json!({"name": name, "image": TEST_IMAGE, "command": ["sh", "-c", script]});
         json!({
             "apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "labels": {"app": name}},
-            "spec": {"nodeName": workers[place].instance, "containers": [container], "terminationGracePeriodSeconds": 0},
+            "spec": {"nodeName": workers[worker].instance, "containers": [container], "terminationGracePeriodSeconds": 0},
         })
     };
     let service = json!({
@@ -142,7 +142,7 @@ pub(crate) async fn pods_reach_each_other_by_name(rig: &Rig) {
 }
 
 async fn the_api_is_locked_down(rig: &Rig) {
-    let (worker, member) = (rig.instance(WORKERS).await, rig.instance(MEMBERS).await);
+    let (worker, control_plane) = (rig.instance(WORKERS).await, rig.instance(CONTROL_PLANE).await);
     let label_as_kubelet = |node: &str| {
         format!(
             "cd /etc/kubernetes/pki; curl -sS --cacert ca.crt --cert node.crt --key node.key -X PATCH \
@@ -151,11 +151,11 @@ async fn the_api_is_locked_down(rig: &Rig) {
         )
     };
     assert!(rig.shell(&worker, &label_as_kubelet(&worker)).ok().await.contains(r#""touched""#));
-    assert!(rig.shell(&worker, &label_as_kubelet(&member)).ok().await.contains("Forbidden"));
+    assert!(rig.shell(&worker, &label_as_kubelet(&control_plane)).ok().await.contains("Forbidden"));
 
     let with_cluster_certificate =
         "ETCDCTL_CERT=admin.crt ETCDCTL_KEY=admin.key etcdctl --command-timeout=1s endpoint health";
-    assert_ne!(rig.etcdctl(&member, 4001, with_cluster_certificate).end().await.status, 0);
+    assert_ne!(rig.etcdctl(&control_plane, 4001, with_cluster_certificate).end().await.status, 0);
 
     let aggregation =
         "get configmap -n kube-system extension-apiserver-authentication -o jsonpath={.data}";
@@ -189,20 +189,20 @@ pub(crate) async fn remember(rig: &Rig) {
     rig.kubectl("create secret generic kept --from-literal=word=swordfish").ok().await;
 }
 
-/// The member holds the Secret on its own volume, and not in the clear.
-pub(crate) async fn assert_remembered(rig: &Rig, member: &str) {
+/// The control-plane node holds the Secret on its own volume, and not in the clear.
+pub(crate) async fn assert_remembered(rig: &Rig, node: &str) {
     let read = "get secret kept -o 'go-template={{.data.word | base64decode}}'";
     assert_eq!(rig.kubectl(read).ok().await, "swordfish");
     let get = "etcdctl get --consistency=s /registry/secrets/default/kept";
-    let stored = rig.etcdctl(member, 4001, get).ok().await;
+    let stored = rig.etcdctl(node, 4001, get).ok().await;
     assert!(stored.contains("k8s:enc:secretbox") && !stored.contains("swordfish"), "{stored}");
 }
 
 /// Leaves the volume of etcd `main` as a new one would be.
-async fn wipe_etcd(rig: &Rig, member: &str) {
+async fn wipe_etcd(rig: &Rig, node: &str) {
     let script = "systemctl stop kelson-agent; systemctl stop kube-apiserver etcd-main; umount /var/lib/etcd/main
                   dd if=/dev/zero of=/dev/xvdu bs=1M count=4 conv=fsync";
-    rig.shell(member, script).ok().await;
+    rig.shell(node, script).ok().await;
 }
 
 /// Terminates an instance, and returns its successor once that has taken its place among the Nodes.

@@ -1,4 +1,4 @@
-//! The temporary bootstrap machine: it comes, serves the members, and leaves nothing behind.
+//! The temporary bootstrap machine: it comes, serves the control plane, and leaves nothing behind.
 
 use std::fs;
 use std::time::Duration;
@@ -17,7 +17,7 @@ const PULL_SECRET: &str = "bWU6aHVudGVyMg==";
 const APPLY: &str = "apply -f install-config.yaml --yes --wait 5m";
 
 #[tokio::test]
-async fn an_install_config_becomes_a_cluster_whose_members_cannot_read_the_keys() {
+async fn an_install_config_becomes_a_cluster_whose_control_plane_cannot_read_the_keys() {
     let Some(rig) = Rig::with_machines(REGION).await else { return };
     let secret =
         format!(r#"pullSecret: '{{"auths": {{"example.com": {{"auth": "{PULL_SECRET}"}}}}}}'"#);
@@ -48,13 +48,13 @@ async fn an_install_config_becomes_a_cluster_whose_members_cannot_read_the_keys(
     rig.kelson("plan -f install-config.yaml --detailed-exitcode").ok().await;
     assert_eq!(rig.denials().await, [""; 0]);
 
-    let member = rig.instance("control-plane").await;
-    the_role_reads_no_key_and_replaces_no_asset(&rig, &name, &member).await;
+    let node = rig.instance("control-plane").await;
+    the_role_reads_no_key_and_replaces_no_asset(&rig, &name, &node).await;
 
     remember(&rig).await;
-    let member = replace(&rig, &member).await;
-    assert_remembered(&rig, &member).await;
-    the_bundle_has_logs_and_no_secret(&rig, &name, &member).await;
+    let node = replace(&rig, &node).await;
+    assert_remembered(&rig, &node).await;
+    the_bundle_has_logs_and_no_secret(&rig, &name, &node).await;
     replace(&rig, &rig.instance("nodes").await).await;
     assert_eq!(remains(&rig).await, [""; 0]);
 }
@@ -119,7 +119,7 @@ async fn under_terraform_a_rotation_brings_it_back() {
     await_remains(&rig, 0).await;
 }
 
-/// That removes the module, and changes nothing else.
+/// Turning `bootstrap` off removes the module, and changes nothing else.
 async fn turn_the_variable_off(rig: &Rig) {
     let said = rig.tofu("apply -auto-approve -var bootstrap=false").ok().await;
     let touched: Vec<_> =
@@ -193,8 +193,8 @@ async fn remains(rig: &Rig) -> Vec<&'static str> {
     there.map(|(sort, _)| sort).chain(running.then_some("machine")).collect()
 }
 
-async fn the_role_reads_no_key_and_replaces_no_asset(rig: &Rig, name: &str, member: &str) {
-    let (s3, bucket) = (s3_as(rig, member).await, kelson_sandbox::STATE_BUCKET);
+async fn the_role_reads_no_key_and_replaces_no_asset(rig: &Rig, name: &str, node: &str) {
+    let (s3, bucket) = (s3_as(rig, node).await, kelson_sandbox::STATE_BUCKET);
     let read = |key| s3.get_object().bucket(bucket).key(format!("{name}/kelson/{key}")).send();
     read("roster.json").await.unwrap();
     assert_eq!(read("keys.json").await.unwrap_err().code(), Some("AccessDenied"));
@@ -229,7 +229,7 @@ async fn jwks(rig: &Rig) -> Vec<Value> {
     document["keys"].as_array().unwrap().iter().map(|key| key["kid"].clone()).collect()
 }
 
-async fn the_bundle_has_logs_and_no_secret(rig: &Rig, name: &str, member: &str) {
+async fn the_bundle_has_logs_and_no_secret(rig: &Rig, name: &str, node: &str) {
     eventually("the pods run", async || {
         rig.kelson(&format!("validate cluster {name}")).attempt().await
     })
@@ -238,8 +238,8 @@ async fn the_bundle_has_logs_and_no_secret(rig: &Rig, name: &str, member: &str) 
     fs::create_dir(rig.path("bundle")).unwrap();
     rig.run("tar", &["-xf", "bundle.tar.gz", "-C", "bundle", "--strip-components=1"]).ok().await;
     let read = |path: &str| fs::read_to_string(rig.path("bundle").join(path)).unwrap();
-    assert!(read(&format!("machines/{member}/kelson-agent.log")).contains("receive-keys done"));
-    assert!(read(&format!("machines/{member}/etcd-main.log")).contains("raft"));
+    assert!(read(&format!("machines/{node}/kelson-agent.log")).contains("receive-keys done"));
+    assert!(read(&format!("machines/{node}/etcd-main.log")).contains("raft"));
     assert_eq!(read("missing.txt"), "");
 
     let all = rig.run("sh", &["-c", "find bundle -type f -print -exec cat {} +"]).ok().await;

@@ -15,7 +15,7 @@ const ZONE: &str = "agency.example.com.";
 #[ignore = "cargo xtask soak"]
 async fn a_private_cluster_boots_without_the_commercial_partition() {
     let Some(rig) = Rig::with_machines(REGION).await else { return };
-    let network = Network::create(&rig).await;
+    let network = SharedNetwork::create(&rig).await;
     let with_fips = |args| rig.kelson(args).env("AWS_USE_FIPS_ENDPOINT", "true");
 
     rig.write("cluster.yaml", &network.manifest(&network.zone));
@@ -55,7 +55,7 @@ async fn a_private_cluster_boots_without_the_commercial_partition() {
 }
 
 /// The IDs of what the other team made.
-struct Network {
+struct SharedNetwork {
     vpc: String,
     public: String,
     private: String,
@@ -63,7 +63,7 @@ struct Network {
     zone: String,
 }
 
-impl Network {
+impl SharedNetwork {
     async fn create(rig: &Rig) -> Self {
         let ec2 = aws_sdk_ec2::Client::new(&rig.aws);
         let vpc = rig.existing_vpc("10.8.0.0/16").await;
@@ -159,17 +159,17 @@ spec:
   etcdClusters:
     - name: main
       etcdMembers: &members
-        - {{name: a, instanceGroup: member-a}}
-        - {{name: b, instanceGroup: member-b}}
-        - {{name: c, instanceGroup: member-c}}
+        - {{name: a, instanceGroup: control-plane-a}}
+        - {{name: b, instanceGroup: control-plane-b}}
+        - {{name: c, instanceGroup: control-plane-c}}
     - name: events
       etcdMembers: *members
 "
         );
         for (name, role) in [
-            ("member-a", "Master"),
-            ("member-b", "Master"),
-            ("member-c", "Master"),
+            ("control-plane-a", "Master"),
+            ("control-plane-b", "Master"),
+            ("control-plane-c", "Master"),
             ("nodes", "Node"),
         ] {
             write!(

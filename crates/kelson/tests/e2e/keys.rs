@@ -38,7 +38,7 @@ async fn the_api_answers_while_the_ca_is_replaced_and_then_refuses_the_old_one()
         while !done.get() {
             match rig.kubectl("get namespace default --request-timeout=10s").attempt().await {
                 Ok(_) => (answered, answers) = (Instant::now(), answers + 1),
-                // A request that is in flight when its member stops may break, but none is refused.
+                // A request that is in flight when its node stops may break, but none is refused.
                 Err(said) => {
                     eprintln!("{said}");
                     let refused = ["x509", "Unauthorized", "logged in"].map(|it| said.contains(it));
@@ -73,7 +73,8 @@ async fn certificates_of_ten_minutes_renew_unattended() {
     let Some(rig) = Rig::with_machines(REGION).await else { return };
     let lifetime = "metadata.annotations={kelson/certificate-lifetime: 10m}";
     rig.apply(&edit(include_str!("../../../../examples/minimal.yaml"), &[lifetime])).await;
-    let (member, worker) = (rig.instance("control-plane").await, rig.instance("workers").await);
+    let (control_plane, worker) =
+        (rig.instance("control-plane").await, rig.instance("workers").await);
     let expires = async |machine: &str, name: &str| {
         let pem = rig.shell(machine, &format!("cat /etc/kubernetes/pki/{name}.crt")).ok().await;
         expiry(&pem).unwrap()
@@ -81,17 +82,17 @@ async fn certificates_of_ten_minutes_renew_unattended() {
     let processes = "pidof kelson-agent kube-proxy etcd kube-apiserver kube-scheduler \
                      kube-controller-manager";
     let running = async || {
-        (rig.shell(&member, processes).ok().await, rig.shell(&worker, processes).ok().await)
+        (rig.shell(&control_plane, processes).ok().await, rig.shell(&worker, processes).ok().await)
     };
     let before = running().await;
 
-    let last = expires(&worker, "node").await.max(expires(&member, "etcd").await);
+    let last = expires(&worker, "node").await.max(expires(&control_plane, "etcd").await);
     let left = last.duration_since(Timestamp::now()).unsigned_abs();
     assert!(left <= Duration::from_mins(10), "{left:?}");
     // A kubelet that is refused has its Node marked within a minute.
     sleep(left + Duration::from_mins(1)).await;
 
-    assert!(expires(&worker, "node").await > last && expires(&member, "etcd").await > last);
+    assert!(expires(&worker, "node").await > last && expires(&control_plane, "etcd").await > last);
     assert_eq!(ready_nodes(&rig).await.unwrap().len(), 3);
     pods_reach_each_other_by_name(&rig).await;
     rig.kelson("validate cluster minimal.k8s.local").ok().await;

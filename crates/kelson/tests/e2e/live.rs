@@ -15,7 +15,7 @@ use crate::harness::MINIMAL;
 
 /// Waits for its input to close, as it does however the test ends. An `apply` that outlives a killed
 /// test holds the lease for a while, so one attempt is not enough.
-const JANITOR: &str = r#"
+const DELETE_AT_EOF: &str = r#"
     trap '' HUP INT PIPE
     read -r _
     for _ in 1 2 3 4 5 6; do
@@ -41,7 +41,7 @@ async fn a_cluster_is_made_repaired_and_deleted() {
     kelson.run("check -f cluster.yaml");
     kelson.run("create -f cluster.yaml");
 
-    let janitor = Janitor::of(&kelson);
+    let cleanup = DeleteOnDrop::of(&kelson);
     kelson.run("apply -f cluster.yaml --yes --wait 15m");
     kelson.run("plan -f cluster.yaml --detailed-exitcode");
     kelson.run("etcd backup");
@@ -52,7 +52,7 @@ async fn a_cluster_is_made_repaired_and_deleted() {
         let new = instances(&aws, &kelson.name, group).await;
         assert!(new.len() == old.len() && !new.contains(&old[0]), "{old:?} became {new:?}");
     }
-    drop(janitor);
+    drop(cleanup);
 
     let ec2 = aws_sdk_ec2::Client::new(&aws);
     let ours = || tag(tags::CLUSTER, &kelson.name);
@@ -97,17 +97,20 @@ impl Kelson {
 }
 
 /// Deletes the cluster when it is dropped, and also when the test is interrupted or killed.
-struct Janitor(Child);
+struct DeleteOnDrop(Child);
 
-impl Janitor {
+impl DeleteOnDrop {
     fn of(kelson: &Kelson) -> Self {
         let mut sh = Command::new("sh");
-        sh.args(["-c", JANITOR]).arg(&kelson.program).arg(&kelson.name).envs(kelson.variables());
+        sh.args(["-c", DELETE_AT_EOF])
+            .arg(&kelson.program)
+            .arg(&kelson.name)
+            .envs(kelson.variables());
         Self(sh.process_group(0).stdin(Stdio::piped()).spawn().unwrap())
     }
 }
 
-impl Drop for Janitor {
+impl Drop for DeleteOnDrop {
     fn drop(&mut self) {
         // Waiting closes its input.
         let deleted = self.0.wait().is_ok_and(|status| status.success());

@@ -61,7 +61,7 @@ async fn the_printed_policy_suffices_and_the_check_finds_each_missing_write() {
     );
 }
 
-/// The members of a list, where one thing may stand for a list of one.
+/// The items of a list, where one thing may stand for a list of one.
 fn listed(value: &Value) -> Vec<Value> {
     value.as_array().cloned().unwrap_or_else(|| vec![value.clone()])
 }

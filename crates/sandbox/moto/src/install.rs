@@ -19,10 +19,10 @@ macro_rules! embed {
 const SOURCES: &[(&str, &str)] = embed![
     "account.py",
     "addresses.py",
+    "base_repairs.py",
     "catalog.py",
     "groups.py",
     "identity.py",
-    "mends.py",
     "needs.py",
     "refusals.py",
     "repairs.py",

@@ -58,16 +58,16 @@ class Emulator(unittest.TestCase):
 
         self.refused("ResourceInUse", groups.delete_auto_scaling_group, AutoScalingGroupName=first)
         groups.delete_auto_scaling_group(AutoScalingGroupName=first, ForceDelete=True)
-        [member] = self.described(second)["Instances"]
-        [instance] = ec2.describe_instances(InstanceIds=[member["InstanceId"]])["Reservations"][0]["Instances"]
+        [launched] = self.described(second)["Instances"]
+        [instance] = ec2.describe_instances(InstanceIds=[launched["InstanceId"]])["Reservations"][0]["Instances"]
         self.assertEqual(instance["PrivateIpAddress"], eni["PrivateIpAddress"])
         self.assertRegex(instance["PublicIpAddress"], r"^203\.0\.113\.")
         self.assertEqual([each["GroupId"] for each in instance["SecurityGroups"]], [self.group])
 
         volume = ec2.create_volume(Size=1, AvailabilityZone=REGION + "a")["VolumeId"]
-        ec2.attach_volume(VolumeId=volume, InstanceId=member["InstanceId"], Device="/dev/xvdu")
+        ec2.attach_volume(VolumeId=volume, InstanceId=launched["InstanceId"], Device="/dev/xvdu")
         self.refused(
-            "VolumeInUse", ec2.attach_volume, VolumeId=volume, InstanceId=member["InstanceId"], Device="/dev/b"
+            "VolumeInUse", ec2.attach_volume, VolumeId=volume, InstanceId=launched["InstanceId"], Device="/dev/b"
         )
         self.refused("DependencyViolation", ec2.delete_subnet, SubnetId=self.subnet)
         self.refused("DependencyViolation", ec2.delete_security_group, GroupId=self.group)

@@ -18,14 +18,14 @@ const EMULATOR: &str = "crates/sandbox/moto";
 pub(super) const EMPTY: &str = "server.py";
 pub(super) const CROWDED: &str = "crowd.py";
 
-pub(super) struct Account {
-    /// It ends when this is dropped, which closes its input.
+pub(super) struct EmulatedAccount {
+    /// Ends when the account is dropped, which closes its input.
     emulator: Child,
     relay: SocketAddr,
     calls: Arc<AtomicUsize>,
 }
 
-impl Account {
+impl EmulatedAccount {
     pub(super) fn start(program: &str) -> Result<Self> {
         let requirements = fs::read_to_string(root().join(EMULATOR).join("requirements.txt"))?;
         let mut server = command(python::environment("moto", &requirements)?.join("python"));
@@ -47,7 +47,7 @@ impl Account {
         Ok(account)
     }
 
-    /// What points kelson at it.
+    /// The environment that points kelson at the account.
     pub(super) fn variables(&self) -> [(&'static str, String); 5] {
         [
             ("AWS_ENDPOINT_URL", format!("http://{}", self.relay)),
@@ -73,7 +73,7 @@ impl Account {
     }
 }
 
-impl Drop for Account {
+impl Drop for EmulatedAccount {
     fn drop(&mut self) {
         let _ = self.emulator.wait();
     }

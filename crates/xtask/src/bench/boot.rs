@@ -23,7 +23,7 @@ fn boot(kelson: &Kelson) -> Result {
         return Err(format!("{}no cluster booted", applied.output).into());
     }
     println!("  apply to three Ready nodes: {:.1} s", applied.took.as_secs_f64());
-    println!("  the member's agent: {}", steps(kelson, "control-plane-a")?);
+    println!("  the control-plane node's agent: {}", steps(kelson, "control-plane-a")?);
 
     // The first workers spend their boot waiting for the control plane. A later one does not.
     kelson

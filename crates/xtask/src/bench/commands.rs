@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use super::account::{Account, CROWDED, EMPTY};
+use super::account::{CROWDED, EMPTY, EmulatedAccount};
 use super::group;
-use super::kelson::{Kelson, Ran};
+use super::kelson::{Kelson, Measured};
 use crate::shell::Result;
 
 const CLUSTER: &str = "ha.example.com";
@@ -16,30 +16,30 @@ const DELETE: &str = "delete cluster ha.example.com --yes";
 /// `ha`, with this many empty groups beside its six.
 fn manifest(pools: usize) -> String {
     let zones = ["a", "b", "c"];
-    let members =
+    let control_plane =
         zones.map(|zone| group(CLUSTER, &format!("control-plane-{zone}"), "Master", zone, 1));
     let workers = zones.map(|zone| group(CLUSTER, &format!("nodes-{zone}"), "Node", zone, 1));
     let pools = (0..pools).map(|n| group(CLUSTER, &format!("pool-{n}"), "Node", zones[n % 3], 0));
-    let groups: String = members.into_iter().chain(workers).chain(pools).collect();
+    let groups: String = control_plane.into_iter().chain(workers).chain(pools).collect();
     format!("{}{groups}", include_str!("ha.yaml"))
 }
 
 /// One run of a command.
 struct Sample {
-    ran: Ran,
+    run: Measured,
     calls: usize,
     emulator: Duration,
 }
 
 struct Bench<'a> {
     kelson: &'a Kelson,
-    account: Account,
+    account: EmulatedAccount,
 }
 
 impl<'a> Bench<'a> {
     fn new(kelson: &'a Kelson, account: &str, pools: usize) -> Result<Self> {
         kelson.write_manifest(&manifest(pools))?;
-        let bench = Self { kelson, account: Account::start(account)? };
+        let bench = Self { kelson, account: EmulatedAccount::start(account)? };
         // The emulator loads each service at its first call.
         bench.sample("plan -f cluster.yaml")?;
         Ok(bench)
@@ -48,9 +48,9 @@ impl<'a> Bench<'a> {
     fn sample(&self, args: &str) -> Result<Sample> {
         let busy = || self.account.busy().unwrap_or_default();
         let before = busy();
-        let ran = self.kelson.measure(self.kelson.command(args).envs(self.account.variables()))?;
+        let run = self.kelson.measure(self.kelson.command(args).envs(self.account.variables()))?;
         Ok(Sample {
-            ran,
+            run,
             calls: self.account.take_calls(),
             emulator: busy().saturating_sub(before),
         })
@@ -63,12 +63,12 @@ impl<'a> Bench<'a> {
 
 /// Prints the sample with the median time.
 fn report(label: &str, mut samples: Vec<Sample>) {
-    samples.sort_by_key(|sample| sample.ran.took);
-    let Sample { ran, calls, emulator } = &samples[samples.len() / 2];
-    let peak = samples.iter().filter_map(|sample| sample.ran.peak_kib).max();
+    samples.sort_by_key(|sample| sample.run.took);
+    let Sample { run, calls, emulator } = &samples[samples.len() / 2];
+    let peak = samples.iter().filter_map(|sample| sample.run.peak_kib).max();
     println!(
         "  {label:<28} {calls:>4} calls  {:>6.3} s  (emulator {:.2} s)  peak {} MB",
-        ran.took.as_secs_f64(),
+        run.took.as_secs_f64(),
         emulator.as_secs_f64(),
         peak.map_or("?".to_owned(), |kib| (kib * 1024 / 1_000_000).to_string()),
     );
@@ -78,8 +78,8 @@ pub(super) fn offline(kelson: &Kelson) -> Result {
     for (label, pools) in [("check --offline, ha", 0), ("check --offline, wide", 54)] {
         kelson.write_manifest(&manifest(pools))?;
         let sample = |_| {
-            let ran = kelson.run("check -f cluster.yaml --offline")?;
-            Ok(Sample { ran, calls: 0, emulator: Duration::ZERO })
+            let run = kelson.run("check -f cluster.yaml --offline")?;
+            Ok(Sample { run, calls: 0, emulator: Duration::ZERO })
         };
         report(label, (0..21).map(sample).collect::<Result<_>>()?);
     }

@@ -1,4 +1,5 @@
-# Three members in private subnets, behind a public load balancer. The benchmark adds the groups.
+# Three control-plane nodes in private subnets, behind a public load balancer.
+# The benchmark adds the groups.
 apiVersion: kops.k8s.io/v1alpha2
 kind: Cluster
 metadata:

@@ -13,11 +13,11 @@ pub(super) struct Kelson {
 }
 
 /// A command that succeeded.
-pub(super) struct Ran {
+pub(super) struct Measured {
     pub(super) took: Duration,
-    /// Its largest resident size, where Linux tells.
+    /// The largest resident size, where Linux tells.
     pub(super) peak_kib: Option<u64>,
-    /// Both of its streams.
+    /// Standard output and standard error together.
     pub(super) output: String,
 }
 
@@ -51,11 +51,11 @@ impl Kelson {
         kelson
     }
 
-    pub(super) fn run(&self, args: &str) -> Result<Ran> {
+    pub(super) fn run(&self, args: &str) -> Result<Measured> {
         self.measure(&mut self.command(args))
     }
 
-    pub(super) fn measure(&self, command: &mut Command) -> Result<Ran> {
+    pub(super) fn measure(&self, command: &mut Command) -> Result<Measured> {
         let path = self.folder.join("output");
         let log = fs::File::create(&path)?;
         let began = Instant::now();
@@ -74,7 +74,7 @@ impl Kelson {
             let args: Vec<_> = command.get_args().collect();
             return Err(format!("{output}kelson {args:?} failed ({status})").into());
         }
-        Ok(Ran { took, peak_kib, output })
+        Ok(Measured { took, peak_kib, output })
     }
 }
 

@@ -1,8 +1,8 @@
-//! Members come and go under a client that keeps writing.
+//! etcd's members come and go under a client that keeps writing.
 
 use super::{
-    MEMBERS, REGION, assert_members, assert_workers_serve, destroy, kelson, manifest, refusal,
-    remembered, status_says,
+    CONTROL_PLANE, REGION, assert_members, assert_workers_serve, destroy, kelson, manifest,
+    refusal, remembered, status_says,
 };
 use crate::harness::load::Writer;
 use crate::harness::{Rig, eventually};
@@ -55,16 +55,16 @@ async fn no_acknowledged_write_is_lost_as_members_come_and_go() {
 
 /// While one member is cut off from its peers, the others serve, and none of them may leave.
 async fn a_partition_heals(rig: &Rig) {
-    let member = format!("{MEMBERS}-a");
+    let node = format!("{CONTROL_PLANE}-a");
     let cut = "nft -f - <<END
         table inet partition {
             chain arriving { type filter hook input priority 0; tcp dport 2380-2383 drop; }
             chain leaving { type filter hook output priority 0; tcp dport 2380-2383 drop; }
         }\nEND";
-    rig.shell(&member, cut).ok().await;
+    rig.shell(&node, cut).ok().await;
     status_says(rig, "etcd main lacks the member a (isolated)").await;
-    eventually("the member sends its clients elsewhere", async || {
-        rig.shell(&member, "! pidof kube-apiserver").attempt().await
+    eventually("the node sends its clients elsewhere", async || {
+        rig.shell(&node, "! pidof kube-apiserver").attempt().await
     })
     .await;
     eventually("the others take writes", async || {
@@ -76,7 +76,7 @@ async fn a_partition_heals(rig: &Rig) {
     let refused = refusal(rig, "apply -f smaller.yaml --yes --allow-data-loss").await;
     assert!(refused.contains("would have no quorum in a (isolated), b"), "{refused}");
 
-    rig.shell(&member, "nft delete table inet partition").ok().await;
+    rig.shell(&node, "nft delete table inet partition").ok().await;
     kelson(rig, "validate cluster --wait 3m").await;
     assert_members(rig, &THREE).await;
 }
@@ -84,7 +84,7 @@ async fn a_partition_heals(rig: &Rig) {
 async fn a_member_that_was_removed_by_hand_returns(rig: &Rig) {
     let remove = "etcdctl member remove $(etcdctl member list | sed -n 's/, started, c, .*//p')";
     // etcd refuses for as long as a member has only just been connected.
-    let removal = async || rig.etcdctl(&format!("{MEMBERS}-b"), 4001, remove).attempt().await;
+    let removal = async || rig.etcdctl(&format!("{CONTROL_PLANE}-b"), 4001, remove).attempt().await;
     eventually("the member is removed", removal).await;
     status_says(rig, "etcd main lacks the member c").await;
     kelson(rig, "validate cluster --wait 4m").await;

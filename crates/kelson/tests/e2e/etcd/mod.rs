@@ -10,20 +10,21 @@ use aws_sdk_ec2::types::Filter;
 use kelson_sandbox::TEST_IMAGE;
 use serde_json::{Value, json};
 
-use crate::harness::{MEMBERS, MINIMAL, REGION, Rig, WORKERS, eventually};
+use crate::harness::{CONTROL_PLANE, MINIMAL, REGION, Rig, WORKERS, eventually};
 
 const NAME: &str = "minimal.k8s.local";
 const ETCD: [&str; 2] = ["main", "events"];
 
-/// The minimal cluster in three zones, with `workers` and with members given as name and zone.
+/// The minimal cluster in three zones, with `workers` and a control-plane node for each of etcd's
+/// `members`, which are given as name and zone.
 fn manifest(members: &[(&str, &str)], workers: u32) -> String {
     let documents: Vec<_> = MINIMAL.split("---\n").collect();
-    let [cluster, member, nodes] = documents[..] else { panic!("the example has changed") };
-    let seats = members
+    let [cluster, control_plane, nodes] = documents[..] else { panic!("the example has changed") };
+    let etcd_members = members
         .iter()
-        .map(|(name, _)| json!({"name": name, "instanceGroup": format!("{MEMBERS}-{name}")}));
-    let seats: Vec<_> = seats.collect();
-    let etcd = ETCD.map(|name| json!({"name": name, "etcdMembers": seats}));
+        .map(|(name, _)| json!({"name": name, "instanceGroup": format!("{CONTROL_PLANE}-{name}")}));
+    let etcd_members: Vec<_> = etcd_members.collect();
+    let etcd = ETCD.map(|name| json!({"name": name, "etcdMembers": etcd_members}));
 
     let subnets = "  subnets:
     - {name: public-b, type: Public, zone: us-east-2b, cidr: 10.20.16.0/20}
@@ -32,7 +33,7 @@ fn manifest(members: &[(&str, &str)], workers: u32) -> String {
     let mut text = cluster.replace("  subnets:\n", subnets);
     writeln!(text, "  etcdClusters: {}", json!(etcd)).unwrap();
     for (name, zone) in members {
-        let group = member.replace("plane-a", &format!("plane-{name}"));
+        let group = control_plane.replace("plane-a", &format!("plane-{name}"));
         write!(text, "---\n{}", group.replace("public-a", &format!("public-{zone}"))).unwrap();
     }
     format!("{text}---\n{}", nodes.replace("Size: 2", &format!("Size: {workers}")))
@@ -65,9 +66,9 @@ async fn status_says(rig: &Rig, words: &str) {
 
 /// etcd's own tool lists exactly these members in each cluster, and all of them vote.
 async fn assert_members(rig: &Rig, names: &[&str]) {
-    let member = format!("{MEMBERS}-{}", names[0]);
+    let node = format!("{CONTROL_PLANE}-{}", names[0]);
     for port in [4001, 4002] {
-        let listed = rig.etcdctl(&member, port, "etcdctl member list").ok().await;
+        let listed = rig.etcdctl(&node, port, "etcdctl member list").ok().await;
         let voters = listed.lines().filter(|line| line.ends_with("false"));
         let mut voters: Vec<_> = voters.filter_map(|line| line.split(", ").nth(2)).collect();
         voters.sort_unstable();
@@ -75,12 +76,12 @@ async fn assert_members(rig: &Rig, names: &[&str]) {
     }
 }
 
-/// Terminates the machines of these members, and deletes their volumes before successors have them.
+/// Terminates the nodes of these etcd members, and deletes their volumes before successors have them.
 async fn destroy(rig: &Rig, members: &[&str]) {
     let ec2 = aws_sdk_ec2::Client::new(&rig.aws);
     let mut instances = Vec::new();
     for member in members {
-        instances.push(rig.instance(&format!("{MEMBERS}-{member}")).await);
+        instances.push(rig.instance(&format!("{CONTROL_PLANE}-{member}")).await);
     }
     let names = members.iter().flat_map(|it| ETCD.map(|etcd| format!("{it}.etcd-{etcd}.{NAME}")));
     let filter = Filter::builder().name("tag:Name").set_values(Some(names.collect())).build();

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::harness::{Rig, eventually};
 
-const MEMBER: &str = "control-plane-a";
+const CONTROL_PLANE_A: &str = "control-plane-a";
 const MOVE: &str = "apply -f cluster.yaml --yes --allow-data-loss --wait 0";
 const RESTORE: &str = "etcd restore --yes --wait 3m";
 
@@ -36,7 +36,7 @@ async fn a_backup_outlives_every_member_and_volume() {
     assert_workers_serve(&rig).await;
 
     assert!(kelson(&rig, "validate cluster").await.contains("Last backup of main: "));
-    let metrics = rig.shell(MEMBER, "curl -sS 127.0.0.1:3985/metrics").ok().await;
+    let metrics = rig.shell(CONTROL_PLANE_A, "curl -sS 127.0.0.1:3985/metrics").ok().await;
     for sample in [
         "kelson_etcd_healthy{etcd=\"main\"} 1\n",
         "kelson_etcd_last_backup_timestamp_seconds{etcd=\"events\"} 1",
@@ -84,7 +84,7 @@ async fn a_backup_comes_back_into_a_running_a_moved_and_a_new_cluster() {
         |ring| listed.lines().filter(|it| it.contains("events") && it.contains(ring)).count();
     assert!(scheduled("daily") == 1 && (2..=12).contains(&scheduled("recent")), "{listed}");
 
-    // The only member gets another address, which no worker knows.
+    // The only control-plane node gets another address, which no worker knows.
     rig.remember("third").await;
     rig.write("cluster.yaml", &in_zone("b", 2));
     a_failing_backup_stops_the_move(&rig).await;
@@ -123,30 +123,32 @@ async fn free_space_is_given_back(rig: &Rig) {
     let waste = r#"head -c 1000000 /dev/zero | tr '\0' x > /tmp/value
         for _ in $(seq 80); do etcdctl put /waste < /tmp/value; done
         etcdctl compact --physical "$(etcdctl del /waste -w fields | sed -n 's/"Revision" : //p')""#;
-    rig.etcdctl(MEMBER, 4002, waste).ok().await;
+    rig.etcdctl(CONTROL_PLANE_A, 4002, waste).ok().await;
     eventually("etcd is defragmented", async || {
         let script = "journalctl -u kelson-agent | grep defragmenting
                       test $(stat -c %s /var/lib/etcd/events/data/member/snap/db) -lt 30000000";
-        rig.shell(MEMBER, script).attempt().await
+        rig.shell(CONTROL_PLANE_A, script).attempt().await
     })
     .await;
 }
 
 async fn a_full_database_takes_writes_again(rig: &Rig) {
     let fill = "while etcdctl put /waste < /tmp/value; do :; done 2>&1";
-    assert!(rig.etcdctl(MEMBER, 4002, fill).ok().await.contains("database space exceeded"));
+    assert!(
+        rig.etcdctl(CONTROL_PLANE_A, 4002, fill).ok().await.contains("database space exceeded")
+    );
     eventually("etcd takes writes", async || {
         let script = "test $(stat -c %s /var/lib/etcd/events/data/member/snap/db) -lt 30000000 &&
                       etcdctl put /waste small";
-        rig.etcdctl(MEMBER, 4002, script).attempt().await
+        rig.etcdctl(CONTROL_PLANE_A, 4002, script).attempt().await
     })
     .await;
 }
 
-/// The only member's volume stays for as long as it holds writes that no backup has.
+/// The only etcd member's volume stays for as long as it holds writes that no backup has.
 async fn a_failing_backup_stops_the_move(rig: &Rig) {
     const SNAPSHOTS: &str = "/var/lib/kelson/snapshots";
-    rig.shell(MEMBER, &format!("mount -t tmpfs -o ro none {SNAPSHOTS}")).ok().await;
+    rig.shell(CONTROL_PLANE_A, &format!("mount -t tmpfs -o ro none {SNAPSHOTS}")).ok().await;
     assert!(refusal(rig, MOVE).await.contains("no backup was made"));
-    rig.shell(MEMBER, &format!("umount {SNAPSHOTS}")).ok().await;
+    rig.shell(CONTROL_PLANE_A, &format!("umount {SNAPSHOTS}")).ok().await;
 }

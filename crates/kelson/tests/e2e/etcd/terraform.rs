@@ -1,4 +1,4 @@
-//! The same under Terraform: kelson renders, the user applies, and kelson sees to etcd.
+//! etcd under Terraform: kelson renders, the user applies, and kelson sees to the members.
 
 use super::{
     REGION, assert_members, assert_workers_serve, destroy, kelson, manifest, refusal, remembered,

@@ -1,5 +1,5 @@
 //! An account that a network team has prepared. Faults go into what kelson does not own, since it
-//! would mend its own.
+//! would repair its own.
 
 use std::fmt::Write;
 
@@ -10,16 +10,16 @@ use crate::harness::Rig;
 
 pub(super) const REGION: &str = "us-east-2";
 pub(super) const ANYWHERE: &str = "0.0.0.0/0";
-/// The range of the member's subnet.
+/// The range of the control plane's subnet.
 pub(super) const PUBLIC_RANGE: &str = "10.20.0.0/24";
-/// The name of the member's group, and of its role and profile.
-pub(super) const MEMBER: &str = "member";
+/// The name of the control plane's group, and of its role and profile.
+pub(super) const CONTROL_PLANE: &str = "control-plane";
 
 pub(super) const CLUSTER: &str = "faults.k8s.local";
 const VPC_RANGE: &str = "10.20.0.0/16";
 const ZONE: &str = "us-east-2a";
 
-pub(super) struct Account {
+pub(super) struct PreparedAccount {
     pub(super) ec2: aws_sdk_ec2::Client,
     pub(super) iam: aws_sdk_iam::Client,
     vpc: String,
@@ -28,12 +28,12 @@ pub(super) struct Account {
     pub(super) nat: String,
     /// A subnet with no way out.
     pub(super) island: String,
-    cells: Vec<Cell>,
+    networks: Vec<GroupNetwork>,
 }
 
 /// What one group of workers has to itself, so that its fault touches no other.
-pub(super) struct Cell {
-    /// Of the group, and of its role and profile.
+pub(super) struct GroupNetwork {
+    /// Names the group, its role and its profile.
     pub(super) name: String,
     range: String,
     pub(super) subnet: String,
@@ -42,8 +42,8 @@ pub(super) struct Cell {
     pub(super) firewall: String,
 }
 
-impl Account {
-    /// A sound account, with a cell for each of these groups of workers.
+impl PreparedAccount {
+    /// A sound account, with a network for each of these groups of workers.
     pub(super) async fn prepare(rig: &Rig, groups: &[&str]) -> Self {
         let (ec2, iam) = (aws_sdk_ec2::Client::new(&rig.aws), aws_sdk_iam::Client::new(&rig.aws));
         let vpc = rig.existing_vpc(VPC_RANGE).await;
@@ -69,34 +69,36 @@ impl Account {
         let (island, _) = subnet(&ec2, &vpc, "10.20.255.0/24").await;
 
         let mut account =
-            Self { ec2, iam, vpc, internet, public_subnet, nat, island, cells: Vec::new() };
-        account.profile(MEMBER).await;
+            Self { ec2, iam, vpc, internet, public_subnet, nat, island, networks: Vec::new() };
+        account.profile(CONTROL_PLANE).await;
         let rights =
             json!({ "Effect": "Allow", "Action": ["s3:*", "ec2:*", "iam:Get*"], "Resource": "*" });
-        account.put_member_policy("rights", &rights).await;
+        account.put_control_plane_policy("rights", &rights).await;
         for (index, name) in groups.iter().enumerate() {
-            let cell = account.prepare_cell(name, format!("10.20.{}.0/24", index + 1)).await;
-            account.cells.push(cell);
+            let network = account.prepare_network(name, format!("10.20.{}.0/24", index + 1)).await;
+            account.networks.push(network);
         }
         account
     }
 
-    pub(super) fn cell(&self, group: &str) -> &Cell {
-        self.cells.iter().find(|cell| cell.name == group).unwrap()
+    pub(super) fn network(&self, group: &str) -> &GroupNetwork {
+        self.networks.iter().find(|network| network.name == group).unwrap()
     }
 
-    pub(super) async fn put_member_policy(&self, name: &str, statement: &serde_json::Value) {
-        let put = self.iam.put_role_policy().role_name(MEMBER).policy_name(name);
+    pub(super) async fn put_control_plane_policy(&self, name: &str, statement: &serde_json::Value) {
+        let put = self.iam.put_role_policy().role_name(CONTROL_PLANE).policy_name(name);
         put.policy_document(policy(statement)).send().await.unwrap();
     }
 
-    /// A cluster with one member, and one worker in each cell. Only `own_firewall` use their cell's
-    /// security group, as each costs the member's group five rules of its quota.
+    /// A cluster with one control-plane node, and one worker in each network. Only `own_firewall`
+    /// use their own security group, as each costs the control plane's five rules of its quota.
     pub(super) fn manifest(&self, own_firewall: &[&str]) -> String {
         let subnet = |name: &str, kind, id: &str, range: &str| json!({ "name": name, "type": kind, "zone": ZONE, "id": id, "cidr": range });
-        let mut subnets = vec![subnet(MEMBER, "Public", &self.public_subnet, PUBLIC_RANGE)];
+        let mut subnets = vec![subnet(CONTROL_PLANE, "Public", &self.public_subnet, PUBLIC_RANGE)];
         subnets.extend(
-            self.cells.iter().map(|cell| subnet(&cell.name, "Private", &cell.subnet, &cell.range)),
+            self.networks
+                .iter()
+                .map(|network| subnet(&network.name, "Private", &network.subnet, &network.range)),
         );
         let mut manifest = document(
             "Cluster",
@@ -111,13 +113,15 @@ impl Account {
                 "topology": { "dns": { "type": "None" } },
                 "api": { "loadBalancer": { "class": "Network", "type": "Public" } },
                 "kubernetesApiAccess": [ANYWHERE],
-                "etcdClusters": [{ "name": "main", "etcdMembers": [{ "name": "a", "instanceGroup": MEMBER }] }],
+                "etcdClusters": [{ "name": "main", "etcdMembers": [{ "name": "a", "instanceGroup": CONTROL_PLANE }] }],
             }),
         );
-        let workers = self.cells.iter().map(|Cell { name, firewall, .. }| {
+        let workers = self.networks.iter().map(|GroupNetwork { name, firewall, .. }| {
             (name.as_str(), "Node", own_firewall.contains(&name.as_str()).then_some(firewall))
         });
-        for (name, role, firewall) in [(MEMBER, "ControlPlane", None)].into_iter().chain(workers) {
+        for (name, role, firewall) in
+            [(CONTROL_PLANE, "ControlPlane", None)].into_iter().chain(workers)
+        {
             let spec = json!({
                 "role": role,
                 "machineType": "t3.medium",
@@ -132,7 +136,7 @@ impl Account {
         manifest
     }
 
-    async fn prepare_cell(&self, name: &str, range: String) -> Cell {
+    async fn prepare_network(&self, name: &str, range: String) -> GroupNetwork {
         let Self { ec2, vpc, nat, .. } = self;
         let (subnet, table) = subnet(ec2, vpc, &range).await;
         ec2.create_route()
@@ -151,7 +155,7 @@ impl Account {
             .await
             .unwrap();
         self.profile(name).await;
-        Cell {
+        GroupNetwork {
             name: name.to_owned(),
             acl: self.open_acl(&subnet).await,
             range,

@@ -3,22 +3,24 @@
 use aws_sdk_ec2::types::{PortRange, RuleAction};
 use serde_json::json;
 
-use super::account::{ANYWHERE, Account, Cell, MEMBER, nat_gateway, traffic, trust};
+use super::account::{
+    ANYWHERE, CONTROL_PLANE, GroupNetwork, PreparedAccount, nat_gateway, traffic, trust,
+};
 
 /// Ahead of the entry that allows everything.
 const DENYING_ENTRY: i32 = 50;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Damage {
-    /// The member's role is denied an action on what a pattern matches.
+    /// The control plane's role is denied an action on what a pattern matches.
     Denied(&'static str, &'static str),
     /// The default route is deleted.
     NoRoute,
     /// The default route leads to a NAT gateway that was deleted.
     DeletedNat,
-    /// It leads to a NAT gateway whose own subnet has no way out.
+    /// The default route leads to a NAT gateway whose own subnet has no way out.
     StrandedNat,
-    /// It leads to the internet gateway, though machines have no public address.
+    /// The default route leads to the internet gateway, though machines have no public address.
     RouteToInternet,
     /// The ACL denies these outbound TCP ports to a range.
     AclDeniesOut(&'static str, i32, i32),
@@ -34,46 +36,48 @@ pub(super) enum Damage {
 
 impl Damage {
     /// Does the damage, and returns the culprit's name. `name` is the fault's.
-    pub(super) async fn inflict(self, account: &Account, name: &str) -> String {
-        let Account { ec2, iam, .. } = account;
-        let cell = || account.cell(name);
+    pub(super) async fn inflict(self, account: &PreparedAccount, name: &str) -> String {
+        let PreparedAccount { ec2, iam, .. } = account;
+        let network = || account.network(name);
         match self {
             Self::Denied(action, resource) => {
                 let denial = json!({ "Effect": "Deny", "Action": action, "Resource": resource });
-                account.put_member_policy(name, &denial).await;
+                account.put_control_plane_policy(name, &denial).await;
                 name.to_owned()
             }
             Self::NoRoute => {
                 ec2.delete_route()
-                    .route_table_id(&cell().table)
+                    .route_table_id(&network().table)
                     .destination_cidr_block(ANYWHERE)
                     .send()
                     .await
                     .unwrap();
-                cell().table.clone()
+                network().table.clone()
             }
             Self::DeletedNat => {
                 let nat = nat_gateway(ec2, &account.public_subnet).await;
-                reroute(account, cell(), &nat).await;
+                reroute(account, network(), &nat).await;
                 ec2.delete_nat_gateway().nat_gateway_id(&nat).send().await.unwrap();
                 nat
             }
             Self::StrandedNat => {
                 let nat = nat_gateway(ec2, &account.island).await;
-                reroute(account, cell(), &nat).await;
+                reroute(account, network(), &nat).await;
                 nat
             }
             Self::RouteToInternet => {
-                reroute(account, cell(), &account.internet).await;
+                reroute(account, network(), &account.internet).await;
                 account.internet.clone()
             }
             Self::AclDeniesOut(range, from, to) => {
-                deny(account, cell(), true, range, (from, to)).await
+                deny(account, network(), true, range, (from, to)).await
             }
-            Self::AclDeniesIn(from, to) => deny(account, cell(), false, ANYWHERE, (from, to)).await,
+            Self::AclDeniesIn(from, to) => {
+                deny(account, network(), false, ANYWHERE, (from, to)).await
+            }
             Self::EgressOnly(port) => {
-                swap_egress(account, cell(), None, Some(port)).await;
-                cell().firewall.clone()
+                swap_egress(account, network(), None, Some(port)).await;
+                network().firewall.clone()
             }
             Self::EmptyProfile => {
                 iam.remove_role_from_instance_profile()
@@ -96,31 +100,36 @@ impl Damage {
         }
     }
 
-    pub(super) async fn repair(self, account: &Account, name: &str) {
-        let Account { ec2, iam, nat, .. } = account;
-        let cell = || account.cell(name);
+    pub(super) async fn repair(self, account: &PreparedAccount, name: &str) {
+        let PreparedAccount { ec2, iam, nat, .. } = account;
+        let network = || account.network(name);
         match self {
             Self::Denied(..) => {
-                iam.delete_role_policy().role_name(MEMBER).policy_name(name).send().await.unwrap();
+                iam.delete_role_policy()
+                    .role_name(CONTROL_PLANE)
+                    .policy_name(name)
+                    .send()
+                    .await
+                    .unwrap();
             }
             Self::NoRoute => {
                 let route = ec2
                     .create_route()
-                    .route_table_id(&cell().table)
+                    .route_table_id(&network().table)
                     .destination_cidr_block(ANYWHERE);
                 route.nat_gateway_id(nat).send().await.unwrap();
             }
             Self::DeletedNat | Self::StrandedNat | Self::RouteToInternet => {
-                reroute(account, cell(), nat).await;
+                reroute(account, network(), nat).await;
             }
             Self::AclDeniesOut(..) | Self::AclDeniesIn(..) => {
                 let entry = ec2
                     .delete_network_acl_entry()
-                    .network_acl_id(&cell().acl)
+                    .network_acl_id(&network().acl)
                     .rule_number(DENYING_ENTRY);
                 entry.egress(matches!(self, Self::AclDeniesOut(..))).send().await.unwrap();
             }
-            Self::EgressOnly(port) => swap_egress(account, cell(), Some(port), None).await,
+            Self::EgressOnly(port) => swap_egress(account, network(), Some(port), None).await,
             Self::EmptyProfile => {
                 iam.add_role_to_instance_profile()
                     .instance_profile_name(name)
@@ -141,9 +150,9 @@ impl Damage {
     }
 }
 
-async fn reroute(account: &Account, cell: &Cell, gateway: &str) {
+async fn reroute(account: &PreparedAccount, network: &GroupNetwork, gateway: &str) {
     let route =
-        account.ec2.replace_route().route_table_id(&cell.table).destination_cidr_block(ANYWHERE);
+        account.ec2.replace_route().route_table_id(&network.table).destination_cidr_block(ANYWHERE);
     let route = if gateway.starts_with("nat-") {
         route.nat_gateway_id(gateway)
     } else {
@@ -154,30 +163,38 @@ async fn reroute(account: &Account, cell: &Cell, gateway: &str) {
 
 /// Returns the ACL's ID.
 async fn deny(
-    account: &Account,
-    cell: &Cell,
+    account: &PreparedAccount,
+    network: &GroupNetwork,
     egress: bool,
     range: &str,
     (from, to): (i32, i32),
 ) -> String {
-    let entry =
-        account.ec2.create_network_acl_entry().network_acl_id(&cell.acl).rule_number(DENYING_ENTRY);
+    let entry = account
+        .ec2
+        .create_network_acl_entry()
+        .network_acl_id(&network.acl)
+        .rule_number(DENYING_ENTRY);
     let ports = PortRange::builder().from(from).to(to).build();
     let entry = entry.egress(egress).protocol("6").port_range(ports).cidr_block(range);
     entry.rule_action(RuleAction::Deny).send().await.unwrap();
-    cell.acl.clone()
+    network.acl.clone()
 }
 
-async fn swap_egress(account: &Account, cell: &Cell, old: Option<i32>, new: Option<i32>) {
-    let Account { ec2, .. } = account;
+async fn swap_egress(
+    account: &PreparedAccount,
+    network: &GroupNetwork,
+    old: Option<i32>,
+    new: Option<i32>,
+) {
+    let PreparedAccount { ec2, .. } = account;
     ec2.authorize_security_group_egress()
-        .group_id(&cell.firewall)
+        .group_id(&network.firewall)
         .ip_permissions(traffic(ANYWHERE, new))
         .send()
         .await
         .unwrap();
     ec2.revoke_security_group_egress()
-        .group_id(&cell.firewall)
+        .group_id(&network.firewall)
         .ip_permissions(traffic(ANYWHERE, old))
         .send()
         .await

@@ -2,7 +2,7 @@
 //!
 //! For each fault: `check` predicts it, the boot fails at that step, `diagnose` names it, and the
 //! node joins once it is repaired. One cluster serves them all. Each fault of a worker has a group
-//! to itself, and the member meets its faults one after another, as each is repaired.
+//! to itself, and the control plane meets its faults one after another, as each is repaired.
 
 mod account;
 mod damage;
@@ -16,7 +16,7 @@ use kelson_protocol::steps::AgentStep::{
 use kelson_protocol::steps::StepId::{self, Agent, FetchAgent};
 use serde_json::Value;
 
-use self::account::{ANYWHERE, Account, CLUSTER, MEMBER, PUBLIC_RANGE, REGION};
+use self::account::{ANYWHERE, CLUSTER, CONTROL_PLANE, PUBLIC_RANGE, PreparedAccount, REGION};
 use self::damage::Damage;
 use self::damage::Damage::{
     AclDeniesIn, AclDeniesOut, DeletedNat, Denied, EgressOnly, EmptyProfile, NoRoute,
@@ -31,7 +31,7 @@ const SOUND: &str = "sound";
 struct Fault {
     name: &'static str,
     damage: Damage,
-    /// Of the finding that predicts it.
+    /// The code of the finding that predicts the fault.
     code: &'static str,
     /// Where the boot stops.
     step: StepId,
@@ -41,7 +41,7 @@ const fn fault(name: &'static str, damage: Damage, code: &'static str, step: Ste
     Fault { name, damage, code, step }
 }
 
-/// The member's come first, in the order of its boot.
+/// The control plane's faults come first, in the order of its boot.
 #[rustfmt::skip]
 const FAULTS: [Fault; 16] = [
     fault("agent-denied",     Denied("s3:GetObject", "arn:aws:s3:::*/agents/*"),       "access-denied",         FetchAgent),
@@ -81,14 +81,14 @@ async fn all() {
 }
 
 /// Prepares a sound account and its manifest, breaks it fault by fault, and gives each culprit.
-async fn predict(rig: &Rig, faults: &[Fault]) -> (Account, BTreeMap<&'static str, String>) {
-    let workers = faults.iter().map(Fault::group).filter(|&group| group != MEMBER);
-    let account = Account::prepare(rig, &workers.chain([SOUND]).collect::<Vec<_>>()).await;
+async fn predict(rig: &Rig, faults: &[Fault]) -> (PreparedAccount, BTreeMap<&'static str, String>) {
+    let workers = faults.iter().map(Fault::group).filter(|&group| group != CONTROL_PLANE);
+    let account = PreparedAccount::prepare(rig, &workers.chain([SOUND]).collect::<Vec<_>>()).await;
     let filtered = faults.iter().filter(|fault| matches!(fault.damage, EgressOnly(_)));
     rig.write("cluster.yaml", &account.manifest(&filtered.map(Fault::group).collect::<Vec<_>>()));
     rig.kelson("check -f cluster.yaml").ok().await;
 
-    // Last to first, so that each of the member's faults is the earliest when it is checked.
+    // Last to first, so that each fault of the control plane is the earliest when it is checked.
     let mut culprits = BTreeMap::new();
     for fault @ Fault { name, damage, .. } in faults.iter().rev() {
         let culprit = damage.inflict(&account, name).await;
@@ -101,13 +101,13 @@ async fn predict(rig: &Rig, faults: &[Fault]) -> (Account, BTreeMap<&'static str
 async fn rehearse(faults: &[Fault]) {
     let Some(rig) = Rig::with_machines(REGION).await else { return };
     let (account, culprits) = predict(&rig, faults).await;
-    let (of_member, of_workers): (Vec<Fault>, Vec<Fault>) =
-        faults.iter().partition(|fault| fault.group() == MEMBER);
+    let (of_control_plane, of_workers): (Vec<Fault>, Vec<Fault>) =
+        faults.iter().partition(|fault| fault.group() == CONTROL_PLANE);
     assert_ne!(rig.kelson("apply -f cluster.yaml --yes --wait 0").end().await.status, 0);
     assert!(rig.machines("").await.is_empty(), "the check stops an apply");
     rig.kelson("apply -f cluster.yaml --yes --wait 0 --skip-check").ok().await;
 
-    for fault @ Fault { name, damage, .. } in &of_member {
+    for fault @ Fault { name, damage, .. } in &of_control_plane {
         fault.happens_and_is_diagnosed(&rig, &culprits[name]).await;
         damage.repair(&account, name).await;
     }
@@ -133,7 +133,7 @@ async fn rehearse(faults: &[Fault]) {
 
 impl Fault {
     fn group(&self) -> &'static str {
-        if matches!(self.damage, Denied(..)) { MEMBER } else { self.name }
+        if matches!(self.damage, Denied(..)) { CONTROL_PLANE } else { self.name }
     }
 
     async fn is_predicted(&self, rig: &Rig, culprit: &str) {
@@ -149,8 +149,9 @@ impl Fault {
         assert!(findings.iter().any(blames), "{name}: no {code} about {culprit} in {findings:#?}");
 
         let mut failing = needs.iter().filter(|need| need["verdict"] == "fails");
-        // A member signs the workers' downloads, so its faults may be theirs too.
-        let alarm = failing.clone().find(|need| need["subject"] == SOUND && self.group() != MEMBER);
+        // The control plane signs the workers' downloads, so its faults may be theirs too.
+        let alarm =
+            failing.clone().find(|need| need["subject"] == SOUND && self.group() != CONTROL_PLANE);
         assert_eq!(alarm, None, "{name}: a false alarm");
         let first = failing.find(|need| need["subject"] == self.group());
         assert_eq!(

@@ -20,21 +20,19 @@ const NAMESPACE: &str = "kube-public";
 
 /// What came of a client's requests.
 #[derive(Debug, Default)]
-pub(crate) struct Tally {
-    /// How many succeeded.
+pub(crate) struct LoadReport {
     pub(crate) acknowledged: usize,
-    /// How many did not.
     pub(crate) failed: usize,
     /// The longest time without a success.
     pub(crate) longest_gap: Duration,
-    /// The ways in which they failed.
+    /// Each distinct error, cut short.
     pub(crate) errors: BTreeSet<String>,
 }
 
 /// One request after another, on a task of its own.
 pub(crate) struct Load {
     stop: oneshot::Sender<()>,
-    task: JoinHandle<(Tally, Vec<u32>)>,
+    task: JoinHandle<(LoadReport, Vec<u32>)>,
 }
 
 impl Load {
@@ -45,8 +43,8 @@ impl Load {
     {
         let (stop, mut stopped) = oneshot::channel();
         let task = tokio::spawn(async move {
-            let (mut tally, mut succeeded, mut last) =
-                (Tally::default(), Vec::new(), Instant::now());
+            let (mut report, mut succeeded, mut last) =
+                (LoadReport::default(), Vec::new(), Instant::now());
             for number in
                 (0..).take_while(|_| stopped.try_recv() == Err(oneshot::error::TryRecvError::Empty))
             {
@@ -54,23 +52,23 @@ impl Load {
                     Ok(answer) => answer.map(drop).map_err(|error| error.to_string()),
                     Err(late) => Err(late.to_string()),
                 };
-                tally.longest_gap = tally.longest_gap.max(last.elapsed());
+                report.longest_gap = report.longest_gap.max(last.elapsed());
                 if let Err(error) = outcome {
-                    tally.failed += 1;
-                    tally.errors.insert(error.chars().take(160).collect());
+                    report.failed += 1;
+                    report.errors.insert(error.chars().take(160).collect());
                 } else {
                     succeeded.push(number);
                     last = Instant::now();
                 }
                 sleep(PAUSE).await;
             }
-            (Tally { acknowledged: succeeded.len(), ..tally }, succeeded)
+            (LoadReport { acknowledged: succeeded.len(), ..report }, succeeded)
         });
         Self { stop, task }
     }
 
-    /// Ends it, and gives the numbers of the attempts that succeeded too.
-    pub(crate) async fn finish(self) -> (Tally, Vec<u32>) {
+    /// Stops the requests. Beside the report it gives the numbers of the attempts that succeeded.
+    pub(crate) async fn finish(self) -> (LoadReport, Vec<u32>) {
         drop(self.stop);
         self.task.await.unwrap()
     }
@@ -97,9 +95,9 @@ impl Writer {
     }
 
     /// Stops writing. The test fails unless the cluster has every write that it acknowledged.
-    pub(crate) async fn finish(self, rig: &Rig) -> Tally {
-        let (tally, written) = self.load.finish().await;
-        eprintln!("writes: {tally:#?}");
+    pub(crate) async fn finish(self, rig: &Rig) -> LoadReport {
+        let (report, written) = self.load.finish().await;
+        eprintln!("writes: {report:#?}");
         let maps = Api::<ConfigMap>::namespaced(rig.client().await, NAMESPACE);
         let stored = eventually("the writes are read back", async || {
             maps.list_metadata(&ListParams::default()).await.map_err(|error| error.to_string())
@@ -107,9 +105,9 @@ impl Writer {
         let stored: BTreeSet<_> = stored.await.iter().map(ResourceExt::name_any).collect();
         let names = written.iter().map(|number| format!("{}{number}", self.prefix));
         let lost: Vec<_> = names.filter(|name| !stored.contains(name)).collect();
-        assert!(tally.acknowledged > 0, "no write was acknowledged");
+        assert!(report.acknowledged > 0, "no write was acknowledged");
         assert!(lost.is_empty(), "acknowledged writes are lost: {lost:?}");
-        tally
+        report
     }
 }
 

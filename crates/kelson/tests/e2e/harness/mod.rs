@@ -20,27 +20,28 @@ pub(crate) const MINIMAL: &str = include_str!("../../../../../examples/minimal.y
 pub(crate) const HA: &str = include_str!("../../../../../examples/ha.yaml");
 /// The examples' region.
 pub(crate) const REGION: &str = "us-east-2";
-/// What the names of the examples' groups begin with.
-pub(crate) const MEMBERS: &str = "control-plane";
+/// What the names of the examples' control-plane groups begin with.
+pub(crate) const CONTROL_PLANE: &str = "control-plane";
 pub(crate) const WORKERS: &str = "workers";
 
 /// How long anything may take, on a busy machine with two cores.
 const PATIENCE: Duration = Duration::from_mins(6);
 
-/// A running sandbox. It is taken down when this is dropped, and also when the test is killed.
-/// If the test fails, the logs are kept first.
+/// The test rig: a running sandbox and the folder that commands run in. The sandbox is taken
+/// down when this is dropped, and also when the test is killed. If the test fails, the logs are
+/// kept first.
 pub(crate) struct Rig {
     pub(crate) sandbox: Sandbox,
     /// The operator's configuration, for any of the SDK's clients.
     pub(crate) aws: SdkConfig,
-    place: Place,
+    dir: WorkDir,
 }
 
 /// A folder with the binaries, the kubeconfig and the sandbox's home.
-struct Place {
+struct WorkDir {
     /// Runs `kelson sandbox down` when its input closes.
     janitor: Child,
-    dir: TempDir,
+    root: TempDir,
     variables: Vec<(&'static str, String)>,
     _turn: MutexGuard<'static, ()>,
 }
@@ -59,18 +60,18 @@ impl Rig {
     }
 
     async fn start(region: &str, api_only: &str) -> Self {
-        let mut place = Place::new().await;
-        place.variables.push(("KELSON_SANDBOX_API_ONLY", api_only.to_owned()));
-        place.run(&place.path("bin/kelson"), &["sandbox", "up"]).ok().await;
-        let home = Home::at(&place.path("sandbox")).unwrap();
+        let mut dir = WorkDir::new().await;
+        dir.variables.push(("KELSON_SANDBOX_API_ONLY", api_only.to_owned()));
+        dir.run(&dir.path("bin/kelson"), &["sandbox", "up"]).ok().await;
+        let home = Home::at(&dir.path("sandbox")).unwrap();
         let sandbox = Sandbox::connect(&home).await.unwrap().expect("the sandbox runs");
-        place.variables.extend(sandbox.access(region).variables());
-        Self { aws: sandbox.access(region).sdk_config().await, sandbox, place }
+        dir.variables.extend(sandbox.access(region).variables());
+        Self { aws: sandbox.access(region).sdk_config().await, sandbox, dir }
     }
 
     /// A path in the folder that commands run in.
     pub(crate) fn path(&self, name: &str) -> PathBuf {
-        self.place.path(name)
+        self.dir.path(name)
     }
 
     /// Writes a file to the folder that commands run in.
@@ -82,7 +83,7 @@ impl Rig {
 
     /// Any program, in the environment of `kelson sandbox env`, with kelson on the path.
     pub(crate) fn run(&self, program: impl AsRef<Path>, args: &[&str]) -> Run {
-        self.place.run(program.as_ref(), args)
+        self.dir.run(program.as_ref(), args)
     }
 
     /// kelson, with arguments that are split as a shell would.
@@ -101,14 +102,14 @@ impl Rig {
         self.run(self.path("bin/kelson"), &["sandbox", "shell", machine, "sh", "-ec", script])
     }
 
-    /// A shell script on a member, in which `etcdctl` reaches the server on `port`.
-    pub(crate) fn etcdctl(&self, member: &str, port: u16, script: &str) -> Run {
+    /// A shell script on a control-plane node, in which `etcdctl` reaches the server on `port`.
+    pub(crate) fn etcdctl(&self, node: &str, port: u16, script: &str) -> Run {
         let script = format!(
             "cd /etc/kubernetes/pki; export PATH=/opt/kelson/bin:$PATH ETCDCTL_CACERT=etcd-ca.crt \
              ETCDCTL_CERT=etcd-client.crt ETCDCTL_KEY=etcd-client.key \
              ETCDCTL_ENDPOINTS=https://127.0.0.1:{port}; {script}"
         );
-        self.shell(member, &script)
+        self.shell(node, &script)
     }
 
     /// Stores `word` in a Secret of that name, which only the key from the state can read back.
@@ -132,7 +133,7 @@ impl Rig {
         machines
     }
 
-    /// The ID of the first of those.
+    /// The ID of one running machine of the instance groups whose names begin with `prefix`.
     pub(crate) async fn instance(&self, prefix: &str) -> String {
         self.machines(prefix).await.remove(0).instance
     }
@@ -166,7 +167,7 @@ impl Rig {
             done
             echo "The whole logs are in $1""#;
         if let Ok(said) =
-            self.place.command(Path::new("sh")).args(["-c", script, "sh"]).arg(kept).output()
+            self.dir.command(Path::new("sh")).args(["-c", script, "sh"]).arg(kept).output()
         {
             eprintln!("{}", String::from_utf8_lossy(&said.stdout));
         }
@@ -191,23 +192,23 @@ impl Drop for Rig {
     }
 }
 
-impl Place {
+impl WorkDir {
     async fn new() -> Self {
         static TURN: Mutex<()> = Mutex::const_new(());
         let turn = TURN.lock().await;
-        let dir = tempfile::Builder::new()
+        let root = tempfile::Builder::new()
             .prefix("e2e-")
             .tempdir_in(env!("CARGO_TARGET_TMPDIR"))
             .unwrap();
-        let bin = dir.path().join("bin");
+        let bin = root.path().join("bin");
         fs::create_dir(&bin).unwrap();
         // Links, so that a build in the meantime changes nothing.
         fs::hard_link(env!("CARGO_BIN_EXE_kelson"), bin.join("kelson")).unwrap();
         fs::hard_link(env!("CARGO_BIN_EXE_kelson-agent"), bin.join("kelson-agent")).unwrap();
         let variables = vec![
             ("PATH", format!("{}:{}", bin.display(), env::var("PATH").unwrap())),
-            (Home::VARIABLE, dir.path().join("sandbox").display().to_string()),
-            ("KUBECONFIG", dir.path().join("kubeconfig").display().to_string()),
+            (Home::VARIABLE, root.path().join("sandbox").display().to_string()),
+            ("KUBECONFIG", root.path().join("kubeconfig").display().to_string()),
             ("KELSON_SANDBOX", "1".to_owned()),
             ("AWS_EC2_METADATA_DISABLED", "true".to_owned()),
             ("NO_COLOR", "1".to_owned()),
@@ -216,11 +217,11 @@ impl Place {
         janitor.args(["-c", "read -r _; kelson sandbox down"]).envs(variables.clone());
         std::os::unix::process::CommandExt::process_group(&mut janitor, 0);
         let janitor = janitor.stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap();
-        Self { janitor, dir, variables, _turn: turn }
+        Self { janitor, root, variables, _turn: turn }
     }
 
     fn path(&self, name: &str) -> PathBuf {
-        self.dir.path().join(name)
+        self.root.path().join(name)
     }
 
     fn command(&self, program: &Path) -> Command {
@@ -233,7 +234,7 @@ impl Place {
         {
             command.env_remove(name);
         }
-        command.envs(self.variables.clone()).current_dir(&self.dir);
+        command.envs(self.variables.clone()).current_dir(&self.root);
         command
     }
 
@@ -244,7 +245,7 @@ impl Place {
     }
 }
 
-impl Drop for Place {
+impl Drop for WorkDir {
     fn drop(&mut self) {
         // Waiting closes its input.
         let down = self.janitor.wait();
@@ -252,7 +253,7 @@ impl Drop for Place {
     }
 }
 
-/// Says that the test cannot run here. In CI that is a failure.
+/// Says that the test cannot run here, or fails it in CI.
 fn skip<T>(why: &str) -> Option<T> {
     assert!(env::var_os("CI").is_none(), "this test must run in CI: {why}");
     let notice = format!("SKIPPED {}: {why}\n", thread::current().name().unwrap_or_default());

@@ -12,9 +12,8 @@ pub(crate) struct Run {
     input: String,
 }
 
-/// How it ended.
 #[derive(Debug)]
-pub(crate) struct Ended {
+pub(crate) struct Exited {
     pub(crate) status: i32,
     pub(crate) stdout: String,
     pub(crate) stderr: String,
@@ -40,8 +39,8 @@ impl Run {
         self
     }
 
-    /// Runs it to its end, whatever that is.
-    pub(crate) async fn end(mut self) -> Ended {
+    /// Runs the program to its end, whatever its exit status.
+    pub(crate) async fn end(mut self) -> Exited {
         self.command
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
@@ -53,14 +52,14 @@ impl Run {
         let (_, output) = tokio::join!(feed, child.wait_with_output());
         let (output, text) =
             (output.unwrap(), |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned());
-        Ended {
+        Exited {
             status: output.status.code().unwrap_or(-1),
             stdout: text(&output.stdout),
             stderr: text(&output.stderr),
         }
     }
 
-    /// Its standard output if it succeeds, or else all that it said. This suits `eventually`.
+    /// The standard output of a run that succeeds, or else all that it said, as `eventually` wants.
     pub(crate) async fn attempt(self) -> Result<String, String> {
         let args: Vec<_> = self
             .command
@@ -69,14 +68,14 @@ impl Run {
             .map(|arg| arg.to_string_lossy().into_owned())
             .collect();
         match self.end().await {
-            Ended { status: 0, stdout, .. } => Ok(stdout),
-            Ended { status, stdout, stderr } => {
+            Exited { status: 0, stdout, .. } => Ok(stdout),
+            Exited { status, stdout, stderr } => {
                 Err(format!("`{}` ended with {status}:\n{stdout}{stderr}", args.join(" ")))
             }
         }
     }
 
-    /// Its standard output. The test fails if it does.
+    /// The standard output of a run that must succeed.
     pub(crate) async fn ok(self) -> String {
         self.attempt().await.unwrap_or_else(|said| panic!("{said}"))
     }

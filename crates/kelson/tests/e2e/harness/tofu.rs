@@ -7,7 +7,7 @@ use super::{Rig, Run};
 const TOFU: &str = "1.11.5";
 const PROVIDER: &str = "6.46.0";
 
-/// Installs both if need be, and points OpenTofu at the provider, so that it needs no registry.
+/// Installs OpenTofu and the provider if need be, and joins them so that no registry is asked.
 const INSTALL: &str = r#"
     prefix=$1; shift
     [ -e "$prefix/installed" ] || {

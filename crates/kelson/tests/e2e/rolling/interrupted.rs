@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use super::{MEMBERS, MINIMAL, REGION, WORKERS, assert_rolled, ids, serve};
+use super::{CONTROL_PLANE, MINIMAL, REGION, WORKERS, assert_rolled, ids, serve};
 use crate::harness::{Rig, eventually};
 
 const NAME: &str = "minimal.k8s.local";
@@ -64,7 +64,7 @@ async fn kill_at(rig: &Rig, words: &str) {
 }
 
 async fn broken_user_data(rig: &Rig, manifest: &str) {
-    let (member, workers) = (ids(rig, MEMBERS).await, ids(rig, WORKERS).await);
+    let (control_plane, workers) = (ids(rig, CONTROL_PLANE).await, ids(rig, WORKERS).await);
     rig.write("cluster.yaml", &format!("{manifest}  rollingUpdate: {{maxSurge: 2}}\n{BROKEN}"));
     let apply =
         rig.kelson("apply -f cluster.yaml --yes --roll --validation-timeout 30s").end().await;
@@ -74,7 +74,7 @@ async fn broken_user_data(rig: &Rig, manifest: &str) {
     let [broken] = &*now.difference(&workers).collect::<Vec<_>>() else {
         panic!("{now:?}: {apply:?}")
     };
-    assert!(now.is_superset(&workers) && ids(rig, MEMBERS).await == member, "{now:?}");
+    assert!(now.is_superset(&workers) && ids(rig, CONTROL_PLANE).await == control_plane, "{now:?}");
     for stopped in [apply, again] {
         eprintln!("{}", stopped.stderr);
         assert!(
@@ -86,12 +86,12 @@ async fn broken_user_data(rig: &Rig, manifest: &str) {
     // Taking the change back replaces the broken machine and the detached one, and not the third.
     rig.write("cluster.yaml", manifest);
     rig.kelson("reconcile cluster -f cluster.yaml --yes --validate-count 1").ok().await;
-    let mended = ids(rig, WORKERS).await;
+    let reverted = ids(rig, WORKERS).await;
     assert!(
-        mended.len() == 2
-            && mended.intersection(&workers).count() == 1
-            && !mended.contains(*broken),
-        "{mended:?}"
+        reverted.len() == 2
+            && reverted.intersection(&workers).count() == 1
+            && !reverted.contains(*broken),
+        "{reverted:?}"
     );
     assert_rolled(rig, NAME, "1.34.3").await;
 }

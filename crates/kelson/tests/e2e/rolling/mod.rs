@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 use kelson_sandbox::TEST_IMAGE;
 use serde_json::json;
 
-use crate::harness::{MEMBERS, MINIMAL, REGION, Rig, WORKERS, eventually};
+use crate::harness::{CONTROL_PLANE, MINIMAL, REGION, Rig, WORKERS, eventually};
 
 /// Starts the Service `web`, with two pods on workers and a budget that keeps one. A pod takes some
 /// seconds to be ready, so two that left together would be missed.

@@ -20,7 +20,7 @@ async fn a_cluster_of_terraforms_is_upgraded() {
     rig.kelson(&format!("{upgrade} --yes --target=terraform --out out")).ok().await;
     rig.tofu("apply -auto-approve").ok().await;
 
-    // Its template is at 1.34 already, and the member is not.
+    // Its template is at 1.34 already, and the control plane is not.
     let worker = ids(&rig, WORKERS).await.pop_first().unwrap();
     rig.kelson(&format!("delete instance {worker} --name {NAME} --yes")).ok().await;
     let successor = ids(&rig, WORKERS).await.into_iter().find(|id| *id != worker).unwrap();

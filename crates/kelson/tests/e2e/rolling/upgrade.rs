@@ -1,4 +1,4 @@
-//! Three members go from one release to the next, under clients.
+//! Three control-plane nodes go from one release to the next, under clients.
 
 use std::fs;
 use std::time::{Duration, Instant};
@@ -6,14 +6,14 @@ use std::time::{Duration, Instant};
 use k8s_openapi::api::core::v1::Service;
 use kube::Api;
 
-use super::{MEMBERS, REGION, WORKERS, assert_rolled, ids, kubelet, serve};
+use super::{CONTROL_PLANE, REGION, WORKERS, assert_rolled, ids, kubelet, serve};
 use crate::harness::load::{Load, Writer};
 use crate::harness::{HA, Rig, eventually};
 
 const NAME: &str = "ha.k8s.local";
 const OLD: &str = "1.33.4";
 const NEW: &str = "1.34.3";
-/// Far more than a member's orderly end costs, and far less than its replacement takes.
+/// Far more than a node's orderly end costs, and far less than its replacement takes.
 const LONGEST_GAP: Duration = Duration::from_secs(20);
 
 #[tokio::test]
@@ -22,12 +22,17 @@ async fn an_upgrade_loses_no_write_and_no_endpoint() {
     // Both pods of the Service begin on the one worker, so only their budget keeps one serving.
     rig.apply(&HA.replace(NEW, OLD).replace("minSize: 3", "minSize: 1")).await;
     serve(&rig).await;
-    let (members, workers) = (ids(&rig, MEMBERS).await, ids(&rig, WORKERS).await);
+    let (control_plane, workers) = (ids(&rig, CONTROL_PLANE).await, ids(&rig, WORKERS).await);
 
     let (writer, caller) = (Writer::start(&rig).await, call_web(&rig).await);
     let scale_up = async {
-        eventually("a member is replaced", async || {
-            ids(&rig, MEMBERS).await.difference(&members).next().map(drop).ok_or_else(String::new)
+        eventually("a control-plane node is replaced", async || {
+            ids(&rig, CONTROL_PLANE)
+                .await
+                .difference(&control_plane)
+                .next()
+                .map(drop)
+                .ok_or_else(String::new)
         })
         .await;
         let autoscaler = aws_sdk_autoscaling::Client::new(&rig.aws).set_desired_capacity();

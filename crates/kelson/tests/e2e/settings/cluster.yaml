@@ -14,7 +14,7 @@ spec:
   kubernetesApiAccess: [0.0.0.0/0]
   etcdClusters:
     - name: main
-      etcdMembers: [{ name: a, instanceGroup: member }]
+      etcdMembers: [{ name: a, instanceGroup: control-plane }]
 
   kubeAPIServer:
     enableAdmissionPlugins: [LimitRanger]
@@ -306,7 +306,7 @@ spec:
 ---
 apiVersion: kops.k8s.io/v1alpha2
 kind: InstanceGroup
-metadata: { name: member }
+metadata: { name: control-plane }
 spec: { role: Master, machineType: t3.medium, subnets: [a] }
 ---
 apiVersion: kops.k8s.io/v1alpha2

@@ -50,10 +50,11 @@ async fn the_components_start_with_every_setting() {
     let Some(rig) = Rig::with_machines("us-east-2").await else { return };
     rig.apply(MANIFEST).await;
     let only = async |group: &str| rig.instance(group).await;
-    let (member, front, worker) = (only("member").await, only("front").await, only("worker").await);
+    let (control_plane, front, worker) =
+        (only("control-plane").await, only("front").await, only("worker").await);
 
     for (component, unit) in COMPONENTS {
-        let arguments = arguments(&rig, &member, unit).await.unwrap();
+        let arguments = arguments(&rig, &control_plane, unit).await.unwrap();
         for (path, flag) in settings(component).filter(|(path, _)| path != APART) {
             assert!(
                 flag.is_none_or(|flag| arguments.contains(&format!(" --{flag}="))),
@@ -61,7 +62,7 @@ async fn the_components_start_with_every_setting() {
             );
         }
         // A key that a configuration file should not have is only worth a line in the log.
-        let journal = rig.shell(&member, &format!("journalctl --unit {unit}")).ok().await;
+        let journal = rig.shell(&control_plane, &format!("journalctl --unit {unit}")).ok().await;
         let complaint = journal
             .lines()
             .find(|line| line.contains("unknown field") || line.contains("strict decoding"));

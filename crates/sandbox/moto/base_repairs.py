@@ -1,4 +1,7 @@
-"""What stock moto lacks or gets wrong for a cluster's network and storage."""
+"""What stock moto lacks or gets wrong for a cluster's network and storage.
+
+The trials bring repairs of their own for these, so they are apart from `repairs.py`, which runs on top of either.
+"""
 
 import base64
 import hashlib
@@ -19,7 +22,7 @@ from moto.s3.responses import S3Response
 from repairs import Method, around, method_of
 
 
-def mend_networks() -> None:
+def repair_networks() -> None:
     @around(subnets.SubnetBackend)
     def delete_subnet(stock: Method, ec2: Any, subnet_id: str) -> Any:
         for table in ec2.route_tables.values():
@@ -60,7 +63,7 @@ def mend_networks() -> None:
     route_tables.Route.state = property(state)
 
 
-def mend_endpoints() -> None:
+def repair_endpoints() -> None:
     @around(vpcs.VPCEndPoint)
     def modify(stock: Method, endpoint: Any, *changes: Any) -> None:
         ec2, before, prefixes = endpoint.ec2_backend, set(endpoint.route_table_ids), endpoint.destination_prefix_list_id
@@ -79,7 +82,7 @@ def mend_endpoints() -> None:
         stock(ec2, vpce_ids)
 
 
-def mend_nat_gateways() -> None:
+def repair_nat_gateways() -> None:
     @around(NatGatewayBackend)
     def describe_nat_gateways(stock: Method, ec2: Any, filters: dict[str, Any] | None, ids: Any) -> Any:
         tags = {name: values for name, values in (filters or {}).items() if name.startswith("tag")}
@@ -95,7 +98,7 @@ def mend_nat_gateways() -> None:
         return gateway
 
 
-def mend_templates_and_keys() -> None:
+def repair_templates_and_keys() -> None:
     @around(LaunchTemplate)
     def create_version(stock: Method, template: Any, data: dict[str, Any], description: str) -> Any:
         if type(data.get("UserData")) is str:
@@ -113,7 +116,7 @@ def mend_templates_and_keys() -> None:
         return pair
 
 
-def mend_s3() -> None:
+def repair_s3() -> None:
     # moto ignores a bucket policy's conditions, and so denies callers that AWS would let in.
     FakeBucket.get_permission = lambda *_: PermissionResult.NEUTRAL
 
@@ -135,8 +138,8 @@ def mend_s3() -> None:
 
 
 def apply() -> None:
-    mend_networks()
-    mend_endpoints()
-    mend_nat_gateways()
-    mend_templates_and_keys()
-    mend_s3()
+    repair_networks()
+    repair_endpoints()
+    repair_nat_gateways()
+    repair_templates_and_keys()
+    repair_s3()
