@@ -3,22 +3,23 @@
 use std::fmt::Write;
 
 use console::style;
+use kelson_ops::Error;
 
-/// A failure of the command line's own, with the way forward.
-#[derive(Debug, thiserror::Error)]
-#[error("{message}")]
-struct Hinted {
-    message: String,
-    hint: String,
-}
+use crate::output::findings::Findings;
 
 /// An error that is shown with a hint.
 pub(crate) fn hinted(message: impl Into<String>, hint: impl Into<String>) -> anyhow::Error {
-    Hinted { message: message.into(), hint: hint.into() }.into()
+    Error::hinted(message.into(), hint).into()
 }
 
 pub(crate) fn describe(error: &anyhow::Error) -> String {
-    let mut text = format!("{}: {error}", style("error").for_stderr().red().bold());
+    let mut text = String::new();
+    if let Some(Error::InvalidManifest(manifest)) = error.downcast_ref() {
+        let errors: Vec<_> = manifest.findings.iter().filter(|it| it.is_error()).cloned().collect();
+        let errors = Findings { sources: &manifest.sources, findings: &errors }.to_string();
+        text = format!("{}\n", errors.trim_end());
+    }
+    let _ = write!(text, "{}: {error}", style("error").for_stderr().red().bold());
     for cause in error.chain().skip(1).map(ToString::to_string) {
         // Some libraries repeat a cause in the message above it.
         if !text.contains(&cause) {
@@ -32,7 +33,6 @@ pub(crate) fn describe(error: &anyhow::Error) -> String {
 }
 
 fn hint(error: &(dyn std::error::Error + 'static)) -> Option<String> {
-    (error.downcast_ref().map(|error: &Hinted| error.hint.clone()))
-        .or_else(|| error.downcast_ref().and_then(kelson_ops::Error::hint))
+    (error.downcast_ref().and_then(Error::hint))
         .or_else(|| error.downcast_ref().and_then(kelson_store::Error::hint))
 }

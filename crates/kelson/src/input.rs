@@ -1,13 +1,13 @@
-//! What the user hands in: files, folders, standard input and durations.
+//! What the user hands in: files, folders and standard input.
 
 use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use jiff::SignedDuration;
 use kelson_manifest::{MAX_BYTES, Sources};
+
+use crate::failure::hinted;
 
 /// Reads the values of `-f`: files, folders of manifests, or `-` for standard input.
 pub(crate) fn sources(paths: &[PathBuf]) -> Result<Sources> {
@@ -58,30 +58,8 @@ fn manifests_in(folder: &Path) -> Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-/// Parses a duration as Go writes it: `15m`, `1h30m`, `1.5s`, or a bare `0`.
-pub(crate) fn duration(text: &str) -> Result<Duration, String> {
-    const CENTURY: Duration = Duration::from_hours(100 * 366 * 24);
-    if text == "0" {
-        return Ok(Duration::ZERO);
-    }
-    let parsed = text.parse::<SignedDuration>().ok().and_then(|signed| signed.try_into().ok());
-    let sane = parsed.filter(|duration| *duration <= CENTURY);
-    sane.ok_or_else(|| "write a duration such as 90s, 15m or 1h30m".to_owned())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn durations_are_written_as_for_kops() {
-        for (text, seconds) in
-            [("0", 0), ("0s", 0), ("15m", 900), ("18h0m0s", 64_800), ("1.5m", 90)]
-        {
-            assert_eq!(duration(text), Ok(Duration::from_secs(seconds)), "{text}");
-        }
-        for bad in ["", "15", "-1m", "soon", "2000000000000000h"] {
-            assert!(duration(bad).is_err(), "{bad}");
-        }
-    }
+/// Reads a whole file as text.
+pub(crate) fn text(path: &Path) -> Result<String> {
+    let decoded = kelson_text::encoding::decode(&path.display().to_string(), &bytes(path)?);
+    decoded.map_err(|error| hinted(error.to_string(), error.hint))
 }

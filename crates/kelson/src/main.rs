@@ -4,21 +4,24 @@
 
 mod commands;
 mod context;
-mod environment;
 mod failure;
 mod input;
 mod nss;
 mod output;
+mod rehearsal;
 
 use std::process::ExitCode;
+use std::rc::Rc;
 
 use clap::Parser;
+use kelson_ops::cluster::{Environment, RealAws};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::EnvFilter;
 
 use crate::commands::{Cli, Status};
 use crate::context::Context;
 use crate::output::Printer;
+use crate::rehearsal::Rehearsal;
 
 fn main() -> ExitCode {
     nss::use_built_in_sources();
@@ -48,7 +51,12 @@ fn main() -> ExitCode {
 }
 
 async fn run(cli: Cli, printer: &Printer) -> anyhow::Result<Status> {
-    let context = Context::new(cli.globals, printer.clone());
+    let environment: Rc<dyn Environment> = if cli.globals.sandbox {
+        Rc::new(Rehearsal::new(printer.clone()))
+    } else {
+        Rc::new(RealAws)
+    };
+    let context = Context::new(cli.globals, environment, printer.clone());
     tokio::select! {
         // The command first: while it blocks on standard input, Ctrl-C must keep its usual effect.
         biased;

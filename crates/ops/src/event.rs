@@ -1,8 +1,9 @@
 //! What operations say while they run.
 
+use kelson_manifest::{Finding, Sources};
 use kelson_store::Holder;
 
-use crate::{Health, Trouble};
+use crate::{Diagnosis, Health, Trouble};
 
 /// One piece of news. Listeners decide how much of it to show.
 #[derive(Clone, Copy, Debug)]
@@ -13,14 +14,18 @@ pub enum Event<'a> {
     Happened(&'a str),
     /// Something is amiss, and the operation goes on.
     Warning(&'a str),
-    /// The lease is taken, and is being watched for a sign of life.
+    /// A manifest that is being stored or converted has these findings.
+    Findings(&'a Sources, &'a [Finding]),
+    /// Another run has the lease, which is being watched for a sign of life.
     Locked(&'a Holder),
     /// A plan of this many steps is about to be carried out.
     Executing(usize),
-    /// One of those steps has moved on.
+    /// One step of the plan has moved on.
     Step(&'a kelson_aws::Event),
     /// The cluster has been looked at.
     Examined(&'a Health),
-    /// This is how far the machines that are not ready have come.
+    /// The machines that are not ready have come this far.
     Booting(&'a [Trouble]),
+    /// The operation is about to fail, since the cluster is not ready for these reasons.
+    Diagnosed(&'a Diagnosis),
 }

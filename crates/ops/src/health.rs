@@ -1,40 +1,16 @@
-//! Whether a cluster is ready, judged from one look at its machines and its API.
+//! What operations report of a cluster's health: whether it is ready, and why not.
 
-use std::collections::BTreeMap;
-
-use k8s_openapi::api::apps::v1::Deployment;
-use k8s_openapi::api::core::v1::{ConfigMap, Node, NodeCondition, Pod, PodSpec};
-use kelson_aws::{Fleet, Machine};
-use kelson_manifest::{Cluster, Group};
-use kelson_protocol::addon::{STATUS_KEY, STATUS_LABEL, STATUS_NAMESPACE, State, Status};
-use kelson_protocol::{Role, Sha256};
-use kube::ResourceExt;
-use kube::api::ListParams;
+use kelson_manifest::Finding;
+use kelson_model::Change;
 use serde::Serialize;
 
-use crate::{Kubernetes, Result};
-
-/// What counts as ready.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Goal {
-    /// Every member has a Node, and etcd is whole. Nothing is asked of the other groups.
-    ControlPlane,
-    /// Every machine has a Node. No more can be asked before the user installs a pod network.
-    Registered,
-    /// Nodes, critical pods and add-ons are ready, but for at most this many workers.
-    Ready {
-        /// kOps' `--max-unready-nodes`.
-        spare_workers: usize,
-    },
-}
-
-/// The verdict, in the form of kOps' JSON.
+/// Whether a cluster is ready, in the form of kOps' JSON.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Health {
     /// What keeps the cluster from being ready.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub failures: Vec<Problem>,
-    /// The Nodes of its machines.
+    /// The Nodes of the cluster's machines.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub nodes: Vec<NodeHealth>,
 }
@@ -45,58 +21,25 @@ pub struct Problem {
     /// What sort of thing is at fault, such as `Machine` or `Pod`.
     #[serde(rename = "type")]
     pub kind: &'static str,
-    /// Which one.
     pub name: String,
-    /// What is wrong with it, in kOps' words where kOps has some.
+    /// What is wrong, in kOps' words where kOps has some.
     pub message: String,
 }
 
-/// One Node.
 #[derive(Clone, Debug, Serialize)]
 pub struct NodeHealth {
-    /// Its name, which is its instance's ID.
+    /// The Node's name, which is its instance's ID.
     pub name: String,
-    /// Its availability zone.
     pub zone: String,
-    /// Its role, such as `control-plane`.
     pub role: &'static str,
-    /// Its host name.
     pub hostname: String,
-    /// Its Ready condition: `True`, `False` or `Unknown`.
+    /// The Ready condition: `True`, `False` or `Unknown`.
     pub status: String,
-    /// Its instance group.
     #[serde(skip)]
     pub group: String,
-    /// Why it is not ready, unless it is.
+    /// Why the Node is not ready, unless it is.
     #[serde(skip)]
     pub complaint: Option<String>,
-}
-
-/// What the API showed.
-#[derive(Default)]
-pub(crate) struct Sight {
-    pub(crate) nodes: Vec<Node>,
-    /// The critical pods and deployments only.
-    pub(crate) pods: Vec<Pod>,
-    pub(crate) deployments: Vec<Deployment>,
-    pub(crate) addons: Vec<ConfigMap>,
-}
-
-impl Sight {
-    pub(crate) async fn of(kubernetes: &Kubernetes) -> Result<Self> {
-        let all = ListParams::default;
-        let statuses =
-            all().labels(STATUS_LABEL).fields(&format!("metadata.namespace={STATUS_NAMESPACE}"));
-        let (nodes, pods, deployments, addons) = tokio::try_join!(
-            kubernetes.list(all(), |_| true),
-            kubernetes.list(all(), |pod: &Pod| is_critical(pod.spec.as_ref())),
-            kubernetes.list(all(), |deployment: &Deployment| {
-                is_critical(deployment.spec.as_ref().and_then(|spec| spec.template.spec.as_ref()))
-            }),
-            kubernetes.list(statuses, |_| true),
-        )?;
-        Ok(Self { nodes, pods, deployments, addons })
-    }
 }
 
 impl Problem {
@@ -106,198 +49,44 @@ impl Problem {
 }
 
 impl Health {
-    /// Whether nothing is wrong.
     pub fn is_ready(&self) -> bool {
         self.failures.is_empty()
     }
-
-    /// `addons` has the digest of each add-on's published document.
-    pub(crate) fn judge(
-        cluster: &Cluster,
-        fleet: &Fleet,
-        sight: &Sight,
-        addons: &BTreeMap<String, Sha256>,
-        goal: Goal,
-    ) -> Self {
-        let nodes: BTreeMap<_, _> =
-            sight.nodes.iter().map(|node| (node.name_any(), node)).collect();
-        let (mut health, mut unready_workers) = (Self::default(), Vec::new());
-        for group in &cluster.groups {
-            let matters = goal != Goal::ControlPlane || group.role == Role::ControlPlane;
-            health.failures.extend(shortfall(group, fleet).filter(|_| matters));
-            for machine in serving(fleet, group).filter(|_| group.role.is_node()) {
-                let node =
-                    nodes.get(&machine.id).map(|node| node_health(node, machine, group.role));
-                let problem = node_problem(node.as_ref(), machine, group.role, goal);
-                if group.role == Role::Node { &mut unready_workers } else { &mut health.failures }
-                    .extend(problem.filter(|_| matters));
-                health.nodes.extend(node);
-            }
-        }
-        let Goal::Ready { spare_workers } = goal else {
-            health.failures.extend(unready_workers);
-            return health;
-        };
-        let spared = if unready_workers.len() <= spare_workers {
-            std::mem::take(&mut unready_workers)
-        } else {
-            Vec::new()
-        };
-        let counts = |pod: &&Pod| {
-            let node = pod.spec.as_ref().and_then(|spec| spec.node_name.as_ref());
-            !spared.iter().any(|worker| Some(&worker.name) == node)
-        };
-        health.failures.extend(unready_workers);
-        health.failures.extend(
-            addons.iter().filter_map(|(name, digest)| addon_problem(name, *digest, &sight.addons)),
-        );
-        health.failures.extend(sight.deployments.iter().filter_map(deployment_problem));
-        health.failures.extend(sight.pods.iter().filter(counts).filter_map(pod_problem));
-        health
-    }
 }
 
-/// The machines of `group` that should be Nodes: not those that are leaving, detached or kept warm.
-pub(crate) fn serving<'a>(fleet: &'a Fleet, group: &'a Group) -> impl Iterator<Item = &'a Machine> {
-    fleet.machines.iter().filter(|machine| {
-        let state = machine.lifecycle.as_deref().unwrap_or_default();
-        machine.group == *group.name
-            && (state == "InService" || state.starts_with("Pending"))
-            && matches!(machine.state.as_str(), "pending" | "running")
-    })
+/// Why a cluster is not ready.
+#[derive(Debug, Default)]
+pub struct Diagnosis {
+    /// The machines that are not ready, and the groups that lack some.
+    pub troubles: Vec<Trouble>,
+    /// What else is wrong: pods, add-ons, the way to the API.
+    pub problems: Vec<Problem>,
+    /// The errors of a fresh check.
+    pub findings: Vec<Finding>,
+    /// What `apply` would change. The check takes that as done, so it may hide the cause.
+    pub drift: Vec<Change>,
 }
 
-/// The problem of a group that has fewer machines than it aims for.
-pub(crate) fn shortfall(group: &Group, fleet: &Fleet) -> Option<Problem> {
-    let name = &*group.name;
-    let have = serving(fleet, group).count();
-    let message = match fleet.groups.iter().find(|scaling| scaling.group == *name) {
-        None => format!("InstanceGroup {name:?} is missing from the cloud provider"),
-        Some(scaling) if have >= scaling.desired as usize => return None,
-        Some(scaling) => format!(
-            "InstanceGroup {name:?} did not have enough nodes {have} vs {}",
-            scaling.desired
-        ),
-    };
-    Some(Problem::new("InstanceGroup", name, message))
+/// Where one machine is stuck, or why a group cannot start one.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Trouble {
+    pub group: String,
+    pub instance: Option<String>,
+    /// The boot step that the machine is at; or `launch` before the first, and `node` after the last.
+    pub step: &'static str,
+    /// Why the step fails. There is no cause while it is merely under way.
+    pub cause: Option<String>,
+    /// Whether only a repair will help, rather than time.
+    pub permanent: bool,
+    /// Where the cause was read, such as `console`.
+    pub source: &'static str,
+    /// The needs of the step which the check finds unmet.
+    pub unmet: Vec<String>,
 }
 
-/// Whether a Node's kubelet is at work.
-pub(crate) fn is_ready(node: &Node) -> bool {
-    let mut conditions = node.status.iter().flat_map(|status| status.conditions.iter().flatten());
-    conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
+impl Trouble {
+    /// The step of a machine that has not been heard from, or does not exist.
+    pub const LAUNCH: &str = "launch";
+    /// The step of a machine that has booted, and whose Node is not ready.
+    pub const NODE: &str = "node";
 }
-
-fn node_health(node: &Node, machine: &Machine, role: Role) -> NodeHealth {
-    let conditions = node.status.iter().flat_map(|status| status.conditions.iter().flatten());
-    let condition = |name| conditions.clone().find(|condition| condition.type_ == name);
-    let why = |condition: &NodeCondition| {
-        condition.message.clone().unwrap_or_else(|| condition.type_.clone())
-    };
-    let complaint = match (condition("Ready"), condition("NetworkUnavailable")) {
-        (None, _) => Some("its kubelet has not reported yet".to_owned()),
-        (Some(ready), _) if ready.status != "True" => Some(why(ready)),
-        (_, Some(unavailable)) if unavailable.status == "True" => Some(why(unavailable)),
-        _ => None,
-    };
-    NodeHealth {
-        name: machine.id.clone(),
-        zone: machine.zone.clone(),
-        role: role.name(),
-        hostname: node.labels().get("kubernetes.io/hostname").unwrap_or(&machine.id).clone(),
-        status: condition("Ready").map_or("Unknown", |ready| &ready.status).to_owned(),
-        group: machine.group.clone(),
-        complaint,
-    }
-}
-
-fn node_problem(
-    node: Option<&NodeHealth>,
-    machine: &Machine,
-    role: Role,
-    goal: Goal,
-) -> Option<Problem> {
-    let id = &machine.id;
-    let Some(node) = node else {
-        return Some(Problem::new(
-            "Machine",
-            id,
-            format!("machine {id:?} has not yet joined cluster"),
-        ));
-    };
-    let complaint = node.complaint.as_ref().filter(|_| matches!(goal, Goal::Ready { .. }))?;
-    Some(Problem::new(
-        "Node",
-        id,
-        format!("node {id:?} of role {:?} is not ready: {complaint}", role.name()),
-    ))
-}
-
-fn addon_problem(name: &str, digest: Sha256, statuses: &[ConfigMap]) -> Option<Problem> {
-    let record = statuses
-        .iter()
-        .find(|record| record.labels().get(STATUS_LABEL).is_some_and(|label| label == name));
-    let status = record.and_then(|record| {
-        serde_json::from_str::<Status>(record.data.as_ref()?.get(STATUS_KEY)?).ok()
-    });
-    let state =
-        status.filter(|status| status.digest == digest.to_string()).unwrap_or_default().state;
-    (state != State::Installed)
-        .then(|| Problem::new("Addon", name, format!("add-on {name} {state}")))
-}
-
-/// Pods that have not been made yet are not pending either, and would be missed.
-fn deployment_problem(deployment: &Deployment) -> Option<Problem> {
-    let wanted = deployment.spec.as_ref()?.replicas.unwrap_or(1);
-    let made = deployment.status.as_ref().and_then(|status| status.replicas).unwrap_or(0);
-    let name = qualified(deployment);
-    (made < wanted).then(|| {
-        Problem::new(
-            "Deployment",
-            &name,
-            format!("deployment {name:?} has {made} of {wanted} pods"),
-        )
-    })
-}
-
-fn pod_problem(pod: &Pod) -> Option<Problem> {
-    let (class, status) = (pod.spec.as_ref()?.priority_class_name.as_ref()?, pod.status.as_ref()?);
-    let containers = status.container_statuses.iter().flatten();
-    let waiting = (status.init_container_statuses.iter().flatten().chain(containers.clone()))
-        .find_map(|container| container.state.as_ref()?.waiting.as_ref()?.reason.as_ref());
-    let unscheduled = status
-        .conditions
-        .iter()
-        .flatten()
-        .find(|each| each.type_ == "PodScheduled" && each.status == "False");
-    let unready: Vec<_> =
-        containers.filter(|container| !container.ready).map(|container| &*container.name).collect();
-    let state = match status.phase.as_deref() {
-        // These have ended, and whatever owns them has made others.
-        Some("Succeeded" | "Failed") => return None,
-        Some("Running") if unready.is_empty() => return None,
-        Some("Running") => format!("is not ready ({})", unready.join(",")),
-        Some("Pending") => "is pending".to_owned(),
-        _ => "is unknown phase".to_owned(),
-    };
-    let why = waiting.or(unscheduled.and_then(|condition| condition.message.as_ref()));
-    let why = why.map(|why| format!(": {why}")).unwrap_or_default();
-    Some(Problem::new(
-        "Pod",
-        qualified(pod),
-        format!("{class} pod {:?} {state}{why}", pod.name_any()),
-    ))
-}
-
-fn is_critical(spec: Option<&PodSpec>) -> bool {
-    let class = spec.and_then(|spec| spec.priority_class_name.as_deref());
-    matches!(class, Some("system-cluster-critical" | "system-node-critical"))
-}
-
-/// `namespace/name`.
-pub(crate) fn qualified(object: &impl ResourceExt) -> String {
-    format!("{}/{}", object.namespace().unwrap_or_default(), object.name_any())
-}
-
-#[cfg(test)]
-mod tests;

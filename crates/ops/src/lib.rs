@@ -1,65 +1,27 @@
 //! Operations on a cluster, as functions that emit [`Event`]s and print nothing.
 //!
-//! ```text
-//! Subject ──draft──> Draft ──review──> Review ──apply──> AWS ──validate──> Health
-//!                                         └────render──> Terraform    └──diagnose──> Trouble
-//! ```
+//! Each folder uses only those before it:
 //!
-//! Whatever writes runs inside [`Session::locked`], and can be killed at any point and run again.
+//! 1. [`cluster`] opens a cluster: its manifest, its state, its model and the way to its API.
+//! 2. [`review`] checks it against the account and plans, for `check`, `plan` and `apply` alike.
+//! 3. [`inspect`] looks at its machines, its Nodes and etcd.
+//! 4. [`change`] holds every [`Operation`](change::Operation) that writes.
 #![expect(
     clippy::large_futures,
     reason = "an operation joins the SDK's calls, and its caller boxes it"
 )]
 
-pub mod bootstrap;
-pub mod etcd;
-pub mod keys;
-pub mod roll;
-pub mod upgrade;
+pub mod change;
+pub mod cluster;
+pub mod inspect;
+pub mod review;
 
-mod agents;
-mod apply;
-mod assets;
-mod delete;
-mod diagnose;
-mod drain;
 mod error;
 mod event;
-mod gather;
 mod health;
-mod instances;
-mod kubeconfig;
-mod kubernetes;
-mod manifests;
-mod policy;
-mod review;
-mod scope;
-mod secrets;
 mod session;
-mod subject;
-mod terraform;
-mod validate;
 
-pub use kelson_check::codes;
-
-pub use agents::AgentSources;
-pub use apply::{Consent, apply};
-pub use assets::{assets, copy_assets};
-pub use delete::{Doomed, Persistence};
-pub use diagnose::{Diagnosis, Trouble, diagnose};
-pub use error::{Error, Result, not_found};
+pub use error::{Error, InvalidManifest, Result};
 pub use event::Event;
-pub use gather::{Bundle, gather};
-pub use health::{Goal, Health, NodeHealth, Problem};
-pub use instances::{Instance, instances};
-pub use kubeconfig::{Kubeconfig, User};
-pub use kubernetes::{Endpoint, Kubernetes, admin};
-pub use manifests::{remove_groups, store_manifest, stored_manifests};
-pub use policy::operator_policy;
-pub use review::{Checking, Review, Target};
-pub use scope::{Override, Phase, Scope};
-pub use secrets::store_secret;
+pub use health::{Diagnosis, Health, NodeHealth, Problem, Trouble};
 pub use session::Session;
-pub use subject::{Draft, Subject};
-pub use terraform::render;
-pub use validate::{Validation, Waiting, validate};

@@ -24,7 +24,7 @@ impl Store {
     }
 
     /// Which slots hold a backup. One that was emptied holds none.
-    pub async fn shelf(&self, etcd: &str) -> Result<BackupIndex> {
+    pub async fn backup_index(&self, etcd: &str) -> Result<BackupIndex> {
         let folder = self.location().backups_of(etcd);
         let held = self.bucket().list_filled(&folder).await?.into_iter();
         let held =
@@ -38,7 +38,7 @@ impl Store {
             Err(error @ Error::Request { .. }) => Err(error),
             read => Ok((slot, read)),
         };
-        let slots = self.shelf(etcd).await?.0.into_keys();
+        let slots = self.backup_index(etcd).await?.0.into_keys();
         stream::iter(slots).map(read).buffered(AT_ONCE).try_collect().await
     }
 

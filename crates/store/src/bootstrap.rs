@@ -12,11 +12,6 @@ impl Store {
         Ok(self.bucket().get_json(&key).await?.unwrap_or_default())
     }
 
-    /// Replaces the authorisation. The caller holds the lease.
-    pub async fn authorise(&self, authorisation: &Authorisation) -> Result<()> {
-        self.bucket().put(&self.location().bootstrap_authorisation(), to_json(authorisation)).await
-    }
-
     /// What the control-plane node of the instance group `group` last found on its volume.
     pub async fn holding(&self, group: &str) -> Result<Option<HeldKeys>> {
         self.bucket().get_json(&self.location().bootstrap_holding(group)).await

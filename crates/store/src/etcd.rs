@@ -15,11 +15,6 @@ impl Store {
         self.bucket().get_json(&key).await?.ok_or_else(|| Error::Missing(self.bucket().url(&key)))
     }
 
-    /// Has the members give up their data for that of `generation`. The caller holds the lease.
-    pub async fn begin(&self, generation: &Generation) -> Result<()> {
-        self.bucket().put(&self.location().etcd_generation(), to_json(generation)).await
-    }
-
     /// The names of the members that have held data of one etcd cluster in a generation.
     pub async fn started(&self, generation: u32, etcd: &str) -> Result<BTreeSet<String>> {
         let folder = self.location().etcd_first_starts(generation, etcd);

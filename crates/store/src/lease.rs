@@ -17,7 +17,7 @@ use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::bucket::{Bucket, ETag, Swap, Versioned};
-use crate::{Error, Result, to_json};
+use crate::{Error, Result, StateWriter, to_json};
 
 const RENEW_EVERY: Duration = Duration::from_secs(5);
 const VALID_FOR: Duration = Duration::from_secs(20);
@@ -65,6 +65,7 @@ struct Record {
 /// A lease that is held, and renewed in the background until it is released or dropped.
 #[derive(Debug)]
 pub struct Lease {
+    writer: StateWriter,
     lost: CancellationToken,
     stop: DropGuard,
     task: JoinHandle<Result<()>>,
@@ -72,12 +73,12 @@ pub struct Lease {
 
 impl Lease {
     pub(crate) async fn acquire(
-        bucket: Bucket,
-        key: String,
+        writer: StateWriter,
         holder: Holder,
         on_wait: impl FnOnce(&Holder),
         cancel: &CancellationToken,
     ) -> Result<Option<Self>> {
+        let (bucket, key) = (writer.bucket.clone(), writer.location.lease());
         let record = Record { holder, id: fastrand::u64(..), renewals: 0 };
         let mut renewed = Moment::now();
         let mut outcome = bucket.swap(&key, None, to_json(&record)).await?;
@@ -98,7 +99,11 @@ impl Lease {
         let (lost, stop) = (CancellationToken::new(), CancellationToken::new());
         let task = Renewer { bucket, key, record, etag, renewed };
         let task = tokio::spawn(task.run(stop.clone(), lost.clone()));
-        Ok(Some(Self { lost, stop: stop.drop_guard(), task }))
+        Ok(Some(Self { writer, lost, stop: stop.drop_guard(), task }))
+    }
+
+    pub fn writer(&self) -> &StateWriter {
+        &self.writer
     }
 
     /// Fires when the holder must stop writing.

@@ -1,6 +1,7 @@
 //! A cluster's state in S3: its format version, its conditional writes and its lease.
 //!
-//! [`Store`] is one cluster's state, in the layout of [`kelson_protocol::state`]. [`Bucket`] is the
+//! [`Store`] is one cluster's state, in the layout of [`kelson_protocol::state`]. What only
+//! the holder of the lease may write is on [`StateWriter`]. [`Bucket`] is the
 //! layer beneath it, for keys that need nothing more than reading and writing. The CLI and the
 //! agent both use this crate, so it knows nothing of manifests beyond their text.
 
@@ -11,17 +12,21 @@ mod bucket;
 mod download;
 mod error;
 mod etcd;
+mod header;
 mod lease;
 mod store;
 mod url;
+mod writer;
 
 pub use backups::digest;
 pub use bucket::{Bucket, ETag, Swap, Versioned};
 pub use download::download;
 pub use error::{Error, Result};
+pub use header::AgentPins;
 pub use lease::{Holder, Lease};
-pub use store::{AgentPins, Backups, State, Store};
+pub use store::{State, Store};
 pub use url::StoreUrl;
+pub use writer::{Backups, StateWriter};
 
 /// The stored form of a record: indented, so that `aws s3 cp KEY -` is readable.
 fn to_json(value: &impl serde::Serialize) -> bytes::Bytes {

@@ -1,33 +1,17 @@
-//! One cluster's state, and the rule by which each part of it may be written.
-
-use std::collections::BTreeMap;
-use std::path::Path;
+//! One cluster's state: reading it, and the writes that take no lease.
 
 use aws_config::SdkConfig;
 use bytes::Bytes;
-use futures::future::{join3, try_join_all};
-use kelson_protocol::etcd::Generation;
+use futures::future::join3;
 use kelson_protocol::pki::Keys;
 use kelson_protocol::state::Location;
-use kelson_protocol::{Arch, NodeConfig, Report, Roster, Sha256};
+use kelson_protocol::{KubernetesVersion, Report, Roster, Sha256};
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
-use crate::{Bucket, ETag, Error, Holder, Lease, Result, StoreUrl, Swap, Versioned, to_json};
-
-/// The version of the layout that this kelson reads and writes.
-const FORMAT: u32 = 1;
-
-/// The agent that a cluster's machines run, for each architecture.
-pub type AgentPins = BTreeMap<Arch, Sha256>;
-
-#[derive(Serialize, Deserialize)]
-struct Header<Agents> {
-    format: u32,
-    #[serde(default)]
-    agents: Agents,
-}
+use crate::header::{AgentPins, FORMAT, Header};
+use crate::{Bucket, Error, Holder, Lease, Result, StateWriter, StoreUrl, Versioned, to_json};
 
 /// What the CLI needs of the state. A cluster that was never stored has none of it.
 #[derive(Clone, Default)]
@@ -38,13 +22,6 @@ pub struct State {
     pub keys: Option<Keys>,
     /// The pinned agents, from the first apply on.
     pub agents: Option<Versioned<AgentPins>>,
-}
-
-/// What becomes of etcd's backups when the state is cleared.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Backups {
-    Keep,
-    Delete,
 }
 
 /// A client for one cluster's state.
@@ -107,16 +84,13 @@ impl Store {
         Ok(Some(Versioned { value, etag }))
     }
 
-    /// Stores the manifest, if the stored one is still at version `from`, or still absent.
-    pub async fn write_manifest(&self, text: &str, from: Option<&ETag>) -> Result<ETag> {
-        self.replace(&self.location.manifest(), from, text.to_owned().into()).await
-    }
-
     /// Whether kOps keeps a cluster of the same name in this store.
     pub async fn has_kops_state(&self) -> Result<bool> {
         let root = self.location.root();
         let folder = root.strip_suffix("kelson/").unwrap_or(&root);
-        self.bucket.exists(&format!("{folder}config")).await
+        // An operator may list the whole bucket, but read only kelson's own folder.
+        let config = format!("{folder}config");
+        Ok(self.bucket.list(&config).await?.contains(&config))
     }
 
     /// The cluster's keys, which must exist.
@@ -141,22 +115,9 @@ impl Store {
         self.bucket.get_json(&self.location.roster()).await
     }
 
-    /// Stores a new cluster's keys, and allows its etcd to start empty. It replaces no keys.
-    pub async fn found(&self, keys: &Keys) -> Result<()> {
-        // In this order, so that a cluster with keys always has a generation.
-        self.create_json(&self.location.etcd_generation(), &Generation::FIRST).await?;
-        self.replace(&self.location.keys(), None, to_json(keys)).await.map(drop)
-    }
-
-    /// Stores the next stage of a rotation, if the stored keys are still `from`.
-    pub async fn rotate(&self, from: &Keys, to: &Keys) -> Result<()> {
-        let key = self.location.keys();
-        match self.bucket.get(&key).await? {
-            Some(stored) if self.bucket.parse::<Keys>(&key, &stored.value)? == *from => {
-                self.replace(&key, Some(&stored.etag), to_json(to)).await.map(drop)
-            }
-            _ => Err(Error::Changed(self.bucket.url(&key))),
-        }
+    /// The release of Kubernetes that an unfinished upgrade heads for.
+    pub async fn upgrade(&self) -> Result<Option<KubernetesVersion>> {
+        self.bucket.get_json(&self.location.upgrade()).await
     }
 
     /// Writes a record unless there is one, and returns what is there afterwards.
@@ -166,38 +127,6 @@ impl Store {
         value: &T,
     ) -> Result<T> {
         self.bucket.parse(key, &self.bucket.create(key, to_json(value)).await?)
-    }
-
-    /// Records the format and the agents, if the record is still at version `from`, or still absent.
-    pub async fn pin_agents(&self, agents: &AgentPins, from: Option<&ETag>) -> Result<ETag> {
-        let header = to_json(&Header { format: FORMAT, agents });
-        self.replace(&self.location.format(), from, header).await
-    }
-
-    /// Uploads an agent under its hash, unless it is there.
-    pub async fn put_agent(&self, file: &Path, hash: Sha256) -> Result<()> {
-        let key = self.location.agent(hash);
-        if self.bucket.exists(&key).await? {
-            Ok(())
-        } else {
-            self.bucket.upload(&key, file, hash).await
-        }
-    }
-
-    /// Stores each configuration under its hash, unless it is there.
-    pub async fn put_node_configs(
-        &self,
-        configs: impl IntoIterator<Item = &NodeConfig>,
-    ) -> Result<()> {
-        let stored = self.bucket.list(&self.location.node_configs()).await?;
-        let writes = configs.into_iter().map(async |config| {
-            let key = self.location.node_config(&config.group, config.hash());
-            if !stored.contains(&key) {
-                self.bucket.create(&key, config.to_json()).await?;
-            }
-            Ok(())
-        });
-        try_join_all(writes).await.map(drop)
     }
 
     /// The text of a group's configuration, verified against its hash.
@@ -226,11 +155,6 @@ impl Store {
         self.bucket.get(&self.location.secret(name)).await
     }
 
-    /// Stores a secret, if the stored one is still at version `from`, or still absent.
-    pub async fn write_secret(&self, name: &str, data: Bytes, from: Option<&ETag>) -> Result<()> {
-        self.replace(&self.location.secret(name), from, data).await.map(drop)
-    }
-
     /// Takes the lease. If someone has it, `on_wait` hears who, and the lease is watched: it is
     /// taken over if it proves abandoned, and [`Error::Locked`] results at any sign of life.
     /// There is no lease if `cancel` ends that wait.
@@ -240,7 +164,8 @@ impl Store {
         on_wait: impl FnOnce(&Holder),
         cancel: &CancellationToken,
     ) -> Result<Option<Lease>> {
-        Lease::acquire(self.bucket.clone(), self.location.lease(), holder, on_wait, cancel).await
+        let Self { bucket, location } = self.clone();
+        Box::pin(Lease::acquire(StateWriter { bucket, location }, holder, on_wait, cancel)).await
     }
 
     /// Removes the lease, and says who had it. A holder that still runs stops at its next renewal.
@@ -249,25 +174,6 @@ impl Store {
         let Some(lease) = self.bucket.get(&key).await? else { return Ok(None) };
         self.bucket.delete(&key).await?;
         Ok(Some(Holder::of(&lease.value)))
-    }
-
-    /// Deletes the state, except for the lease. Returns how many objects of backups were kept.
-    /// The one key that is needed to read those stays with them.
-    pub async fn clear(&self, backups: Backups) -> Result<usize> {
-        let Self { bucket, location } = self;
-        let (kept, mut deleted): (Vec<_>, Vec<_>) =
-            (bucket.list(&location.root()).await?.into_iter())
-                .partition(|key| backups == Backups::Keep && key.starts_with(&location.backups()));
-        if kept.iter().any(|key| key.starts_with(&location.etcd_backups()))
-            && let Some(keys) = bucket.get_json::<Keys>(&location.keys()).await?
-        {
-            bucket.put(&location.kept_key(), keys.encryption.expose().to_owned()).await?;
-        }
-        // The manifest goes last, so that an interrupted run can be repeated by name.
-        deleted.retain(|key| *key != location.lease() && *key != location.manifest());
-        bucket.delete_all(&deleted).await?;
-        bucket.delete(&location.manifest()).await?;
-        Ok(kept.len())
     }
 
     async fn agent_pins(&self) -> Result<Option<Versioned<AgentPins>>> {
@@ -279,12 +185,5 @@ impl Store {
         }
         let Header { agents, .. } = self.bucket.parse(&key, &value)?;
         Ok(Some(Versioned { value: agents, etag }))
-    }
-
-    async fn replace(&self, key: &str, from: Option<&ETag>, body: Bytes) -> Result<ETag> {
-        match self.bucket.swap(key, from, body).await? {
-            Swap::Written(etag) => Ok(etag),
-            Swap::Refused(_) => Err(Error::Changed(self.bucket.url(key))),
-        }
     }
 }

@@ -50,6 +50,7 @@ impl FromStr for StoreUrl {
             && bucket.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c));
         // The prefix ends up in policies, where these would be wildcards or variables.
         let prefix_is_sound = !prefix.chars().any(|c| c.is_control() || "*?$".contains(c))
+            && kelson_text::late::refuse(prefix).is_ok()
             && !parts.iter().any(|part| matches!(*part, "." | ".."));
         if !(bucket_is_sound && prefix_is_sound) {
             return Err(bad());
@@ -80,9 +81,16 @@ mod tests {
 
     #[test]
     fn other_stores_and_wildcards_are_refused() {
-        for bad in
-            ["", "state", "gs://state", "s3://", "s3://a b", "s3://state/*", "s3://state/../x"]
-        {
+        for bad in [
+            "",
+            "state",
+            "gs://state",
+            "s3://",
+            "s3://a b",
+            "s3://state/*",
+            "s3://state/../x",
+            "s3://state/\u{FDD0}",
+        ] {
             assert!(bad.parse::<StoreUrl>().is_err(), "{bad}");
         }
     }

@@ -4,10 +4,11 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::{Status, stored};
-use crate::context::{Asking, Context, Unsaid};
-use crate::failure::hinted;
+use super::Status;
+use super::flags::InstallConfigArgs;
+use crate::context::Context;
 use crate::output::Format;
+use crate::output::documents::print_documents;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
@@ -15,22 +16,15 @@ pub(crate) struct Args {
     #[arg(short = 'f', long = "filename", value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
     #[command(flatten)]
-    unsaid: Unsaid,
+    install_config: InstallConfigArgs,
     /// The form of the output
     #[arg(short, long, value_enum, default_value_t = Format::Yaml)]
     output: Format,
 }
 
 pub(crate) async fn run(args: Args, context: &Context) -> Result<Status> {
-    let sources = args.unsaid.sources(&args.files, Asking::Sparingly, context).await?;
-    stored::verify(&sources, context)?;
-    if kelson_manifest::inquiry(&sources).is_none() {
-        return Err(hinted(
-            "there is no install-config.yaml to convert",
-            "kelson reads a kOps manifest as it is",
-        ));
-    }
-    let documents = stored::documents(&sources, context)?;
-    stored::print(&documents.0.iter().collect::<Vec<_>>(), args.output, false, context)?;
+    let files = args.install_config.read(&args.files)?;
+    let documents = context.opener.convert(&context.session, files).await?;
+    print_documents(&context.printer, &Vec::from_iter(&documents.0), args.output, false)?;
     Ok(Status::Success)
 }

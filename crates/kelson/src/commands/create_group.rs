@@ -1,16 +1,18 @@
 //! `kelson create instancegroup`
 
 use anyhow::Result;
+use kelson_ops::change::Edit;
 use kelson_protocol::Role;
 use serde_json::Value;
 
 use super::Status;
+use super::editing::{SetArgs, edit_by_hand};
 use super::flags::{role, switch};
 use super::get_manifests::items;
-use super::stored::{self, Changes, Stored};
 use crate::context::Context;
 use crate::failure::hinted;
 use crate::output::Format;
+use crate::output::documents::print_documents;
 
 #[derive(Debug, clap::Args)]
 #[command(mut_arg("edit", switch))]
@@ -30,7 +32,7 @@ pub(crate) struct Args {
     #[arg(long, default_value_t = true)]
     edit: bool,
     #[command(flatten)]
-    changes: Changes,
+    changes: SetArgs,
     /// Print it, and store nothing
     #[arg(long)]
     dry_run: bool,
@@ -40,7 +42,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: Args, context: &Context) -> Result<Status> {
-    let mut stored = Stored::open(None, context).await?;
+    let stored = context.manifest(None).await?;
     let subnets = if args.subnet.is_empty() {
         subnets(&stored.cluster()?.to_json(), &args.zone)
     } else {
@@ -56,16 +58,16 @@ pub(crate) async fn run(args: Args, context: &Context) -> Result<Status> {
         kelson_manifest::new_group(stored.name(), &args.group, args.role, &subnets, &Value::Null);
     args.changes.apply(&mut group)?;
     if args.dry_run {
-        stored::print(&[&group], args.output.unwrap_or(Format::Yaml), true, context)?;
-    } else if stored.documents.position(&group).is_some() {
+        print_documents(&context.printer, &[&group], args.output.unwrap_or(Format::Yaml), true)?;
+    } else if stored.has(&group) {
         return Err(hinted(
             format!("{} already exists", group.title()),
             "change it with `kelson edit ig`",
         ));
     } else if args.edit && args.changes.is_empty() {
-        stored.edit(&group, context).await?;
+        edit_by_hand(context, stored, &group).await?;
     } else {
-        stored.put_one(group, context).await?;
+        context.run(Edit::put(stored, group)).await?;
     }
     Ok(Status::Success)
 }

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use kelson_ops::change::CreateSecret;
 use kelson_protocol::state::{DOCKER_CONFIG, ENCRYPTION_CONFIG};
 
 use super::{Status, ssh_key};
@@ -44,7 +45,9 @@ impl Secret {
 async fn store(name: &'static str, args: Args, context: &Context) -> Result<Status> {
     let data = input::bytes(&args.file)?;
     let cluster = context.cluster_name(args.cluster.as_deref())?;
-    kelson_ops::store_secret(&context.store(&cluster).await?, name, data, args.force).await?;
+    context
+        .run(CreateSecret::new(&context.opener, &cluster, name, data, args.force).await?)
+        .await?;
     context.printer.out(format_args!("Stored the secret {name} of {cluster}."));
     context.printer.note("A machine that is already running gets it when it is replaced.");
     Ok(Status::Success)

@@ -2,20 +2,18 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
-use kelson_manifest::{Document, Documents, Kind, Sources};
-use kelson_ops::Error;
-use kelson_ops::roll::Options;
-use kelson_protocol::Role;
+use anyhow::Result;
+use kelson_manifest::{Documents, Kind};
+use kelson_ops::change::{DeleteDocuments, DeleteOptions};
+use kelson_ops::cluster::{ApiAccess, GivenDocuments};
 use url::Url;
 
-use super::change::Leaving;
 use super::flags::https;
-use super::replacing::Pace;
-use super::stored::{Given, Stored};
+use super::roll_flags::RollArgs;
 use super::{Status, delete_cluster};
 use crate::context::Context;
-use crate::failure::hinted;
+use crate::input;
+use crate::output::documents::kind_and_name;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct GroupArgs {
@@ -31,82 +29,47 @@ pub(crate) struct GroupArgs {
     #[arg(long, value_name = "URL", value_parser = https)]
     api_server: Option<Url>,
     #[command(flatten)]
-    pace: Pace,
+    rolling: RollArgs,
 }
 
 pub(crate) async fn group(args: GroupArgs, context: &Context) -> Result<Status> {
-    let stored = Stored::open(None, context).await?;
-    let doomed = Documents(vec![stored.group(&args.group)?.clone()]);
-    let (api_server, options) = (args.api_server.as_ref(), args.pace.options());
-    let leaving = Leaving { api_server, cloud_only: args.cloudonly, options };
-    remove(stored, &doomed, args.yes, &leaving, context).await
+    let stored = context.manifest(None).await?;
+    let deletion = DeleteDocuments {
+        opener: context.opener.clone(),
+        doomed: Documents(vec![stored.group(&args.group)?.clone()]),
+        stored,
+        access: ApiAccess { url: args.api_server, ..ApiAccess::default() },
+        drain: args.rolling.drain(args.cloudonly),
+    };
+    delete(deletion, args.yes, context).await
 }
 
 pub(crate) async fn files(files: &[PathBuf], yes: bool, context: &Context) -> Result<Status> {
-    let Given { documents, stored, .. } = Given::read(files, context).await?;
-    if documents.of(Kind::Cluster).next().is_some() {
-        return delete_cluster::by_name(stored.name(), yes, context).await;
+    let (opener, files) = (context.opener.clone(), input::sources(files)?);
+    let GivenDocuments { documents: doomed, stored, .. } =
+        opener.documents(files, |name| context.cluster_name(name)).await?;
+    if doomed.of(Kind::Cluster).next().is_some() {
+        let name = stored.name().to_owned();
+        return delete_cluster::delete(name, DeleteOptions::default(), yes, context).await;
     }
-    for document in &documents.0 {
-        ensure!(stored.documents.position(document).is_some(), "{} not found", document.title());
-    }
-    let leaving = Leaving { api_server: None, cloud_only: false, options: Options::default() };
-    remove(stored, &documents, yes, &leaving, context).await
+    let (access, drain) = Default::default();
+    delete(DeleteDocuments { opener, stored, doomed, access, drain }, yes, context).await
 }
 
-async fn remove(
-    mut stored: Stored,
-    doomed: &Documents,
-    yes: bool,
-    leaving: &Leaving<'_>,
-    context: &Context,
-) -> Result<Status> {
-    let read = |documents: &Documents| {
-        kelson_manifest::read(&Sources::single("stored", documents.to_string())).cluster
-    };
-    let before = read(&stored.documents);
-    let groups = before.iter().flat_map(|cluster| &cluster.groups);
-    let (going, staying): (Vec<_>, Vec<_>) =
-        groups.partition(|group| doomed.of(Kind::InstanceGroup).any(|it| it.name() == *group.name));
-    if !going.is_empty() && staying.iter().all(|group| group.role != Role::ControlPlane) {
-        return Err(hinted(
-            "cannot delete the only control plane instance group",
-            "`kelson delete cluster` deletes all",
-        ));
-    }
-    let titles: Vec<_> = doomed.0.iter().map(Document::title).collect();
-    let quoted = titles.iter().map(|title| title.split_once(' ').unwrap_or((title, "")));
-    for (kind, name) in quoted.clone() {
-        context.printer.out(format_args!("{kind} {name:?} found for deletion"));
-    }
-    if !yes {
-        let kind = quoted.clone().next().map_or("", |(kind, _)| kind).to_lowercase();
-        context.printer.out(format_args!("\nMust specify --yes to delete {kind}"));
-        return Ok(Status::Success);
-    }
-
-    // The machines go before the document, so that a run that is killed can be run again.
-    let rest = stored.documents.0.iter().filter(|document| doomed.position(document).is_none());
-    let is_live = stored.state.keys.is_some();
-    if is_live && !going.is_empty() && read(&Documents(rest.cloned().collect())).is_some() {
-        let going: Vec<_> =
-            going.iter().map(|group| (group.name.to_string(), group.role)).collect();
-        let mut subject = context.stored(Some(stored.name())).await?;
-        subject.cluster.groups.retain(|group| going.iter().all(|(name, _)| *name != *group.name));
-        let removal = leaving.removal(context, &subject).await?;
-        match kelson_ops::remove_groups(&context.session, &subject, &going, &removal).await {
-            Err(Error::ManagedByTerraform(_)) => {
-                context.printer.note("Its machines go when you render again and apply that.");
-            }
-            outcome => outcome?,
+async fn delete(deletion: DeleteDocuments, yes: bool, context: &Context) -> Result<Status> {
+    let titles: Vec<_> = deletion.doomed.0.iter().map(kind_and_name).collect();
+    let show = |_: &_| {
+        for (kind, name) in &titles {
+            context.printer.out(format_args!("{kind} {name:?} found for deletion"));
         }
-    }
-    stored.remove(doomed, context).await?;
-    if is_live {
-        context.printer.note("`kelson update cluster --yes` removes whatever else belonged to it.");
-    }
-    for (kind, name) in quoted {
-        context.printer.out(format_args!("\nDeleted {kind}: {name:?}"));
+        Ok(())
+    };
+    if context.perform(deletion, yes, show).await?.is_some() {
+        for (kind, name) in &titles {
+            context.printer.out(format_args!("\nDeleted {kind}: {name:?}"));
+        }
+    } else if let Some((kind, _)) = titles.first() {
+        context.printer.out(format_args!("\nMust specify --yes to delete {}", kind.to_lowercase()));
     }
     Ok(Status::Success)
 }

@@ -1,11 +1,12 @@
 //! `kelson delete instance`
 
 use anyhow::Result;
-use kelson_ops::{Session, roll};
+use kelson_ops::change::DeleteInstance;
+use kelson_ops::inspect::ListedInstance;
 
 use super::Status;
-use super::flags::{Reach, switch};
-use super::replacing::{Pace, explained};
+use super::flags::{ApiArgs, switch};
+use super::roll_flags::RollArgs;
 use crate::context::Context;
 
 #[derive(Debug, clap::Args)]
@@ -23,39 +24,24 @@ pub(crate) struct Args {
     #[arg(long, default_value_t = true)]
     surge: bool,
     #[command(flatten)]
-    reach: Reach,
+    api: ApiArgs,
     #[command(flatten)]
-    pace: Pace,
+    rolling: RollArgs,
 }
 
 pub(crate) async fn run(args: Args, context: &Context) -> Result<Status> {
-    let subject = context.stored(None).await?;
-    let mut instances = kelson_ops::instances(&context.session, &subject, None).await?.into_iter();
-    let instance = instances.find(|each| each.id == args.instance);
-    let instance = instance.ok_or_else(|| kelson_ops::Error::NoInstance(args.instance.clone()))?;
-    context.printer.out(format_args!(
-        "Instance {} ({}) found for deletion",
-        instance.id, instance.instance_group
-    ));
-    if !args.yes {
-        context.printer.out("\nMust specify --yes to delete instance");
-        return Ok(Status::Success);
-    }
-
-    let kubernetes =
-        if args.cloudonly { None } else { Some(args.reach.connect(context, &subject).await?) };
-    let options = args.pace.options();
-    let work = async |session: &Session| {
-        Box::pin(roll::replace(
-            session,
-            &subject,
-            kubernetes.as_ref(),
-            &options,
-            &instance,
-            args.surge,
-        ))
-        .await
+    let deletion = DeleteInstance {
+        cluster: context.stored(None, args.api.access()).await?,
+        id: args.instance,
+        drain: args.rolling.drain(args.cloudonly),
+        surge: args.surge,
     };
-    let replaced = context.session.locked(&subject.store, "delete instance", work).await;
-    replaced.map(|()| Status::Success).map_err(|error| explained(context, error))
+    let show = |ListedInstance { id, instance_group, .. }: &ListedInstance| {
+        context.printer.out(format_args!("Instance {id} ({instance_group}) found for deletion"));
+        Ok(())
+    };
+    if context.perform(deletion, args.yes, show).await?.is_none() {
+        context.printer.out("\nMust specify --yes to delete instance");
+    }
+    Ok(Status::Success)
 }

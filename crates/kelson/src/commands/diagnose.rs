@@ -3,13 +3,14 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
+use kelson_ops::inspect::diagnose;
 use kelson_ops::{Problem, Trouble};
 use kelson_protocol::join::is_instance_id;
 use serde::Serialize;
 
 use super::Status;
-use super::flags::Reach;
-use crate::context::{Context, Which};
+use super::flags::{ApiArgs, ManifestArgs};
+use crate::context::Context;
 use crate::output::Format;
 use crate::output::changes::Changes;
 use crate::output::findings::Findings;
@@ -24,7 +25,7 @@ pub(crate) struct Args {
     #[arg(short = 'f', long = "filename", value_name = "FILE")]
     files: Vec<PathBuf>,
     #[command(flatten)]
-    reach: Reach,
+    api: ApiArgs,
     /// The form of the output
     #[arg(short, long, value_enum, default_value_t)]
     output: Format,
@@ -44,16 +45,13 @@ pub(crate) async fn run(args: Args, context: &Context) -> Result<Status> {
     if instances.len() > 1 || clusters.len() > 1 {
         bail!("name at most one cluster and one instance");
     }
-    let loaded = context
-        .load(&Which { cluster: clusters.pop(), files: args.files, ..Which::default() })
-        .await?;
-    let sources = loaded.sources.clone();
-    let subject = loaded.into_value(&context.printer)?;
-    let kubernetes = args.reach.connect(context, &subject).await?;
+    let manifest = ManifestArgs { cluster: clusters.pop(), files: args.files, ..<_>::default() };
+    let cluster = context.open(manifest.source(context)?, args.api.access()).await?;
+    let kubernetes = cluster.connect().await?;
     let instance = instances.first().map(String::as_str);
-    let diagnosis = kelson_ops::diagnose(&context.session, &subject, &kubernetes, instance).await?;
+    let diagnosis = diagnose(&context.session, &cluster, &kubernetes, instance).await?;
 
-    let findings = Findings { sources: &sources, findings: &diagnosis.findings };
+    let findings = Findings { sources: &cluster.sources, findings: &diagnosis.findings };
     let document = Document {
         troubles: &diagnosis.troubles,
         failures: &diagnosis.problems,
@@ -61,7 +59,6 @@ pub(crate) async fn run(args: Args, context: &Context) -> Result<Status> {
         changes: Changes(&diagnosis.drift),
     };
     let is_well = diagnosis.troubles.is_empty() && diagnosis.problems.is_empty();
-    context.printer.clear_status();
     context.printer.data(args.output, &document, || match instance {
         _ if !is_well => Explanation(&diagnosis).to_string(),
         Some(id) => format!("{findings}{id} is ready."),

@@ -1,11 +1,10 @@
 //! `kelson export kubeconfig`
 
 use anyhow::Result;
-use kelson_ops::Subject;
-use kelson_store::Store;
+use kelson_ops::cluster::ApiAccess;
 
 use super::Status;
-use super::flags::Exporting;
+use super::flags::KubeconfigArgs;
 use crate::context::Context;
 use crate::failure::hinted;
 
@@ -17,7 +16,7 @@ pub(crate) struct Args {
     #[arg(long, conflicts_with_all = ["cluster", "api_server"])]
     all: bool,
     #[command(flatten)]
-    exporting: Exporting,
+    kubeconfig: KubeconfigArgs,
     #[arg(long, hide = true)]
     auth_plugin: bool,
 }
@@ -29,24 +28,14 @@ pub(crate) async fn run(args: Args, context: &Context) -> Result<Status> {
             "pass --admin, and export again when it expires",
         ));
     }
-    if !args.all {
-        export(&args.exporting, context, &context.stored(args.cluster.as_deref()).await?).await?;
-        return Ok(Status::Success);
-    }
-    let (url, bucket) = context.state_store(None).await?;
-    for name in bucket.folders(&url.key("")).await? {
-        let store = Store::within(bucket.clone(), &url, &name);
-        let state = store.read().await?;
-        if state.keys.is_some() {
-            let subject = context.load_stored(store, state).await?.into_value(&context.printer)?;
-            export(&args.exporting, context, &subject).await?;
-        }
+    let clusters = if args.all {
+        context.opener.open_applied().await?
+    } else {
+        vec![context.stored(args.cluster.as_deref(), ApiAccess::default()).await?]
+    };
+    for mut cluster in clusters {
+        cluster.access = args.kubeconfig.access();
+        cluster.export(&context.session, &args.kubeconfig.options(None)).await?;
     }
     Ok(Status::Success)
-}
-
-async fn export(exporting: &Exporting, context: &Context, subject: &Subject) -> Result<()> {
-    let endpoint =
-        context.endpoint(subject, exporting.api_server.as_ref(), exporting.internal).await?;
-    exporting.export(context, subject, &endpoint, None).map(drop)
 }

@@ -3,11 +3,15 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::ArgAction;
-use kelson_manifest::{Finding, Severity};
-use kelson_ops::{AgentSources, Endpoint, Kubeconfig, Kubernetes, Subject, User};
+use kelson_manifest::{Severity, Sources};
+use kelson_ops::cluster::{
+    AgentSources, ApiAccess, KubeconfigOptions, ManifestSource, misplaced_install_flags,
+};
+use kelson_ops::review::Tolerance;
 use kelson_protocol::{Arch, Role};
+use kelson_text::duration;
 use url::Url;
 
 use crate::context::Context;
@@ -35,9 +39,59 @@ pub(crate) fn role(text: &str) -> Result<Role, String> {
     named.ok_or_else(|| format!("the roles are {}", Role::ALL.map(Role::name).join(", ")))
 }
 
+/// Which cluster: one in files, or one in the state store.
+#[derive(Debug, Default, clap::Args)]
+pub(crate) struct ManifestArgs {
+    /// The name of a stored cluster
+    #[arg(value_name = "CLUSTER", conflicts_with = "files")]
+    pub(crate) cluster: Option<String>,
+    /// A manifest, a folder of them, or - for standard input; may be repeated
+    #[arg(short = 'f', long = "filename", alias = "file", value_name = "FILE")]
+    pub(crate) files: Vec<PathBuf>,
+    #[command(flatten)]
+    pub(crate) install_config: InstallConfigArgs,
+}
+
+impl ManifestArgs {
+    pub(crate) fn source(&self, context: &Context) -> Result<ManifestSource> {
+        if !self.files.is_empty() {
+            let files = self.install_config.read(&self.files)?;
+            return Ok(ManifestSource::Files(files.into(), context.name.clone()));
+        }
+        ensure!(self.install_config.is_empty(), misplaced_install_flags());
+        Ok(ManifestSource::Stored(context.cluster_name(self.cluster.as_deref())?))
+    }
+}
+
+/// What an install-config.yaml cannot say. Once the cluster is stored, they can be left out.
+#[derive(Clone, Debug, Default, clap::Args)]
+pub(crate) struct InstallConfigArgs {
+    /// For an install-config.yaml: the release of Kubernetes [default: as stored, or the newest]
+    #[arg(long, value_name = "VERSION")]
+    pub(crate) kubernetes_version: Option<String>,
+    /// For an install-config.yaml: a public place in S3 for the OIDC issuer, which gives each
+    /// component a role of its own [default: as stored, or none]
+    #[arg(long, value_name = "URL")]
+    pub(crate) discovery_store: Option<String>,
+}
+
+impl InstallConfigArgs {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.kubernetes_version.is_none() && self.discovery_store.is_none()
+    }
+
+    /// Reads `files`, with these flags as their supplement.
+    pub(crate) fn read(&self, files: &[PathBuf]) -> Result<Sources> {
+        let mut sources = input::sources(files)?;
+        sources.supplement.kubernetes_version.clone_from(&self.kubernetes_version);
+        sources.supplement.discovery_store.clone_from(&self.discovery_store);
+        Ok(sources)
+    }
+}
+
 /// What the check's findings lead to.
 #[derive(Debug, clap::Args)]
-pub(crate) struct Judging {
+pub(crate) struct FindingArgs {
     /// Leave out the findings with this code; errors in the manifest cannot be left out
     #[arg(long, value_name = "CODE", value_delimiter = ',', value_parser = code)]
     ignore: Vec<&'static str>,
@@ -52,24 +106,13 @@ enum Threshold {
     Warning,
 }
 
-impl Judging {
-    /// The manifest's findings and the check's as one list, the gravest first.
-    pub(crate) fn merge(&self, of_manifest: &[Finding], of_check: &[Finding]) -> Vec<Finding> {
-        let wanted = |finding: &&Finding| !self.ignore.contains(&finding.code.name);
-        let of_manifest =
-            of_manifest.iter().filter(|finding| finding.is_error() || wanted(finding));
-        let mut findings: Vec<_> =
-            of_manifest.chain(of_check.iter().filter(wanted)).cloned().collect();
-        findings.sort_by_key(|finding| finding.severity);
-        findings
-    }
-
-    pub(crate) fn fails(&self, findings: &[Finding]) -> bool {
-        let threshold = match self.fail_on {
+impl FindingArgs {
+    pub(crate) fn tolerance(&self) -> Tolerance {
+        let fail_on = match self.fail_on {
             Threshold::Error => Severity::Error,
             Threshold::Warning => Severity::Warning,
         };
-        findings.iter().any(|finding| finding.severity <= threshold)
+        Tolerance { ignore: self.ignore.clone(), fail_on }
     }
 }
 
@@ -84,13 +127,13 @@ fn code(text: &str) -> Result<&'static str, String> {
 
 /// Where the machines' agent comes from.
 #[derive(Debug, Default, clap::Args)]
-pub(crate) struct Agents {
+pub(crate) struct AgentArgs {
     /// The agent for amd64 or arm64 machines, in place of the pinned one or the one beside kelson
     #[arg(long = "agent", value_name = "ARCH=PATH", value_parser = agent)]
     given: Vec<(Arch, PathBuf)>,
 }
 
-impl Agents {
+impl AgentArgs {
     pub(crate) fn sources(&self) -> AgentSources {
         // Package managers link to the CLI from a folder on the PATH.
         let cli = std::env::current_exe().and_then(std::fs::canonicalize).ok();
@@ -109,10 +152,10 @@ fn agent(text: &str) -> Result<(Arch, PathBuf)> {
 
 /// How kelson reaches the cluster's API.
 #[derive(Debug, Default, clap::Args)]
-pub(crate) struct Reach {
+pub(crate) struct ApiArgs {
     /// Reach the API at this URL, such as a tunnel's
     #[arg(long, value_name = "URL", value_parser = https)]
-    pub(crate) api_server: Option<Url>,
+    api_server: Option<Url>,
     /// Use the kubeconfig's address and user, not a certificate from the cluster's keys
     #[arg(long)]
     use_kubeconfig: bool,
@@ -121,15 +164,14 @@ pub(crate) struct Reach {
     kubeconfig: Option<PathBuf>,
 }
 
-impl Reach {
-    pub(crate) async fn connect(&self, context: &Context, subject: &Subject) -> Result<Kubernetes> {
-        if self.use_kubeconfig || self.kubeconfig.is_some() {
-            let name = context.kube_context(&subject.cluster.name);
-            return Ok(Kubernetes::from_kubeconfig(self.kubeconfig.as_deref(), &name).await?);
+impl ApiArgs {
+    pub(crate) fn access(&self) -> ApiAccess {
+        ApiAccess {
+            url: self.api_server.clone(),
+            internal: false,
+            use_kubeconfig: self.use_kubeconfig || self.kubeconfig.is_some(),
+            kubeconfig: self.kubeconfig.clone(),
         }
-        let keys = subject.keys()?;
-        let endpoint = context.endpoint(subject, self.api_server.as_ref(), false).await?;
-        Ok(Kubernetes::as_admin(&endpoint, keys).await?)
     }
 }
 
@@ -141,53 +183,37 @@ pub(crate) fn https(text: &str) -> Result<Url> {
 
 /// What goes into the kubeconfig.
 #[derive(Debug, clap::Args)]
-pub(crate) struct Exporting {
+pub(crate) struct KubeconfigArgs {
     /// Add an administrator's certificate that lasts this long [default: 18h]
-    #[arg(long, value_name = "LIFETIME", num_args = 0..=1, require_equals = true, default_missing_value = "18h", value_parser = input::duration)]
+    #[arg(long, value_name = "LIFETIME", num_args = 0..=1, require_equals = true, default_missing_value = "18h", value_parser = duration::parse)]
     pub(crate) admin: Option<Duration>,
     /// Make the context act as this user of the kubeconfig
     #[arg(long, conflicts_with = "admin")]
-    pub(crate) user: Option<String>,
-    /// Use a member's private address
+    user: Option<String>,
+    /// Use a control-plane node's private address
     #[arg(long)]
-    pub(crate) internal: bool,
+    internal: bool,
     /// Reach the API at this URL, such as a tunnel's
     #[arg(long, value_name = "URL", value_parser = https)]
-    pub(crate) api_server: Option<Url>,
+    api_server: Option<Url>,
     /// The file to merge into [default: $KUBECONFIG, or ~/.kube/config]
     #[arg(long, value_name = "FILE")]
-    pub(crate) kubeconfig: Option<PathBuf>,
+    kubeconfig: Option<PathBuf>,
 }
 
-impl Exporting {
-    /// Merges the cluster into the kubeconfig, and returns the file's path. Where no flag says who
-    /// the context acts as, and the user has put nobody of their own there, `otherwise` is the
-    /// lifetime of an administrator's certificate.
-    pub(crate) fn export(
-        &self,
-        context: &Context,
-        subject: &Subject,
-        endpoint: &Endpoint,
-        otherwise: Option<Duration>,
-    ) -> Result<PathBuf> {
-        let (keys, name) = (subject.keys()?, context.kube_context(&subject.cluster.name));
-        let mut file = Kubeconfig::open(self.kubeconfig.as_deref())?;
-        let has_own_user = file.user_of(&name).is_some_and(|user| user != name);
-        let lifetime = self
-            .admin
-            .or(otherwise.filter(|_| !has_own_user))
-            .filter(|lifetime| !lifetime.is_zero());
-        let user = match (&self.user, lifetime) {
-            (Some(user), _) => User::Named(user.clone()),
-            (None, Some(lifetime)) => kelson_ops::admin(keys, lifetime)?,
-            (None, None) => User::Unchanged,
-        };
-        file.merge(&endpoint.entry(&name, keys, user));
-        file.save()?;
-        context.printer.note(format_args!("kelson has set your kubectl context to {name}"));
-        if file.user_of(&name).is_none() {
-            context.printer.warn("the context has no credentials; pass --admin, or --user with a user of the kubeconfig");
+impl KubeconfigArgs {
+    pub(crate) fn access(&self) -> ApiAccess {
+        ApiAccess { url: self.api_server.clone(), internal: self.internal, ..ApiAccess::default() }
+    }
+
+    /// `default_admin` is for a command that adds an administrator unasked.
+    pub(crate) fn options(&self, default_admin: Option<Duration>) -> KubeconfigOptions {
+        let Self { admin, user, kubeconfig, .. } = self;
+        KubeconfigOptions {
+            path: kubeconfig.clone(),
+            user: user.clone(),
+            admin: *admin,
+            default_admin,
         }
-        Ok(file.path().to_owned())
     }
 }

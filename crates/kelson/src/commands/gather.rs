@@ -6,17 +6,18 @@ use std::path::PathBuf;
 
 use anyhow::{Context as _, Result};
 use jiff::Timestamp;
+use kelson_ops::inspect::gather;
 
 use super::Status;
-use super::flags::Reach;
-use crate::context::{Context, Which};
+use super::flags::{ApiArgs, ManifestArgs};
+use crate::context::Context;
 use crate::output::counted;
 use crate::output::health::Explanation;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
-    which: Which,
+    manifest: ManifestArgs,
     /// Also look into this instance; by default that is all but workers, and three of each group
     #[arg(long, value_name = "ID", value_delimiter = ',')]
     instance: Vec<String>,
@@ -24,22 +25,15 @@ pub(crate) struct Args {
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
     #[command(flatten)]
-    reach: Reach,
+    api: ApiArgs,
 }
 
 pub(crate) async fn run(args: Args, context: &Context) -> Result<Status> {
-    let subject = context.open(&args.which).await?;
-    let (session, kubernetes) = (&context.session, args.reach.connect(context, &subject).await?);
-    let (bundle, diagnosis) = tokio::join!(
-        kelson_ops::gather(session, &subject, &kubernetes, &args.instance),
-        kelson_ops::diagnose(session, &subject, &kubernetes, None)
-    );
-    let mut bundle = bundle?;
-    let explain = |it| console::strip_ansi_codes(&Explanation(&it).to_string()).into_owned();
-    bundle.add("diagnosis.txt", diagnosis.map(explain));
-    bundle.add("version.txt", Ok(format!("kelson {}\n", env!("CARGO_PKG_VERSION"))));
+    let cluster = context.open(args.manifest.source(context)?, args.api.access()).await?;
+    let explain = |it: &_| console::strip_ansi_codes(&Explanation(it).to_string()).into_owned();
+    let bundle = gather(&context.session, &cluster, &args.instance, explain).await?;
 
-    let root = format!("{}-{}", subject.cluster.name, Timestamp::now().strftime("%Y%m%d%H%M%S"));
+    let root = format!("{}-{}", cluster.spec.name, Timestamp::now().strftime("%Y%m%d%H%M%S"));
     let path = args.out.unwrap_or_else(|| format!("{root}.tar.gz").into());
     let file = File::options().write(true).create_new(true).mode(0o600).open(&path);
     file.and_then(|file| bundle.write(&root, file))

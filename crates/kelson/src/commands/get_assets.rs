@@ -1,6 +1,9 @@
 //! `kelson get assets`
 
 use anyhow::Result;
+use kelson_ops::change::CopyAssets;
+use kelson_ops::cluster::ApiAccess;
+use kelson_ops::inspect::assets;
 use kelson_protocol::Sha256;
 use serde::Serialize;
 
@@ -31,20 +34,18 @@ struct File {
 }
 
 pub(crate) async fn run(args: Args, format: Format, context: &Context) -> Result<Status> {
-    let subject = context.stored(args.cluster.as_deref()).await?;
-    let mut assets = kelson_ops::assets(&subject).await?;
-    if args.copy && context.sandbox().await?.is_some() {
-        context.printer.warn("nothing is copied: only the sandbox's machines can reach its mirror");
-    } else if args.copy {
-        kelson_ops::copy_assets(&context.session, &subject, &mut assets).await?;
-    }
+    let cluster = context.stored(args.cluster.as_deref(), ApiAccess::default()).await?;
+    let assets = if args.copy {
+        context.run(CopyAssets { cluster }).await?
+    } else {
+        assets(&cluster).await?
+    };
     let files = assets.into_iter().map(|(asset, sha)| File {
         canonical: asset.upstream_url(),
         download: asset.url(),
         sha,
     });
     let document = Document { files: files.collect() };
-    context.printer.clear_status();
     context.printer.data(format, &document, || {
         let rows = document.files.iter().map(|File { canonical, download, sha }| {
             [canonical.clone(), download.clone(), sha.map_or_else(|| "-".to_owned(), String::from)]

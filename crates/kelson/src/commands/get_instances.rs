@@ -1,9 +1,10 @@
 //! `kelson get instances`
 
 use anyhow::Result;
+use kelson_ops::inspect::instances;
 
 use super::Status;
-use super::flags::Reach;
+use super::flags::ApiArgs;
 use crate::context::Context;
 use crate::output::{Format, Table};
 
@@ -12,14 +13,14 @@ pub(crate) struct Args {
     /// The cluster
     cluster: Option<String>,
     #[command(flatten)]
-    reach: Reach,
+    api: ApiArgs,
 }
 
 pub(crate) async fn run(args: Args, format: Format, context: &Context) -> Result<Status> {
-    let subject = context.stored(args.cluster.as_deref()).await?;
-    let kubernetes = args.reach.connect(context, &subject).await;
+    let cluster = context.stored(args.cluster.as_deref(), args.api.access()).await?;
+    let kubernetes = cluster.connect().await;
     let kubernetes = kubernetes.inspect_err(|error| context.printer.warn(error)).ok();
-    let instances = kelson_ops::instances(&context.session, &subject, kubernetes.as_ref()).await?;
+    let instances = instances(&context.session, &cluster, kubernetes.as_ref()).await?;
     context.printer.data(format, &instances, || {
         let heading = [
             "ID",

@@ -1,11 +1,13 @@
 //! `kelson get keypairs`
 
 use anyhow::Result;
-use kelson_ops::keys::{Keypair, keypairs};
+use kelson_ops::cluster::ApiAccess;
+use kelson_ops::inspect::{Keypair, keypairs};
 use kelson_protocol::pki::Rotation;
 
 use super::Status;
 use crate::context::Context;
+use crate::failure::hinted;
 use crate::output::{Format, Table};
 
 #[derive(Debug, clap::Args)]
@@ -16,15 +18,15 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: Args, format: Format, context: &Context) -> Result<Status> {
-    let subject = context.stored(None).await?;
-    let keys = subject.keys()?;
+    let cluster = context.stored(None, ApiAccess::default()).await?;
+    let keys = cluster.keys()?;
     let mut pairs = keypairs(keys);
     let is_known = |name: &str| name == "all" || pairs.iter().any(|pair| pair.name == name);
     if let Some(name) = args.names.iter().find(|name| !is_known(name)) {
         let mut names: Vec<_> = pairs.iter().map(|pair| pair.name).collect();
         names.dedup();
         let hint = format!("the keys are {}; a cluster is named with --name", names.join(", "));
-        return Err(crate::failure::hinted(format!("there is no key called {name}"), hint));
+        return Err(hinted(format!("there is no key called {name}"), hint));
     }
     pairs.retain(|pair| {
         args.names.is_empty() || args.names.iter().any(|name| name == "all" || name == pair.name)

@@ -4,12 +4,13 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
 use kelson_manifest::{Document, Kind};
+use kelson_ops::cluster::StoredManifest;
 use serde_json::Value;
 
 use super::Status;
-use super::stored::{self, Stored};
 use crate::context::Context;
 use crate::failure::hinted;
+use crate::output::documents::print_documents;
 use crate::output::{Format, Table};
 
 #[derive(Debug, clap::Args)]
@@ -50,65 +51,66 @@ pub(crate) async fn clusters(
     };
     let mut manifests = Vec::new();
     for name in &names {
-        manifests.push(Stored::open(Some(name), context).await?.documents);
+        manifests.push(context.manifest(Some(name)).await?.documents);
     }
     if names.is_empty() {
-        let (url, bucket) = context.state_store(None).await?;
-        for (store, text) in kelson_ops::stored_manifests(&bucket, &url).await? {
-            manifests.push(stored::documents(&stored::sources(&store, &text), context)?);
-        }
-        ensure!(!manifests.is_empty(), "no clusters found in {url}");
+        manifests = context.opener.manifests().await?;
     }
     let clusters: Vec<_> =
         manifests.iter().flat_map(|manifest| manifest.of(Kind::Cluster)).collect();
     match format {
         Format::Table => context.printer.out(cluster_table(&clusters)),
-        _ => stored::print(&clusters, format, names.len() == 1, context)?,
+        _ => print_documents(&context.printer, &clusters, format, names.len() == 1)?,
     }
     Ok(Status::Success)
 }
 
 pub(crate) async fn groups(args: GroupArgs, format: Format, context: &Context) -> Result<Status> {
-    let stored = Stored::open(None, context).await?;
+    let stored = context.manifest(None).await?;
     let groups = match &*args.groups {
         [] => sorted_groups(&stored),
-        names => names.iter().map(|name| stored.group(name)).collect::<Result<_>>()?,
+        names => names.iter().map(|name| stored.group(name)).collect::<Result<_, _>>()?,
     };
     ensure!(!groups.is_empty(), "no InstanceGroup objects found");
     match format {
         Format::Table => context.printer.out(group_table(stored.cluster()?, &groups)),
-        _ => stored::print(&groups, format, args.groups.len() == 1, context)?,
+        _ => print_documents(&context.printer, &groups, format, args.groups.len() == 1)?,
     }
     Ok(Status::Success)
 }
 
 pub(crate) async fn ssh_keys(args: Args, format: Format, context: &Context) -> Result<Status> {
-    let stored = Stored::open(args.cluster.as_deref(), context).await?;
+    let stored = context.manifest(args.cluster.as_deref()).await?;
     let keys: Vec<_> = stored.documents.of(Kind::SshCredential).collect();
     ensure!(!keys.is_empty(), "no SSH public key found");
     let rows =
         keys.iter().map(|key| [key.name().to_owned(), cell(&key.to_json()["spec"]["publicKey"])]);
     match format {
         Format::Table => context.printer.out(Table::new(["NAME", "KEY"], rows)),
-        _ => stored::print(&keys, format, false, context)?,
+        _ => print_documents(&context.printer, &keys, format, false)?,
     }
     Ok(Status::Success)
 }
 
 pub(crate) async fn all(args: Args, format: Format, context: &Context) -> Result<Status> {
-    let stored = Stored::open(args.cluster.as_deref(), context).await?;
+    let stored = context.manifest(args.cluster.as_deref()).await?;
     if format == Format::Table {
         let cluster = stored.cluster()?;
         let (clusters, groups) =
             (cluster_table(&[cluster]), group_table(cluster, &sorted_groups(&stored)));
         context.printer.out(format_args!("Cluster\n{clusters}\n\nInstance Groups\n{groups}"));
     } else {
-        stored::print(&stored.documents.0.iter().collect::<Vec<_>>(), format, false, context)?;
+        print_documents(
+            &context.printer,
+            &stored.documents.0.iter().collect::<Vec<_>>(),
+            format,
+            false,
+        )?;
     }
     Ok(Status::Success)
 }
 
-fn sorted_groups(stored: &Stored) -> Vec<&Document> {
+fn sorted_groups(stored: &StoredManifest) -> Vec<&Document> {
     let mut groups: Vec<_> = stored.documents.of(Kind::InstanceGroup).collect();
     groups.sort_by_key(|group| group.name());
     groups

@@ -5,13 +5,13 @@ use std::fmt::Write as _;
 
 use anyhow::Result;
 use kelson_iam::policy::{Effect, Grant, Policy, Selection, Statement};
-use kelson_model::kinds::OidcProvider;
 use kelson_model::{Model, RoleModel, late, terraform};
-use kelson_ops::AgentSources;
+use kelson_ops::cluster::{AgentSources, UNNAMED_BUCKET};
 use serde::Serialize;
 
+use super::flags::ManifestArgs;
 use super::{GetFormat, Status};
-use crate::context::{Context, Which};
+use crate::context::Context;
 use crate::output::{Table, harmless};
 
 /// What stands for the values that only the account knows, unless a flag gives them.
@@ -21,7 +21,7 @@ const ZONE: &str = "<zone-id>";
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
-    which: Which,
+    manifest: ManifestArgs,
     /// The AWS account, for the ARN of the OIDC provider
     #[arg(long, value_name = "ID")]
     account_id: Option<String>,
@@ -33,8 +33,8 @@ pub(crate) struct Args {
 /// One role, with no late value left in it.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Role {
-    /// Its name, or the ARN by which the manifest names it.
+struct RoleDocument {
+    /// The name, or the ARN by which the manifest names it.
     name: String,
     holder: String,
     made_by_kelson: bool,
@@ -46,20 +46,17 @@ struct Role {
 }
 
 pub(super) async fn run(args: Args, format: GetFormat, context: &Context) -> Result<Status> {
-    let draft = context
-        .offline(&args.which, &AgentSources::default())
-        .await?
-        .into_value(&context.printer)?;
+    let source = args.manifest.source(context)?;
+    let draft = context.opener.draft_offline(source, &AgentSources::default()).await?.draft;
     let roles = draft.model.roles.iter().map(|role| settle(role, &draft.model, &args));
     let roles = roles.collect::<Result<Vec<_>>>()?;
-    if draft.model.state.bucket == Context::UNNAMED_BUCKET {
+    if draft.model.state.bucket == UNNAMED_BUCKET {
         context.printer.warn(format_args!(
-            "no state store is named, so {} stands for its bucket",
-            Context::UNNAMED_BUCKET
+            "no state store is named, so {UNNAMED_BUCKET} stands for its bucket"
         ));
     }
     match format {
-        GetFormat::Terraform => context.printer.out(terraform::roles(&draft.model).trim_end()),
+        GetFormat::Terraform => context.printer.out(terraform::roles(&draft.model)?.trim_end()),
         other => {
             let text = || roles.iter().map(describe).collect::<Vec<_>>().join("\n\n");
             context.printer.data(other.general()?, &serde_json::json!({"roles": roles}), text)?;
@@ -68,17 +65,12 @@ pub(super) async fn run(args: Args, format: GetFormat, context: &Context) -> Res
     Ok(Status::Success)
 }
 
-fn settle(role: &RoleModel, model: &Model, args: &Args) -> Result<Role> {
+fn settle(role: &RoleModel, model: &Model, args: &Args) -> Result<RoleDocument> {
     let account = args.account_id.as_deref().unwrap_or(ACCOUNT);
-    // A role's documents name only two things that AWS chooses.
-    let fill = |json: String| {
-        late::replace(&json, |late| match model.get::<OidcProvider>(&late.key) {
-            Some(provider) => provider.arn_in(model.cluster.partition(), account),
-            None => args.zone_id.as_deref().unwrap_or(ZONE).to_owned(),
-        })
-    };
+    let zone = args.zone_id.as_deref().unwrap_or(ZONE);
+    let fill = |json: String| late::replace(&json, |late| model.placeholder(late, account, zone));
     let grants: Vec<Grant> = serde_json::from_str(&fill(serde_json::to_string(&role.grants)?))?;
-    Ok(Role {
+    Ok(RoleDocument {
         name: role.name.clone(),
         holder: role.holder.clone(),
         made_by_kelson: role.made,
@@ -90,7 +82,7 @@ fn settle(role: &RoleModel, model: &Model, args: &Args) -> Result<Role> {
     })
 }
 
-fn describe(role: &Role) -> String {
+fn describe(role: &RoleDocument) -> String {
     let owner = if role.made_by_kelson { "" } else { " (not made by kelson)" };
     let trusted: Vec<_> = role.trust_policy.statements.iter().flat_map(trusted).collect();
     let mut lines = vec![

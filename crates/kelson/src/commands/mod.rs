@@ -1,7 +1,8 @@
 //! The table of commands. Each has a file with its `Args` and its `run`.
 
 mod apply;
-mod change;
+mod apply_flags;
+mod applying;
 mod check;
 mod completion;
 mod convert;
@@ -14,6 +15,7 @@ mod delete_instance;
 mod destroy_bootstrap;
 mod diagnose;
 mod edit;
+mod editing;
 mod etcd;
 mod export_kubeconfig;
 mod gather;
@@ -26,13 +28,12 @@ mod manual;
 mod plan;
 mod policy;
 mod reconcile;
-mod replacing;
+mod roll_flags;
 mod rolling_update;
 mod rotate;
 mod sandbox;
 mod ssh_key;
 mod store_files;
-mod stored;
 mod toolbox;
 mod unlock;
 mod update_cluster;
@@ -49,6 +50,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{Parser, Subcommand};
 
+use crate::commands::flags::InstallConfigArgs;
 use crate::context::{Context, Globals};
 use crate::output::Format;
 
@@ -97,21 +99,21 @@ pub(crate) enum Command {
     Replace(store_files::ReplaceArgs),
     /// Change a stored document
     #[command(subcommand)]
-    Edit(edit::Edit),
+    Edit(edit::Command),
     /// Show clusters and their parts
     Get(Get),
     /// Bring AWS in line with a stored manifest
     #[command(subcommand)]
-    Update(Update),
+    Update(UpdateNoun),
     /// Replace the machines that are out of date
     #[command(subcommand, alias = "rollingupdate")]
-    RollingUpdate(RollingUpdate),
+    RollingUpdate(RollingUpdateNoun),
     /// Update a cluster and replace its machines, the control plane first
     #[command(subcommand)]
-    Reconcile(Reconcile),
+    Reconcile(ReconcileNoun),
     /// Move a cluster to a newer Kubernetes, etcd or agent
     #[command(subcommand)]
-    Upgrade(Upgrade),
+    Upgrade(UpgradeNoun),
     /// Look into, back up and restore etcd
     Etcd(etcd::Args),
     /// Replace a cluster's certificate authorities, or its service-account key
@@ -120,17 +122,17 @@ pub(crate) enum Command {
     WaitFor(wait_for::Args),
     /// Remove what an installation no longer needs
     #[command(subcommand)]
-    Destroy(Destroy),
+    Destroy(DestroyNoun),
     /// Write a support bundle, which holds no secret
     Gather(gather::Args),
     /// Print the kOps manifest that an install-config.yaml stands for
     Convert(convert::Args),
     /// See whether a cluster is ready
     #[command(subcommand)]
-    Validate(Validate),
+    Validate(ValidateNoun),
     /// Write a cluster's kubeconfig
     #[command(subcommand)]
-    Export(Export),
+    Export(ExportNoun),
     /// Delete a cluster, or a part of one
     Delete(Delete),
     /// Free the lease that a killed run left on a cluster
@@ -160,7 +162,7 @@ pub(crate) struct Create {
     #[arg(short = 'f', long = "filename", value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
     #[command(flatten)]
-    unsaid: crate::context::Unsaid,
+    install_config: InstallConfigArgs,
 }
 
 #[derive(Debug, Subcommand)]
@@ -236,43 +238,43 @@ enum GetNoun {
 }
 
 #[derive(Debug, Subcommand)]
-pub(crate) enum Update {
+pub(crate) enum UpdateNoun {
     /// Preview the changes, or make them with --yes; it does not wait for the machines
     Cluster(update_cluster::Args),
 }
 
 #[derive(Debug, Subcommand)]
-pub(crate) enum RollingUpdate {
+pub(crate) enum RollingUpdateNoun {
     /// Show which machines are out of date and why, or replace them with --yes
     Cluster(rolling_update::Args),
 }
 
 #[derive(Debug, Subcommand)]
-pub(crate) enum Reconcile {
+pub(crate) enum ReconcileNoun {
     /// Preview the changes, or with --yes make them and replace the machines that they outdate
     Cluster(reconcile::Args),
 }
 
 #[derive(Debug, Subcommand)]
-pub(crate) enum Upgrade {
+pub(crate) enum UpgradeNoun {
     /// Show the steps of an upgrade, or take them with --yes
     Cluster(upgrade_cluster::Args),
 }
 
 #[derive(Debug, Subcommand)]
-pub(crate) enum Destroy {
+pub(crate) enum DestroyNoun {
     /// Remove the bootstrap machine, once the control plane can do without it
     Bootstrap(destroy_bootstrap::Args),
 }
 
 #[derive(Debug, Subcommand)]
-pub(crate) enum Validate {
+pub(crate) enum ValidateNoun {
     /// See whether every machine, system pod and add-on is ready
     Cluster(validate_cluster::Args),
 }
 
 #[derive(Debug, Subcommand)]
-pub(crate) enum Export {
+pub(crate) enum ExportNoun {
     /// Merge a cluster into the kubeconfig, and make it the current one
     #[command(alias = "kubecfg")]
     Kubeconfig(export_kubeconfig::Args),
@@ -316,21 +318,27 @@ impl Command {
             Self::Replace(args) => store_files::replace(args, context).await,
             Self::Edit(edit) => edit.run(context).await,
             Self::Get(get) => get.run(context).await,
-            Self::Update(Update::Cluster(args)) => update_cluster::run(args, context).await,
-            Self::RollingUpdate(RollingUpdate::Cluster(args)) => {
+            Self::Update(UpdateNoun::Cluster(args)) => update_cluster::run(args, context).await,
+            Self::RollingUpdate(RollingUpdateNoun::Cluster(args)) => {
                 rolling_update::run(args, context).await
             }
-            Self::Reconcile(Reconcile::Cluster(args)) => reconcile::run(args, context).await,
-            Self::Upgrade(Upgrade::Cluster(args)) => upgrade_cluster::run(args, context).await,
+            Self::Reconcile(ReconcileNoun::Cluster(args)) => reconcile::run(args, context).await,
+            Self::Upgrade(UpgradeNoun::Cluster(args)) => upgrade_cluster::run(args, context).await,
             Self::Etcd(args) => etcd::run(args, context).await,
             Self::Rotate(args) => rotate::run(args, context).await,
             Self::WaitFor(args) => wait_for::run(args, context).await,
-            Self::Destroy(Destroy::Bootstrap(args)) => destroy_bootstrap::run(args, context).await,
+            Self::Destroy(DestroyNoun::Bootstrap(args)) => {
+                destroy_bootstrap::run(args, context).await
+            }
             Self::Gather(args) => gather::run(args, context).await,
             Self::Convert(args) => convert::run(args, context).await,
             Self::Manual(args) => manual::run(&args, context),
-            Self::Validate(Validate::Cluster(args)) => validate_cluster::run(args, context).await,
-            Self::Export(Export::Kubeconfig(args)) => export_kubeconfig::run(args, context).await,
+            Self::Validate(ValidateNoun::Cluster(args)) => {
+                validate_cluster::run(args, context).await
+            }
+            Self::Export(ExportNoun::Kubeconfig(args)) => {
+                export_kubeconfig::run(args, context).await
+            }
             Self::Delete(delete) => delete.run(context).await,
             Self::Unlock(args) => unlock::run(args, context).await,
             Self::Sandbox(command) => command.run(context).await,
@@ -348,10 +356,10 @@ impl Command {
 impl Create {
     async fn run(self, context: &Context) -> Result<Status> {
         let Some(noun) = self.noun else {
-            return store_files::create(&self.files, &self.unsaid, context).await;
+            return store_files::create(&self.files, &self.install_config, context).await;
         };
         anyhow::ensure!(
-            self.files.is_empty() && self.unsaid.is_empty(),
+            self.files.is_empty() && self.install_config.is_empty(),
             "`create -f` takes no subcommand"
         );
         match noun {

@@ -1,22 +1,28 @@
 //! `kelson plan`
 
 use anyhow::Result;
+use kelson_ops::cluster::ApiAccess;
 
 use super::Status;
-use super::change::Planning;
+use super::apply_flags::PlanArgs;
+use super::applying::{open_for_review, preview};
 use crate::context::Context;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
-    planning: Planning,
+    plan: PlanArgs,
     /// Exit with 2 if there are changes
     #[arg(long)]
     detailed_exitcode: bool,
 }
 
 pub(crate) async fn run(args: Args, context: &Context) -> Result<Status> {
-    Ok(match args.planning.preview(context).await? {
+    let (options, format) = (args.plan.options(), args.plan.output);
+    let source = args.plan.manifest.source(context)?;
+    let opened = open_for_review(context, source, ApiAccess::default(), &options, format).await?;
+    let Some(cluster) = opened else { return Ok(Status::Found) };
+    Ok(match preview(context, cluster.review(&context.session, &options).await?, format)? {
         Some(has_changes) if !(has_changes && args.detailed_exitcode) => Status::Success,
         _ => Status::Found,
     })

@@ -2,6 +2,8 @@
 
 use anyhow::Result;
 
+use super::apply_flags::TargetFlag;
+use super::applying::ApplyRequest;
 use super::{Status, apply};
 use crate::context::Context;
 use crate::failure::hinted;
@@ -16,19 +18,18 @@ use crate::failure::hinted;
 )]
 pub(crate) struct Args {
     #[command(flatten)]
-    apply: apply::Args,
+    shared: apply::Args,
     /// A cluster is pinned to its agent, and not to a version of kelson
     #[arg(long, hide = true)]
     allow_kops_downgrade: bool,
 }
 
-pub(crate) async fn run(mut args: Args, context: &Context) -> Result<Status> {
-    if args.apply.planning.phase.is_some() || args.apply.making.is_rendering() {
+pub(crate) async fn run(args: Args, context: &Context) -> Result<Status> {
+    if args.shared.plan.phase.is_some() || args.shared.apply.target == TargetFlag::Terraform {
         return Err(hinted(
             "--phase and --target=terraform do not go with a roll",
             "pass them to `kelson apply`, and then run `kelson rolling-update cluster`",
         ));
     }
-    args.apply.roll = true;
-    apply::run(args.apply, context).await
+    ApplyRequest { roll: true, ..args.shared.request(context)? }.run(context).await
 }

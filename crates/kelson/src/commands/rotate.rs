@@ -1,12 +1,12 @@
 //! `kelson rotate`
 
 use anyhow::Result;
-use kelson_ops::{Kubernetes, Session, Subject, keys};
-use kelson_protocol::pki::{Rotated, Rotation, Stage};
+use kelson_ops::change::{Rotate, describe_stage};
+use kelson_protocol::pki::{Rotated, Rotation};
 
 use super::Status;
-use super::flags::{ADMIN_LIFETIME, Exporting};
-use super::replacing::{Pace, explained};
+use super::flags::{ADMIN_LIFETIME, KubeconfigArgs};
+use super::roll_flags::RollArgs;
 use crate::context::Context;
 
 #[derive(Debug, clap::Args)]
@@ -23,9 +23,9 @@ pub(crate) struct Args {
     #[arg(long)]
     one_stage: bool,
     #[command(flatten)]
-    pace: Pace,
+    rolling: RollArgs,
     #[command(flatten)]
-    exporting: Exporting,
+    kubeconfig: KubeconfigArgs,
 }
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
@@ -38,60 +38,24 @@ enum Key {
 }
 
 pub(crate) async fn run(args: Args, context: &Context) -> Result<Status> {
-    let mut subject = context.stored(args.cluster.as_deref()).await?;
-    let of = match args.key {
+    let cluster = context.stored(args.cluster.as_deref(), args.kubeconfig.access()).await?;
+    let name = cluster.spec.name.to_string();
+    let key = match args.key {
         Key::Ca => Rotated::Ca,
         Key::ServiceAccount => Rotated::ServiceAccount,
     };
-    let reached = keys::reached(&subject, of)?;
-    if !args.yes {
-        for stage in Stage::ALL.into_iter().filter(|stage| Some(*stage) >= reached) {
-            context.printer.out(describe(Rotation { of, stage }));
-        }
-        context.printer.out("\nMust specify --yes to rotate");
-        return Ok(Status::Success);
-    }
-
-    let store = subject.store.clone();
-    let work = async |session: &Session| rotate(&args, of, context, session, &mut subject).await;
-    context.session.locked(&store, "rotate", work).await?;
-    context.printer.clear_status();
-    context.printer.out(match subject.keys()?.rotation {
-        Some(_) => "That stage is done. Run this command again for the next.".to_owned(),
-        None => format!("The {of} key of {} is replaced.", subject.cluster.name),
+    let (roll, kubeconfig) =
+        (args.rolling.options(), args.kubeconfig.options(Some(ADMIN_LIFETIME)));
+    let rotate = Rotate { cluster, key, one_stage: args.one_stage, roll, kubeconfig };
+    // A run tells each stage as it comes to it.
+    let show = |stages: &Vec<Rotation>| {
+        stages.iter().filter(|_| !args.yes).for_each(|it| context.printer.out(describe_stage(*it)));
+        Ok(())
+    };
+    context.printer.out(match context.perform(rotate, args.yes, show).await? {
+        None => "\nMust specify --yes to rotate".to_owned(),
+        Some(false) => "That stage is done. Run this command again for the next.".to_owned(),
+        Some(true) => format!("The {key} key of {name} is replaced."),
     });
     Ok(Status::Success)
-}
-
-async fn rotate(
-    args: &Args,
-    of: Rotated,
-    context: &Context,
-    session: &Session,
-    subject: &mut Subject,
-) -> Result<()> {
-    let Exporting { api_server, internal, .. } = &args.exporting;
-    let endpoint = context.endpoint(subject, api_server.as_ref(), *internal).await?;
-    keys::begin(session, subject, of).await?;
-    while let Some(rotation) = subject.keys()?.rotation {
-        context.printer.note(describe(rotation));
-        if of == Rotated::Ca {
-            args.exporting.export(context, subject, &endpoint, Some(ADMIN_LIFETIME))?;
-        }
-        let kubernetes = Kubernetes::as_admin(&endpoint, subject.keys()?).await?;
-        let rolled = keys::roll_out(session, subject, &kubernetes, &args.pace.options()).await;
-        // A stored stage takes effect on any member that boots, so the pause comes before that.
-        let has_replaced = rolled.map_err(|error| explained(context, error))?;
-        if args.one_stage && has_replaced && rotation.stage != Stage::Distrust {
-            break;
-        }
-        keys::move_on(session, subject, &kubernetes).await?;
-    }
-    Ok(())
-}
-
-fn describe(rotation: Rotation) -> String {
-    let number = Stage::ALL.iter().take_while(|stage| **stage <= rotation.stage).count();
-    let machines = if rotation.replaces_workers() { "every machine" } else { "the control plane" };
-    format!("Stage {number} of {}: {}, and replace {machines}", Stage::ALL.len(), rotation.stage)
 }

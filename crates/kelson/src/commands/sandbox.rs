@@ -7,11 +7,11 @@ use std::{env, process};
 
 use anyhow::{Context as _, Result};
 use kelson_iam::policy::Policy;
+use kelson_ops::cluster::variable;
 use kelson_sandbox::{Home, MachineStatus, Sandbox};
 
 use super::Status;
 use crate::context::Context;
-use crate::environment::variable;
 use crate::failure::hinted;
 use crate::input;
 use crate::output::{Format, Printer, Table};
@@ -197,8 +197,7 @@ async fn calls(sandbox: &Sandbox, only_denied: bool, printer: &Printer) -> Resul
 
 async fn restrict(sandbox: &Sandbox, file: Option<PathBuf>, printer: &Printer) -> Result<()> {
     let read = |path: PathBuf| {
-        let text = input::bytes(&path)?;
-        Policy::parse(&String::from_utf8_lossy(&text))
+        Policy::parse(&input::text(&path)?)
             .with_context(|| format!("{} is no IAM policy", path.display()))
     };
     let policy = file.map(read).transpose()?;

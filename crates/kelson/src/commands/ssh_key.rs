@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use kelson_manifest::{Document, Documents, Kind};
+use kelson_ops::change::Edit;
 
 use super::Status;
-use super::stored::Stored;
 use crate::context::Context;
 use crate::failure::hinted;
 use crate::input;
@@ -28,18 +28,17 @@ pub(crate) struct DeleteArgs {
 
 pub(crate) async fn create(args: CreateArgs, context: &Context) -> Result<Status> {
     // Older kOps took the key's name here, which was always `admin`.
-    let mut stored =
-        Stored::open(args.cluster.as_deref().filter(|name| *name != "admin"), context).await?;
+    let stored = context.manifest(args.cluster.as_deref().filter(|name| *name != "admin")).await?;
     let credential = credential(stored.name(), &args.file)?;
-    stored.put_one(credential, context).await?;
+    context.run(Edit::put(stored, credential)).await?;
     Ok(Status::Success)
 }
 
 pub(crate) async fn delete(args: DeleteArgs, context: &Context) -> Result<Status> {
-    let mut stored = Stored::open(args.cluster.as_deref(), context).await?;
+    let stored = context.manifest(args.cluster.as_deref()).await?;
     let keys = Documents(stored.documents.of(Kind::SshCredential).cloned().collect());
     ensure!(!keys.0.is_empty(), "no SSH public key found");
-    stored.remove(&keys, context).await?;
+    context.run(Edit::remove(stored, &keys)).await?;
     Ok(Status::Success)
 }
 
@@ -47,8 +46,7 @@ pub(crate) async fn delete(args: DeleteArgs, context: &Context) -> Result<Status
 pub(super) fn credential(cluster: &str, file: &Path) -> Result<Document> {
     let in_home =
         file.strip_prefix("~").ok().and_then(|rest| Some(std::env::home_dir()?.join(rest)));
-    let key =
-        String::from_utf8_lossy(&input::bytes(in_home.as_deref().unwrap_or(file))?).into_owned();
+    let key = input::text(in_home.as_deref().unwrap_or(file))?;
     // Refused here, because a finding would show the line.
     if key.trim().lines().count() != 1 || key.contains("PRIVATE KEY") {
         let message = format!("{} is not one OpenSSH public key", file.display());

@@ -3,12 +3,13 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use kelson_manifest::Kind;
+use kelson_ops::change::Edit;
+use kelson_ops::cluster::GivenDocuments;
 
 use super::Status;
-use super::stored::{Given, slashed};
-use crate::context::{Context, Unsaid};
-use crate::failure::hinted;
+use super::flags::InstallConfigArgs;
+use crate::context::Context;
+use crate::output::documents::kind_and_name;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct ReplaceArgs {
@@ -19,42 +20,40 @@ pub(crate) struct ReplaceArgs {
     #[arg(long)]
     force: bool,
     #[command(flatten)]
-    unsaid: Unsaid,
+    install_config: InstallConfigArgs,
 }
 
 pub(crate) async fn create(
     files: &[PathBuf],
-    unsaid: &Unsaid,
+    install_config: &InstallConfigArgs,
     context: &Context,
 ) -> Result<Status> {
-    let Given { sources, documents, mut stored } = Given::complete(files, unsaid, context).await?;
-    if let Some(known) = documents.0.iter().find(|new| stored.documents.position(new).is_some()) {
-        return Err(hinted(format!("{} already exists", known.title()), "use `kelson replace -f`"));
+    let given = read(files, install_config, context).await?;
+    let name = given.stored.name().to_owned();
+    let created: Vec<_> = given.documents.0.iter().map(kind_and_name).collect();
+    context.run(Edit::create(given)?).await?;
+    for (kind, name) in created {
+        context.printer.out(format_args!("Created {}/{name}", kind.to_lowercase()));
     }
-    let created: Vec<_> = documents.0.iter().map(slashed).collect();
-    stored.put(documents, sources, context).await?;
-    for name in created {
-        context.printer.out(format_args!("Created {name}"));
-    }
-    let name = stored.name();
     context.printer.out(format_args!(
         "\nTo deploy these resources, run: kelson update cluster --name {name} --yes"
     ));
     Ok(Status::Success)
 }
 
-/// As in kOps, stored documents that the files lack stay as they are.
 pub(crate) async fn replace(args: ReplaceArgs, context: &Context) -> Result<Status> {
-    let Given { sources, documents, mut stored } =
-        Given::complete(&args.files, &args.unsaid, context).await?;
-    let needs_force = |kind| matches!(kind, Kind::Cluster | Kind::InstanceGroup);
-    let mut new = documents
-        .0
-        .iter()
-        .filter(|it| needs_force(it.kind()) && stored.documents.position(it).is_none());
-    if let Some(new) = new.next().filter(|_| !args.force) {
-        return Err(hinted(format!("{} does not exist", new.title()), "pass --force to create it"));
-    }
-    stored.put(documents, sources, context).await?;
+    let given = read(&args.files, &args.install_config, context).await?;
+    context.run(Edit::replace(given, args.force)?).await?;
     Ok(Status::Success)
+}
+
+async fn read(
+    files: &[PathBuf],
+    flags: &InstallConfigArgs,
+    context: &Context,
+) -> Result<GivenDocuments> {
+    Ok(context
+        .opener
+        .documents_to_store(flags.read(files)?, |name| context.cluster_name(name))
+        .await?)
 }

@@ -1,14 +1,15 @@
 //! `kelson toolbox template`
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context as _, Result, anyhow};
 use kelson_manifest::template::{Templates, Values};
-use kelson_manifest::{Document, Documents, Source, Sources};
+use kelson_manifest::{Document, Documents, Sources};
+use kelson_ops::cluster::parse_documents;
 
+use super::Status;
 use super::flags::switch;
-use super::{Status, stored};
 use crate::context::Context;
 use crate::input;
 
@@ -68,9 +69,9 @@ impl Toolbox {
         let mut manifest = args.render(&values)?;
         if args.format_yaml {
             let rendered = Sources::single("the rendered text", manifest);
-            let is_kops = kelson_manifest::inquiry(&rendered).is_none();
+            let is_kops = kelson_manifest::account_query(&rendered).is_none();
             anyhow::ensure!(is_kops, "--format-yaml does not go with an install-config.yaml");
-            let documents = stored::documents(&rendered, context)?;
+            let documents = parse_documents(&rendered)?;
             manifest = Documents(documents.0.iter().map(Document::formatted).collect()).to_string();
         }
         match &args.out {
@@ -109,13 +110,13 @@ impl Args {
         for snippet in files(&self.snippets)? {
             templates.add(
                 &snippet.file_name().unwrap_or_default().to_string_lossy(),
-                &text(&snippet)?,
+                &input::text(&snippet)?,
             )?;
         }
         let mut rendered = Vec::new();
         for template in files(&self.template)? {
             let name = template.display().to_string();
-            templates.add(&name, &text(&template)?)?;
+            templates.add(&name, &input::text(&template)?)?;
             let text = templates.render(&name, values)?;
             if !text.trim().is_empty() {
                 rendered.push(if text.ends_with('\n') { text } else { text + "\n" });
@@ -123,11 +124,6 @@ impl Args {
         }
         Ok(rendered.join("---\n"))
     }
-}
-
-fn text(file: &Path) -> Result<String> {
-    let source = Source::new(file.display().to_string(), &input::bytes(file)?);
-    source.fault().map_or(Ok(source.text), |finding| Err(anyhow!(finding.message)))
 }
 
 /// `paths`, with each folder replaced by the files below it, in order.

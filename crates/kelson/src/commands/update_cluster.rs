@@ -1,12 +1,13 @@
 //! `kelson update cluster`
 
 use anyhow::Result;
-use kelson_ops::roll::Options;
+use kelson_ops::change::DrainOptions;
 
 use super::Status;
-use super::change::{Leaving, Making, Outcome, Planning};
-use super::flags::{Exporting, switch};
-use super::replacing::Selecting;
+use super::apply_flags::{ApplyArgs, PlanArgs};
+use super::applying::ApplyRequest;
+use super::flags::{KubeconfigArgs, switch};
+use super::roll_flags::SelectionArgs;
 use crate::context::Context;
 use crate::failure::hinted;
 
@@ -14,11 +15,11 @@ use crate::failure::hinted;
 #[command(mut_arg("create_kube_config", switch))]
 pub(crate) struct Args {
     #[command(flatten)]
-    planning: Planning,
+    plan: PlanArgs,
     #[command(flatten)]
-    making: Making,
+    apply: ApplyArgs,
     #[command(flatten)]
-    selecting: Selecting,
+    selection: SelectionArgs,
     /// Terminate the machines of a removed group without draining them
     #[arg(long)]
     cloudonly: bool,
@@ -26,7 +27,7 @@ pub(crate) struct Args {
     #[arg(long, default_value_t = true)]
     create_kube_config: bool,
     #[command(flatten)]
-    exporting: Exporting,
+    kubeconfig: KubeconfigArgs,
     #[command(flatten)]
     kops: KopsOnly,
 }
@@ -46,25 +47,26 @@ struct KopsOnly {
     ssh_public_key: Option<String>,
 }
 
-pub(crate) async fn run(mut args: Args, context: &Context) -> Result<Status> {
+pub(crate) async fn run(args: Args, context: &Context) -> Result<Status> {
     if args.kops.ssh_public_key.is_some() {
         return Err(hinted(
             "--ssh-public-key is not taken here",
             "run `kelson create sshpublickey -i FILE` first",
         ));
     }
-    args.planning.groups = args.selecting.selection();
-    let api_server = args.exporting.api_server.as_ref();
-    let leaving = Leaving { api_server, cloud_only: args.cloudonly, options: Options::default() };
-    let (subject, own) =
-        match args.planning.make(&args.making, &leaving, args.exporting.internal, context).await? {
-            Outcome::Applied(subject, endpoint) => (subject, endpoint),
-            Outcome::Ended(status) => return Ok(status),
-        };
-    if let Some(own) = own.filter(|_| args.create_kube_config || args.exporting.admin.is_some()) {
-        let endpoint = context.api_override(&subject, api_server).await?.unwrap_or(own);
-        args.exporting.export(context, &subject, &endpoint, None)?;
-    }
-    args.planning.say(context, "Cluster changes have been applied to the cloud.");
-    Ok(Status::Success)
+    let mut review = args.plan.options();
+    review.scope.groups = args.selection.selection();
+    let drain = DrainOptions { cloud_only: args.cloudonly, ..DrainOptions::default() };
+    let exports = args.create_kube_config || args.kubeconfig.admin.is_some();
+    let request = ApplyRequest {
+        source: args.plan.manifest.source(context)?,
+        access: args.kubeconfig.access(),
+        options: args.apply.options(review, drain),
+        kubeconfig: exports.then(|| args.kubeconfig.options(None)),
+        roll: false,
+        wait: None,
+        writes: args.apply.writes(),
+        format: args.plan.output,
+    };
+    request.run(context).await
 }

@@ -1,18 +1,20 @@
 //! `kelson upgrade cluster`
 
 use anyhow::Result;
-use kelson_ops::roll::Survey;
-use kelson_ops::upgrade::{self, EtcdVersion, Step, Wishes};
-use kelson_ops::{AgentSources, Kubernetes, Subject};
+use kelson_ops::Error;
+use kelson_ops::change::{Upgrade, Upgraded};
+use kelson_ops::cluster::AgentSources;
+use kelson_ops::review::{EtcdVersion, ReviewOptions, UpgradeStep};
 use kelson_protocol::KubernetesVersion;
 
-use super::change::{Leaving, Making, Outcome, Planning};
-use super::flags::{Agents, Judging, Reach};
-use super::replacing::{Pace, roll};
-use super::stored::Stored;
-use super::{Status, destroy_bootstrap};
+use super::Status;
+use super::apply_flags::ApplyArgs;
+use super::applying::rendered;
+use super::flags::{AgentArgs, ApiArgs, FindingArgs};
+use super::roll_flags::RollArgs;
 use crate::context::Context;
-use crate::output::counted;
+use crate::output::review::show_review;
+use crate::output::{Format, counted};
 
 #[derive(Debug, clap::Args)]
 #[command(
@@ -29,7 +31,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "VERSION")]
     etcd_version: Option<EtcdVersion>,
     #[command(flatten)]
-    agents: Agents,
+    agents: AgentArgs,
     /// Stay on the agent that the cluster is pinned to
     #[arg(long, conflicts_with = "given")]
     keep_agent: bool,
@@ -40,100 +42,64 @@ pub(crate) struct Args {
     #[arg(long, hide = true)]
     channel: Option<String>,
     #[command(flatten)]
-    making: Making,
+    apply: ApplyArgs,
     #[command(flatten)]
-    judging: Judging,
+    findings: FindingArgs,
     #[command(flatten)]
-    reach: Reach,
+    api: ApiArgs,
     #[command(flatten)]
-    pace: Pace,
+    rolling: RollArgs,
 }
 
 pub(crate) async fn run(args: Args, context: &Context) -> Result<Status> {
-    let subject = context.stored(args.cluster.as_deref()).await?;
-    let name = subject.cluster.name.to_string();
-    let is_live = subject.state.keys.is_some() && !args.manifest_only;
-    let kubernetes =
-        if is_live { Some(args.reach.connect(context, &subject).await?) } else { None };
-    let agents =
-        if args.keep_agent { AgentSources::default() } else { args.agents.sources().unpinned() };
-    let steps = steps(&args, context, &subject, kubernetes.as_ref(), &agents).await?;
-    if steps.is_empty() {
-        context.printer.out("No upgrade required");
-        return Ok(Status::Success);
-    }
-    for (step, number) in steps.iter().zip(1..) {
-        context.printer.out(format_args!("{number}. {step}"));
-    }
-    if !args.making.is_for_real() {
-        context.printer.out("\nMust specify --yes to perform upgrade");
-        return Ok(Status::Success);
-    }
-    let Some(kubernetes) = kubernetes else {
-        for step in &steps {
-            store(*step, &name, context).await?;
-        }
-        context.printer.out(format_args!(
-            "\nThe manifest is changed. `kelson apply {name} --roll --yes` applies it."
-        ));
-        return Ok(Status::Success);
+    let cluster = context.stored(args.cluster.as_deref(), args.api.access()).await?;
+    let (name, printer) = (cluster.spec.name.to_string(), &context.printer);
+    let review = ReviewOptions { tolerance: args.findings.tolerance(), ..ReviewOptions::default() };
+    let upgrade = Upgrade {
+        cluster,
+        kubernetes: args.kubernetes_version,
+        etcd: args.etcd_version,
+        agents: if args.keep_agent {
+            AgentSources::default()
+        } else {
+            args.agents.sources().unpinned()
+        },
+        manifest_only: args.manifest_only,
+        options: args.apply.options(review, args.rolling.drain(false)),
+        on_step: &|step, number, of| printer.out(format_args!("\nStep {number} of {of}: {step}")),
+        on_review: &|review| {
+            show_review(printer, review, Format::Table, false).map_err(Error::other)
+        },
     };
-
-    upgrade::begin(&subject, &steps).await?;
-    let mut planning = Planning::of_stored(&name, args.judging);
-    let api_server = args.reach.api_server.as_ref();
-    let leaving = Leaving { api_server, cloud_only: false, options: args.pace.options() };
-    let mut replaced = 0;
-    for (step, number) in steps.iter().zip(1..) {
-        context.printer.out(format_args!("\nStep {number} of {}: {step}", steps.len()));
-        store(*step, &name, context).await?;
-        planning.agent_sources = (*step == Step::Agent).then(|| agents.clone());
-        match planning.make(&args.making, &leaving, false, context).await? {
-            Outcome::Applied(mut subject, _) => {
-                replaced += roll(context, &subject, Some(&kubernetes), &leaving.options).await?;
-                destroy_bootstrap::tidy(context, &mut subject, &kubernetes).await?;
-            }
-            Outcome::Ended(Status::Success) => {
-                upgrade::end(&subject).await?;
-                let again = if number < steps.len() { ", and then this command again" } else { "" };
-                context.printer.out(format_args!(
-                    "Apply it, and run `kelson rolling-update cluster {name} --yes`{again}."
-                ));
-                return Ok(Status::Success);
-            }
-            Outcome::Ended(status) => return Ok(status),
+    let yes = args.apply.yes && args.apply.writes();
+    let show = |steps: &Vec<UpgradeStep>| {
+        steps
+            .iter()
+            .zip(1..)
+            .for_each(|(step, number)| printer.out(format_args!("{number}. {step}")));
+        if steps.is_empty() {
+            printer.out("No upgrade required");
+        } else if !yes {
+            printer.out("\nMust specify --yes to perform upgrade");
         }
-    }
-    upgrade::end(&subject).await?;
-    context
-        .printer
-        .out(format_args!("\n{name} is upgraded, with {} replaced.", counted(replaced, "machine")));
+        Ok(())
+    };
+    printer.out(match context.perform(upgrade, yes, show).await? {
+        None | Some(Upgraded::Unneeded) => return Ok(Status::Success),
+        Some(Upgraded::Rejected) => return Ok(Status::Found),
+        Some(Upgraded::InManifest) => {
+            format!("\nThe manifest is changed. `kelson apply {name} --roll --yes` applies it.")
+        }
+        Some(Upgraded::Rendered { out, is_last }) => {
+            let (placed, again) =
+                (rendered(&out), if is_last { "" } else { ", and then this command again" });
+            format!(
+                "{placed}\nApply it, and run `kelson rolling-update cluster {name} --yes`{again}."
+            )
+        }
+        Some(Upgraded::Whole { replaced }) => {
+            format!("\n{name} is upgraded, with {} replaced.", counted(replaced, "machine"))
+        }
+    });
     Ok(Status::Success)
-}
-
-async fn steps(
-    args: &Args,
-    context: &Context,
-    subject: &Subject,
-    kubernetes: Option<&Kubernetes>,
-    agents: &AgentSources,
-) -> Result<Vec<Step>> {
-    let survey = Survey::lenient(&context.session, subject, kubernetes).await?;
-    let wishes = Wishes { kubernetes: args.kubernetes_version, etcd: args.etcd_version };
-    let mut steps = Box::pin(upgrade::steps(subject, &survey, agents, wishes)).await?;
-    steps.retain(|step| kubernetes.is_some() || step.assignment().is_some());
-    Ok(steps)
-}
-
-/// Makes the step's change in the stored manifest, if it has one.
-async fn store(step: Step, cluster: &str, context: &Context) -> Result<()> {
-    let Some(assignment) = step.assignment() else { return Ok(()) };
-    let mut stored = Stored::open(Some(cluster), context).await?;
-    let mut document = stored.cluster()?.clone();
-    document.set(&assignment)?;
-    stored.put_one(document, context).await?;
-    context.printer.note(format_args!(
-        "The stored manifest has {assignment}. If you keep it in a file, change that too."
-    ));
-    Ok(())
 }

@@ -4,58 +4,54 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use jiff::Timestamp;
-use kelson_ops::etcd::{self, Survey};
-use kelson_ops::{Goal, Health, Validation, Waiting};
+use kelson_ops::Health;
+use kelson_ops::inspect::{EtcdStatus, Goal, Validation, WaitOptions, validate_cluster};
+use kelson_text::duration;
 use serde::Serialize;
 
 use super::Status;
-use super::flags::Reach;
-use crate::context::{Context, Which};
-use crate::input;
+use super::flags::{ApiArgs, ManifestArgs};
+use crate::context::Context;
 use crate::output::Format;
-use crate::output::etcd::Members;
-use crate::output::health::{Explanation, Tables};
+use crate::output::etcd::MemberTable;
+use crate::output::health::{Explanation, ValidationTables};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
-    which: Which,
+    manifest: ManifestArgs,
     /// How long to wait for the cluster to be ready
-    #[arg(long, default_value = "0", value_name = "DURATION", value_parser = input::duration)]
+    #[arg(long, default_value = "0", value_name = "DURATION", value_parser = duration::parse)]
     wait: Duration,
     /// With --wait, how many times in a row it must be found ready
     #[arg(long, default_value_t = 1)]
     count: u32,
     /// The longest pause between two looks
-    #[arg(long, default_value = "10s", value_name = "DURATION", value_parser = input::duration)]
+    #[arg(long, default_value = "10s", value_name = "DURATION", value_parser = duration::parse)]
     interval: Duration,
     /// How many workers may be unready
     #[arg(long, default_value_t = 0, value_name = "COUNT")]
     max_unready_nodes: usize,
     #[command(flatten)]
-    reach: Reach,
+    api: ApiArgs,
     /// The form of the output
     #[arg(short, long, value_enum, default_value_t)]
     output: Format,
 }
 
 pub(crate) async fn run(args: Args, context: &Context) -> Result<Status> {
-    let Args { which, wait, count, interval, max_unready_nodes, reach, output } = args;
-    let subject = context.open(&which).await?;
-    let kubernetes = reach.connect(context, &subject).await?;
-    let waiting =
-        Waiting { goal: Goal::Ready { spare_workers: max_unready_nodes }, wait, interval, count };
-    let Validation { mut health, diagnosis } =
-        kelson_ops::validate(&context.session, &subject, &kubernetes, waiting).await?;
-    // No wait mends these, so they are looked at once.
-    let (survey, now) = (etcd::survey(&subject).await?, Timestamp::now());
-    health.failures.extend(survey.lapses(now));
-
-    context.printer.clear_status();
-    context.printer.data(output, &Document { health: &health, survey: &survey }, || Tables {
-        cluster: &subject.cluster,
-        health: &health,
-        etcd: Members { survey: &survey, now },
+    let Args { manifest, wait, count, interval, max_unready_nodes, api, output } = args;
+    let cluster = context.open(manifest.source(context)?, api.access()).await?;
+    let goal = Goal::Ready { spare_workers: max_unready_nodes };
+    let options = WaitOptions { goal, wait, interval, count };
+    let (Validation { health, diagnosis }, etcd) =
+        validate_cluster(&context.session, &cluster, options).await?;
+    context.printer.data(output, &Document { health: &health, etcd: &etcd }, || {
+        ValidationTables {
+            cluster: &cluster.spec,
+            health: &health,
+            etcd: MemberTable { status: &etcd, now: Timestamp::now() },
+        }
     })?;
     if let Some(mut diagnosis) = diagnosis {
         // The table above has these.
@@ -72,5 +68,5 @@ struct Document<'a> {
     #[serde(flatten)]
     health: &'a Health,
     #[serde(flatten)]
-    survey: &'a Survey,
+    etcd: &'a EtcdStatus,
 }

@@ -1,9 +1,9 @@
 //! `kelson version`
 
 use anyhow::Result;
+use kelson_ops::cluster::ApiAccess;
 
 use super::Status;
-use super::flags::Reach;
 use crate::context::Context;
 
 #[derive(Debug, clap::Args)]
@@ -26,8 +26,8 @@ pub(crate) async fn run(args: Args, context: &Context) -> Result<Status> {
     };
     print("Client", env!("CARGO_PKG_VERSION"));
     if args.server {
-        let subject = context.stored(None).await?;
-        print("Server", &Reach::default().connect(context, &subject).await?.version().await?);
+        let cluster = context.stored(None, ApiAccess::default()).await?;
+        print("Server", &cluster.connect().await?.version().await?);
     }
     Ok(Status::Success)
 }

@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use kelson_ops::bootstrap;
+use kelson_ops::inspect::{WaitOptions, await_bootstrap, validate};
+use kelson_text::duration;
 
 use super::Status;
-use super::flags::Reach;
-use crate::context::{Context, Which};
+use super::flags::{ApiArgs, ManifestArgs};
+use crate::context::Context;
 use crate::failure::hinted;
-use crate::input;
 use crate::output::health::Explanation;
 
 #[derive(Debug, clap::Args)]
@@ -18,12 +18,12 @@ pub(crate) struct Args {
     #[arg(value_enum)]
     stage: Stage,
     #[command(flatten)]
-    which: Which,
+    manifest: ManifestArgs,
     /// How long to wait
-    #[arg(long, default_value = "30m", value_name = "DURATION", value_parser = input::duration)]
+    #[arg(long, default_value = "30m", value_name = "DURATION", value_parser = duration::parse)]
     wait: Duration,
     #[command(flatten)]
-    reach: Reach,
+    api: ApiArgs,
 }
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
@@ -35,29 +35,29 @@ enum Stage {
 }
 
 pub(crate) async fn run(args: Args, context: &Context) -> Result<Status> {
-    let subject = context.open(&args.which).await?;
-    let (session, name, wait) = (&context.session, &subject.cluster.name, args.wait);
-    let kubernetes = args.reach.connect(context, &subject).await?;
+    let cluster = context.open(args.manifest.source(context)?, args.api.access()).await?;
+    let (session, name, wait) = (&context.session, &cluster.spec.name, args.wait);
+    let kubernetes = cluster.connect().await?;
     let (validation, what) = match args.stage {
         Stage::BootstrapComplete => {
-            let validation = bootstrap::wait(session, &subject, &kubernetes, wait).await?;
+            let validation = await_bootstrap(session, &cluster, &kubernetes, wait).await?;
             (validation, format!("The control plane of {name}"))
         }
         Stage::InstallComplete => {
-            let waiting = super::apply::installation(&subject, wait);
-            let validation = kelson_ops::validate(session, &subject, &kubernetes, waiting).await?;
+            let options = WaitOptions::for_installation(&cluster.spec, wait);
+            let validation = validate(session, &cluster, &kubernetes, options).await?;
             (validation, format!("Your cluster {name}"))
         }
     };
     context.printer.clear_status();
-    let flag = context.sandbox_flag();
+    let flag = context.conditions().command_suffix;
     if let Some(diagnosis) = validation.diagnosis {
         context.printer.note(Explanation(&diagnosis));
         let hint = format!("`kelson gather {name}{flag}` collects the logs");
         return Err(hinted(format!("{name} has not got that far"), hint));
     }
     context.printer.out(format_args!("{what} is ready."));
-    if bootstrap::is_present(&subject).await? {
+    if cluster.has_bootstrap_machine().await? {
         context.printer.out(format_args!(
             "It is safe to remove the bootstrap machine: kelson destroy bootstrap {name}{flag}"
         ));

@@ -4,25 +4,26 @@ use std::fmt;
 
 use indicatif::BinaryBytes;
 use jiff::Timestamp;
-use kelson_ops::etcd::{Stored, Survey};
-use kelson_protocol::etcd::View;
+use kelson_ops::inspect::{EtcdStatus, StoredBackup};
+use kelson_protocol::etcd::MemberStatus;
 
 use super::{Table, harmless};
 
 /// Each member, each last backup, and the certificate that expires first.
-pub(crate) struct Members<'a> {
-    pub(crate) survey: &'a Survey,
+pub(crate) struct MemberTable<'a> {
+    pub(crate) status: &'a EtcdStatus,
     pub(crate) now: Timestamp,
 }
 
-impl fmt::Display for Members<'_> {
+impl fmt::Display for MemberTable<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { survey, now } = self;
+        let Self { status, now } = self;
         let members =
-            survey.etcd.iter().flat_map(|etcd| etcd.members.iter().map(move |it| (etcd, it)));
+            status.etcd.iter().flat_map(|etcd| etcd.members.iter().map(move |it| (etcd, it)));
         let rows = members.map(|(etcd, member)| {
             let view = member.view.as_ref().filter(|view| !view.version.is_empty());
-            let cell = |text: fn(&View) -> String| view.map_or_else(|| "-".to_owned(), text);
+            let cell =
+                |text: fn(&MemberStatus) -> String| view.map_or_else(|| "-".to_owned(), text);
             [
                 etcd.name.clone(),
                 member.name.clone(),
@@ -36,11 +37,11 @@ impl fmt::Display for Members<'_> {
         });
         let heading = ["ETCD", "MEMBER", "GROUP", "STATE", "VERSION", "REVISION", "SIZE", "IN-USE"];
         writeln!(f, "{}\n", Table::new(heading, rows))?;
-        for etcd in &survey.etcd {
+        for etcd in &status.etcd {
             let last = etcd.last_backup.map_or_else(|| "none yet".into(), |last| ago(last, *now));
             writeln!(f, "Last backup of {}: {last}", harmless(&etcd.name))?;
         }
-        survey.expiries().take(1).try_for_each(|(group, name, expiry)| {
+        status.expiries().take(1).try_for_each(|(group, name, expiry)| {
             writeln!(
                 f,
                 "First certificate to expire: {}",
@@ -51,12 +52,12 @@ impl fmt::Display for Members<'_> {
 }
 
 /// One line for each backup.
-pub(crate) struct Listing<'a> {
-    pub(crate) backups: &'a [Stored],
+pub(crate) struct BackupTable<'a> {
+    pub(crate) backups: &'a [StoredBackup],
     pub(crate) now: Timestamp,
 }
 
-impl fmt::Display for Listing<'_> {
+impl fmt::Display for BackupTable<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let rows = self.backups.iter().filter_map(|stored| {
             let backup = stored.backup.as_ref()?;

@@ -3,7 +3,7 @@
 use std::fmt::{self, Write};
 
 use console::{Style, measure_text_width};
-use kelson_manifest::{Finding, Location, Severity, Sources};
+use kelson_manifest::{Finding, Severity, SourceLocation, Sources};
 use serde::{Serialize, Serializer};
 
 use super::{counted, harmless};
@@ -79,7 +79,7 @@ impl Serialize for Findings<'_> {
 /// The place's line, with the first `bytes` from the place underlined.
 fn excerpt(
     f: &mut fmt::Formatter<'_>,
-    at: Location<'_>,
+    at: SourceLocation<'_>,
     bytes: usize,
     colour: &Style,
 ) -> fmt::Result {

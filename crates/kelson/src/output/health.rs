@@ -7,20 +7,20 @@ use kelson_manifest::Cluster;
 use kelson_model::Change;
 use kelson_ops::{Diagnosis, Health, Trouble};
 
-use super::etcd::Members;
+use super::etcd::MemberTable;
 use super::{Table, harmless};
 
 /// How many differences from the manifest a diagnosis lists.
 const MOST_DRIFT: usize = 10;
 
 /// What `validate cluster` prints.
-pub(crate) struct Tables<'a> {
+pub(crate) struct ValidationTables<'a> {
     pub(crate) cluster: &'a Cluster,
     pub(crate) health: &'a Health,
-    pub(crate) etcd: Members<'a>,
+    pub(crate) etcd: MemberTable<'a>,
 }
 
-impl fmt::Display for Tables<'_> {
+impl fmt::Display for ValidationTables<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { cluster, health, etcd } = self;
         let groups = cluster.groups.iter().map(|group| {

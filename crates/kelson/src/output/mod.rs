@@ -4,10 +4,12 @@ mod printer;
 mod table;
 
 pub(crate) mod changes;
+pub(crate) mod documents;
 pub(crate) mod etcd;
 pub(crate) mod findings;
 pub(crate) mod health;
 pub(crate) mod progress;
+pub(crate) mod review;
 
 pub(crate) use printer::Printer;
 pub(crate) use table::Table;
@@ -28,6 +30,10 @@ pub(crate) enum Format {
 /// `1 error`, `2 errors`.
 pub(crate) fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+pub(crate) fn roll_completed(replaced: usize) -> String {
+    format!("Rolling update completed: {} replaced.", counted(replaced, "machine"))
 }
 
 /// Text from a manifest, AWS or a machine, on one line and with no way to steer the terminal.

@@ -29,6 +29,12 @@ impl Printer {
         self.write(std::io::stderr(), line);
     }
 
+    /// A line of the result beside the one that [`Self::data`] prints. Where stdout is a document,
+    /// it goes to stderr.
+    pub(crate) fn result(&self, format: Format, line: impl Display) {
+        if format == Format::Table { self.out(line) } else { self.note(line) }
+    }
+
     /// A warning that is not a finding, on stderr.
     pub(crate) fn warn(&self, message: impl Display) {
         self.note(format_args!("{}: {message}", style("warning").for_stderr().yellow().bold()));
@@ -41,6 +47,7 @@ impl Printer {
         data: &impl Serialize,
         text: impl FnOnce() -> T,
     ) -> Result<()> {
+        self.clear_status();
         match format {
             Format::Table => Some(text().to_string())
                 .iter()

@@ -4,19 +4,20 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use kelson_aws::Phase;
+use kelson_aws::Progress;
 use kelson_model::{Action, Key};
 use kelson_ops::{Event, Health, Trouble};
 
 use super::changes::mark;
-use super::health::Headline;
+use super::findings::Findings;
+use super::health::{Explanation, Headline};
 use super::{Printer, harmless};
 
 /// How long it may be quiet before a log is told what is being waited for.
 const QUIET: Duration = Duration::from_secs(30);
 
 pub(crate) fn listener(printer: Printer) -> impl Fn(Event<'_>) + Send + Sync {
-    let progress = Mutex::new(Progress {
+    let progress = Mutex::new(Listener {
         printer,
         steps: 0,
         done: 0,
@@ -28,7 +29,7 @@ pub(crate) fn listener(printer: Printer) -> impl Fn(Event<'_>) + Send + Sync {
     move |event| progress.lock().unwrap_or_else(PoisonError::into_inner).hear(event)
 }
 
-struct Progress {
+struct Listener {
     printer: Printer,
     steps: usize,
     done: usize,
@@ -37,17 +38,17 @@ struct Progress {
     /// The Nodes that were ready at the last look, if there was one.
     ready: Option<BTreeSet<String>>,
     /// The last thing said of each machine or group.
-    machines: BTreeMap<String, Said>,
+    machines: BTreeMap<String, LastHeadline>,
     last_line: Instant,
 }
 
-struct Said {
+struct LastHeadline {
     headline: String,
     since: Instant,
     with_cause: bool,
 }
 
-impl Progress {
+impl Listener {
     fn hear(&mut self, event: Event<'_>) {
         match event {
             Event::Began(what) => self.waiting(what),
@@ -57,6 +58,14 @@ impl Progress {
                 self.line(&format!("The cluster is locked by {holder}."));
                 self.line("If that shows no sign of life for 30 s, this run takes over.");
             }
+            Event::Findings(_, []) => {}
+            Event::Findings(sources, findings) => {
+                self.line(Findings { sources, findings }.to_string().trim_end());
+            }
+            Event::Diagnosed(diagnosis) => {
+                self.printer.clear_status();
+                self.line(&format!("\n{}", Explanation(diagnosis)));
+            }
             Event::Executing(steps) => (self.steps, self.done) = (steps, 0),
             Event::Step(step) => self.step(step),
             Event::Examined(health) => self.examined(health),
@@ -64,14 +73,14 @@ impl Progress {
         }
     }
 
-    fn step(&mut self, kelson_aws::Event { key, action, phase }: &kelson_aws::Event) {
-        match phase {
-            Phase::Started => _ = self.running.insert(key.clone(), (Instant::now(), None)),
-            Phase::Waiting(why) => {
+    fn step(&mut self, kelson_aws::Event { key, action, progress }: &kelson_aws::Event) {
+        match progress {
+            Progress::Started => _ = self.running.insert(key.clone(), (Instant::now(), None)),
+            Progress::Waiting(why) => {
                 _ = self.running.entry(key.clone()).and_modify(|step| step.1 = Some(why.clone()));
             }
-            Phase::Failed => _ = self.running.remove(key),
-            Phase::Done => {
+            Progress::Failed => _ = self.running.remove(key),
+            Progress::Done => {
                 self.done += 1;
                 let took =
                     self.running.remove(key).map_or(0, |(since, _)| since.elapsed().as_secs());
@@ -108,7 +117,7 @@ impl Progress {
         }
     }
 
-    /// Every boot has failures that pass, such as a worker's while no member is up yet. So a cause
+    /// Every boot has failures that pass, such as a worker's while no control-plane node is up yet. So a cause
     /// is told only if it is permanent, or has lasted.
     fn booting(&mut self, trouble: &Trouble) {
         let (who, mut line) =
@@ -123,7 +132,7 @@ impl Progress {
         if is_news || cause.is_some() {
             self.machines.insert(
                 who.clone(),
-                Said { headline: line.clone(), since, with_cause: cause.is_some() },
+                LastHeadline { headline: line.clone(), since, with_cause: cause.is_some() },
             );
             line.extend(cause.map(|cause| format!(": {}", harmless(cause))));
             self.line(&line);

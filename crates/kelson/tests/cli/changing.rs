@@ -3,7 +3,7 @@
 use insta::assert_snapshot;
 use jiff::Timestamp;
 use kelson_protocol::report::{Outcome, Progress, Report};
-use kelson_protocol::steps::StepId;
+use kelson_protocol::steps::{AgentStep, StepId};
 
 use crate::project::{Project, elf};
 
@@ -162,7 +162,7 @@ async fn a_cluster_whose_api_is_silent_is_listed_and_diagnosed() {
 
     // A machine that has failed for good ends the wait, long before the hour is up.
     let outcome = Outcome::Failing { cause: "refused: wrong role".to_owned(), permanent: true };
-    let steps = vec![Progress { step: StepId::Join, outcome }];
+    let steps = vec![Progress { step: StepId::Agent(AgentStep::Join), outcome }];
     let report = Report {
         log: String::new(),
         instance: worker.to_owned(),

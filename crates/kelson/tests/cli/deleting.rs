@@ -90,7 +90,8 @@ async fn a_protected_cluster_stays() {
         "  name: guarded.k8s.local\n",
         "  name: guarded.k8s.local\n  annotations: {kelson/protect: \"true\"}\n",
     );
-    project.store().await.write_manifest(&project.read("cluster.yaml"), None).await.unwrap();
+    let store = project.store().await;
+    store.bucket().put(&store.location().manifest(), project.read("cluster.yaml")).await.unwrap();
     assert_snapshot!(
         ["--yes", "--yes --unregister"]
             .map(|flags| project.run(&format!("delete cluster NAME {flags}")).to_string())

@@ -4,11 +4,14 @@ use std::io::{BufRead, BufReader};
 use std::process::Child;
 
 use insta::assert_snapshot;
+use kelson_store::Holder;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tokio::net::{TcpListener, TcpStream};
+use tokio_util::sync::CancellationToken;
 
 use crate::project::{Project, Ran};
+use crate::rolling::silent_api;
 
 const APPLY: &str = "apply -f cluster.yaml --yes --wait 0";
 
@@ -47,6 +50,32 @@ async fn of_two_applies_at_once_one_stops_and_names_the_other() {
     tokio::spawn(relay(gate, call, project.account().url().replace("http://", "")));
     assert_eq!(Ran::from(first).status, 0);
     project.ok("plan NAME --detailed-exitcode");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_locked_upgrade_writes_nothing() {
+    let project = Project::applied("locked");
+    let store = project.store().await;
+    let holder = Holder { operation: "rotate ca".to_owned(), ..Holder::default() };
+    let lease = store.lock(holder, |_| {}, &CancellationToken::new()).await.unwrap().unwrap();
+    let objects = async || {
+        let mut all = store.bucket().list_versions(&store.location().root()).await.unwrap();
+        all.retain(|(key, _)| !key.ends_with("lease.json"));
+        all
+    };
+    let before = objects().await;
+
+    let upgrade = format!("upgrade cluster NAME --yes {}", silent_api());
+    for flags in ["", "--manifest-only"] {
+        let refused = project.run(&format!("{upgrade} {flags}"));
+        assert!(refused.status == 1 && refused.stderr.contains("`rotate ca`"), "{refused}");
+        assert_eq!(objects().await, before);
+    }
+    project.ok("plan NAME --detailed-exitcode");
+
+    lease.release().await.unwrap();
+    project.ok(&format!("{upgrade} --manifest-only"));
+    assert_ne!(objects().await, before);
 }
 
 #[test]

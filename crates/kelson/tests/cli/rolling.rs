@@ -11,7 +11,7 @@ const APPLY: &str = "apply -f cluster.yaml --yes --wait 0";
 const ROLL: &str = "rolling-update cluster NAME --cloudonly";
 
 /// A flag that leads to a port which was free a moment ago.
-fn silent_api() -> String {
+pub(crate) fn silent_api() -> String {
     let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
     format!("--api-server https://{address}")
 }
@@ -52,6 +52,34 @@ fn a_roll_says_why_and_replaces_only_what_it_is_asked_to() {
     assert!(
         project.run(&format!("{ROLL} --ig wrkers")).stderr.contains("no instance group \"wrkers\"")
     );
+}
+
+#[test]
+fn check_and_plan_give_the_same_findings() {
+    let project = Project::applied("alike");
+    let verdict = |flags: &str| {
+        let [check, plan] = ["check", "plan"].map(|verb| {
+            let ran = project.run(&format!("{verb} -f cluster.yaml -o json {flags}"));
+            (ran.status, ran.json()["findings"].take())
+        });
+        assert_eq!(check, plan);
+        (check.0, check.1.to_string())
+    };
+    assert_eq!(verdict("").0, 0);
+    project.edit("1.34.3", "1.35.7");
+    project.ok(APPLY);
+
+    // The last apply is one minor behind, and the running machines are two.
+    project.edit("1.35.7", "1.36.3");
+    let (status, findings) = verdict("");
+    assert!(status == 2 && findings.contains("1.34.3 to 1.36.3 skips 1.35"), "{findings}");
+    let (status, findings) = verdict("--ignore version-skew");
+    assert!(status == 0 && !findings.contains("version-skew"), "{findings}");
+
+    project.edit("t3.medium\n  minSize", "t3.medium\n  associatePublicIp: false\n  minSize");
+    let (status, findings) = verdict("");
+    assert_eq!(status, 2);
+    assert!(findings.contains("no-public-address") && findings.contains("version-skew"));
 }
 
 #[test]

@@ -46,7 +46,7 @@ fn add(documents: &mut Documents, root: Node, text: Option<String>) -> Result<()
     match &items.value {
         Yaml::Null => {}
         Yaml::List(items) => {
-            items.iter().try_for_each(|item| add(documents, item.clone(), None))?
+            items.iter().try_for_each(|item| add(documents, item.clone(), None))?;
         }
         _ => {
             let text = text.unwrap_or_else(|| root.to_string());

@@ -63,7 +63,7 @@ async fn back_up(
     orders: &Orders,
     is_settled: bool,
 ) -> Result<()> {
-    let mut index = machine.access()?.0.store.shelf(&etcd.cluster.name).await?;
+    let mut index = machine.access()?.0.store.backup_index(&etcd.cluster.name).await?;
     if let Some(ordered) = orders.backup {
         etcd.back_up_as_ordered(machine, &mut index, ordered).await?;
     }

@@ -92,7 +92,7 @@ impl Supervisor<'_> {
             if is_due && etcd.is_left_out().await {
                 return boot_again(&format!("since etcd {name} has removed this member")).await;
             }
-            if let Some(last) = self.store.shelf(name).await?.last() {
+            if let Some(last) = self.store.backup_index(name).await?.last() {
                 self.readings.send_modify(|all| _ = all.backups.insert(name.clone(), last));
             }
         }

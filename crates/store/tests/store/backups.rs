@@ -6,7 +6,7 @@ use kelson_protocol::etcd::{Backup, Ring, Slot};
 use kelson_protocol::pki::Keys;
 use kelson_store::{Backups, Error, Store};
 
-use crate::emulated;
+use crate::{emulated, leased};
 
 const SLOT: Slot = Slot { ring: Ring::Daily, index: 3 };
 
@@ -43,7 +43,7 @@ async fn a_backup_comes_back_whole_or_not_at_all() {
     }
 
     store.empty_slot("main", SLOT).await.unwrap();
-    assert_eq!(store.shelf("main").await.unwrap().last(), None);
+    assert_eq!(store.backup_index("main").await.unwrap().last(), None);
 }
 
 /// These bytes never change: they are what users' buckets hold.
@@ -66,17 +66,18 @@ async fn format_1_stays_readable_and_a_later_one_is_refused() {
 #[tokio::test]
 async fn the_key_for_secrets_outlives_the_cluster_only_with_its_backups() {
     let store = emulated("reborn.example.com").await;
+    let lease = leased(&store).await;
     let found = async || {
         let keys = store.inherit(Keys::generate(Timestamp::UNIX_EPOCH).unwrap()).await.unwrap();
-        store.found(&keys).await.map(|()| keys).unwrap()
+        lease.writer().found(&keys).await.map(|()| keys).unwrap()
     };
     let first = found().await;
     stored(&store).await;
-    store.clear(Backups::Keep).await.unwrap();
+    lease.writer().clear(Backups::Keep).await.unwrap();
     let second = found().await;
     assert!(second.encryption == first.encryption && second.cluster != first.cluster);
 
-    store.clear(Backups::Delete).await.unwrap();
+    lease.writer().clear(Backups::Delete).await.unwrap();
     assert_ne!(found().await.encryption, first.encryption);
 }
 

@@ -8,11 +8,16 @@ mod scripted;
 mod state;
 
 use kelson_moto::{Emulator, STATE_BUCKET};
-use kelson_store::{Bucket, Store};
+use kelson_store::{Bucket, Holder, Lease, Store};
+use tokio_util::sync::CancellationToken;
 
 /// The empty state of `cluster` in the emulator.
 async fn emulated(cluster: &str) -> Store {
     let config = Emulator::shared().unwrap().access("us-east-2").sdk_config().await;
     let bucket = Bucket::discover(&config, STATE_BUCKET, "us-east-2").await.unwrap();
     Store::within(bucket, &format!("s3://{STATE_BUCKET}/team").parse().unwrap(), cluster)
+}
+
+async fn leased(store: &Store) -> Lease {
+    store.lock(Holder::default(), |_| {}, &CancellationToken::new()).await.unwrap().unwrap()
 }

@@ -8,8 +8,8 @@ use kelson_protocol::pki::Keys;
 use kelson_protocol::{Arch, Sha256};
 use kelson_store::{Backups, Bucket, Error, Store};
 
-use crate::emulated;
 use crate::scripted::{Fault, ScriptedS3};
+use crate::{emulated, leased};
 
 #[tokio::test]
 async fn the_region_is_read_from_a_redirect_or_a_refusal() {
@@ -44,10 +44,14 @@ async fn a_listing_settles_whether_a_403_means_absent() {
 #[tokio::test]
 async fn an_edit_of_a_stale_manifest_is_refused() {
     let store = emulated("stale.example.com").await;
-    let first = store.write_manifest("# one\n", None).await.unwrap();
-    store.write_manifest("# two\n", Some(&first)).await.unwrap();
+    let lease = leased(&store).await;
+    let first = lease.writer().write_manifest("# one\n", None).await.unwrap();
+    lease.writer().write_manifest("# two\n", Some(&first)).await.unwrap();
     for stale in [None, Some(&first)] {
-        assert!(matches!(store.write_manifest("# three\n", stale).await, Err(Error::Changed(_))));
+        assert!(matches!(
+            lease.writer().write_manifest("# three\n", stale).await,
+            Err(Error::Changed(_))
+        ));
     }
     assert_eq!(store.read().await.unwrap().manifest.unwrap().value, "# two\n");
 }
@@ -56,6 +60,7 @@ async fn an_edit_of_a_stale_manifest_is_refused() {
 async fn keys_are_written_once_even_if_the_reply_is_lost() {
     let s3 = ScriptedS3::default();
     let store = s3.store();
+    let lease = leased(&store).await;
     let [ours, theirs] = [(); 2].map(|()| Keys::generate(Timestamp::now()).unwrap());
     s3.script(|script| {
         script.faults.extend([
@@ -65,8 +70,8 @@ async fn keys_are_written_once_even_if_the_reply_is_lost() {
             Fault::LostReply,
         ]);
     });
-    store.found(&ours).await.unwrap();
-    assert!(matches!(store.found(&theirs).await, Err(Error::Changed(_))));
+    lease.writer().found(&ours).await.unwrap();
+    assert!(matches!(lease.writer().found(&theirs).await, Err(Error::Changed(_))));
     assert_eq!(store.keys().await.unwrap(), ours);
 }
 
@@ -99,13 +104,14 @@ async fn a_newer_format_is_refused_before_anything_is_parsed() {
 #[tokio::test]
 async fn an_agent_is_uploaded_once_and_verified_by_its_readers() {
     let store = emulated("agent.example.com").await;
+    let lease = leased(&store).await;
     let folder = tempfile::tempdir().unwrap();
     let (agent, copy, hash) =
         (folder.path().join("agent"), folder.path().join("copy"), Sha256::of("ELF"));
     std::fs::write(&agent, "ELF").unwrap();
-    store.put_agent(&agent, hash).await.unwrap();
+    lease.writer().put_agent(&agent, hash).await.unwrap();
     std::fs::remove_file(&agent).unwrap();
-    store.put_agent(&agent, hash).await.unwrap();
+    lease.writer().put_agent(&agent, hash).await.unwrap();
 
     let key = store.location().agent(hash);
     let url = store.bucket().presign(&key, Duration::from_mins(1)).await.unwrap();
@@ -123,6 +129,7 @@ async fn an_agent_is_uploaded_once_and_verified_by_its_readers() {
 async fn clearing_spares_backups_and_neighbours() {
     let (store, neighbour) =
         (emulated("gone.example.com").await, emulated("gone.example.com.au").await);
+    let lease = leased(&store).await;
     let backup = store.location().backups() + "main/1.db";
     for key in [
         &backup,
@@ -134,16 +141,16 @@ async fn clearing_spares_backups_and_neighbours() {
     }
     let left = async || store.bucket().list("team/gone.").await.unwrap();
 
-    assert_eq!(store.clear(Backups::Keep).await.unwrap(), 1);
-    assert_eq!(left().await, [neighbour.location().keys(), backup]);
-    assert_eq!(store.clear(Backups::Delete).await.unwrap(), 0);
-    assert_eq!(left().await, [neighbour.location().keys()]);
+    assert_eq!(lease.writer().clear(Backups::Keep).await.unwrap(), 1);
+    assert_eq!(left().await, [neighbour.location().keys(), backup, store.location().lease()]);
+    assert_eq!(lease.writer().clear(Backups::Delete).await.unwrap(), 0);
+    assert_eq!(left().await, [neighbour.location().keys(), store.location().lease()]);
 }
 
 #[tokio::test]
 async fn a_state_is_opened_in_its_buckets_region_whatever_the_guess() {
     let written = emulated("opened.example.com").await;
-    written.write_manifest("kind: Cluster", None).await.unwrap();
+    leased(&written).await.writer().write_manifest("kind: Cluster", None).await.unwrap();
     let config = Emulator::shared().unwrap().access("us-east-2").sdk_config().await;
     let url = format!("s3://{STATE_BUCKET}/team").parse().unwrap();
     for near in [written.bucket().region(), "eu-west-1"] {

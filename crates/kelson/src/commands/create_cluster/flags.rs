@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use clap::ValueEnum;
 use ipnet::Ipv4Net;
 
+use crate::commands::apply_flags::TargetFlag;
+use crate::commands::editing::SetArgs;
 use crate::commands::flags::switch;
-use crate::commands::stored::Changes;
 use crate::output::Format;
 
 /// The flags, and groups of them, for what an install-config.yaml says itself.
@@ -18,10 +19,10 @@ const SHAPING: [&str; 11] = [
     "etcd_storage_type",
     "encrypt_etcd_storage",
     "cloud_labels",
-    "Changes",
-    "Network",
-    "Access",
-    "Machines",
+    "SetArgs",
+    "NetworkArgs",
+    "AccessArgs",
+    "MachineArgs",
 ];
 
 #[derive(Debug, clap::Args)]
@@ -42,8 +43,8 @@ pub(crate) struct Args {
     #[arg(short, long, value_enum, requires = "dry_run")]
     pub(super) output: Option<Format>,
     /// Who makes the resources
-    #[arg(long, default_value = "direct", value_parser = ["direct", "terraform", "dryrun"])]
-    pub(super) target: String,
+    #[arg(long, value_enum, default_value_t = TargetFlag::Direct)]
+    pub(super) target: TargetFlag,
     /// The folder for Terraform's files
     #[arg(long, value_name = "DIR")]
     pub(super) out: Option<PathBuf>,
@@ -51,23 +52,22 @@ pub(crate) struct Args {
     #[arg(long, value_name = "FILE")]
     pub(super) ssh_public_key: Option<PathBuf>,
     #[command(flatten)]
-    pub(super) changes: Changes,
+    pub(super) changes: SetArgs,
     #[command(flatten)]
-    pub(super) kubernetes: Kubernetes,
+    pub(super) kubernetes: KubernetesArgs,
     #[command(flatten)]
-    pub(super) network: Network,
+    pub(super) network: NetworkArgs,
     #[command(flatten)]
-    pub(super) access: Access,
+    pub(super) access: AccessArgs,
     #[command(flatten)]
-    pub(super) machines: Machines,
+    pub(super) machines: MachineArgs,
     #[command(flatten)]
-    _fixed: Fixed,
+    _fixed: FixedArgs,
 }
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Kubernetes", mut_arg("encrypt_etcd_storage", switch))]
-#[expect(clippy::struct_field_names, reason = "the fields are named for kOps' flags")]
-pub(super) struct Kubernetes {
+pub(super) struct KubernetesArgs {
     /// Its release [default: the newest that kelson knows]
     #[arg(long, value_name = "VERSION")]
     pub(super) kubernetes_version: Option<String>,
@@ -98,8 +98,7 @@ pub(super) struct Kubernetes {
     mut_arg("disable_subnet_tags", switch),
     mut_arg("associate_public_ip", switch)
 )]
-#[expect(clippy::struct_field_names, reason = "the fields are named for kOps' flags")]
-pub(super) struct Network {
+pub(super) struct NetworkArgs {
     /// The availability zones [default: those of --subnets]
     #[arg(long, value_name = "ZONE", value_delimiter = ',')]
     pub(super) zones: Vec<String>,
@@ -143,8 +142,7 @@ pub(super) enum Topology {
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Access")]
-#[expect(clippy::struct_field_names, reason = "the fields are named for kOps' flags")]
-pub(super) struct Access {
+pub(super) struct AccessArgs {
     /// Where the API's name is published [default: none, or public with --dns-zone]
     #[arg(long, ignore_case = true, value_parser = ["public", "private", "none"])]
     pub(super) dns: Option<String>,
@@ -170,32 +168,32 @@ pub(super) struct Access {
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Machines")]
-pub(super) struct Machines {
+pub(super) struct MachineArgs {
     /// The image of every machine [default: the newest Ubuntu 24.04]
     #[arg(long)]
     pub(super) image: Option<String>,
     /// The bastion's image
     #[arg(long, value_name = "IMAGE")]
     pub(super) bastion_image: Option<String>,
-    /// How many members [default: one in each of --control-plane-zones, or else one]
+    /// How many control-plane nodes [default: one in each of --control-plane-zones, or else one]
     #[arg(long, alias = "master-count", value_name = "COUNT")]
     pub(super) control_plane_count: Option<usize>,
-    /// The members' image
+    /// The control plane's image
     #[arg(long, alias = "master-image", value_name = "IMAGE")]
     pub(super) control_plane_image: Option<String>,
-    /// The members' instance type
+    /// The control plane's instance type
     #[arg(long, alias = "master-size", value_name = "TYPE", value_delimiter = ',')]
     pub(super) control_plane_size: Vec<String>,
-    /// The size of the members' root volumes
+    /// The size of the control plane's root volumes
     #[arg(long, alias = "master-volume-size", value_name = "GIB")]
     pub(super) control_plane_volume_size: Option<u32>,
-    /// The type of the members' root volumes
+    /// The type of the control plane's root volumes
     #[arg(long, value_name = "TYPE")]
     pub(super) control_plane_volume_type: Option<String>,
-    /// The members' tenancy: default or dedicated
+    /// The control plane's tenancy: default or dedicated
     #[arg(long, alias = "master-tenancy", value_name = "TENANCY")]
     pub(super) control_plane_tenancy: Option<String>,
-    /// Further security groups for the members
+    /// Further security groups for the control plane
     #[arg(long, alias = "master-security-groups", value_name = "ID", value_delimiter = ',')]
     pub(super) control_plane_security_groups: Vec<String>,
     /// How many workers [default: one in each zone]
@@ -224,7 +222,7 @@ pub(super) struct Machines {
 /// Flags of kOps that kelson takes with one value only. Any other is refused by name.
 #[derive(Debug, clap::Args)]
 #[command(mut_arg("ipv6", |flag| switch(flag).value_parser(["false"])))]
-struct Fixed {
+struct FixedArgs {
     #[arg(long, hide = true, ignore_case = true, value_parser = ["aws"])]
     cloud: Option<String>,
     #[arg(long, hide = true, value_parser = ["stable"])]

@@ -1,0 +1,167 @@
+//! The one request behind `apply`, `update cluster`, `reconcile cluster` and `create cluster`, and
+//! its output.
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use kelson_ops::Error;
+use kelson_ops::change::{Applied, AppliedCluster, Apply, ApplyOptions, Operation};
+use kelson_ops::cluster::{ApiAccess, KubeconfigOptions, ManifestSource, OpenCluster};
+use kelson_ops::inspect::{Goal, Validation};
+use kelson_ops::review::{Review, ReviewOptions};
+
+use super::Status;
+use crate::context::Context;
+use crate::failure::{describe, hinted};
+use crate::output::health::Explanation;
+use crate::output::review::{show_review, show_verdict};
+use crate::output::{Format, counted, roll_completed};
+
+pub(super) struct ApplyRequest {
+    pub(super) source: ManifestSource,
+    pub(super) access: ApiAccess,
+    pub(super) options: ApplyOptions,
+    pub(super) kubeconfig: Option<KubeconfigOptions>,
+    pub(super) roll: bool,
+    /// How long to wait for the cluster. kOps' verbs have no wait, and end in kOps' words.
+    pub(super) wait: Option<Duration>,
+    /// Whether the changes are made, or only shown.
+    pub(super) writes: bool,
+    pub(super) format: Format,
+}
+
+impl ApplyRequest {
+    pub(super) async fn run(self, context: &Context) -> Result<Status> {
+        let Self { source, access, options, kubeconfig, roll, wait, writes, format } = self;
+        let (began, printer) = (Instant::now(), &context.printer);
+        let opened = open_for_review(context, source, access, &options.review, format).await?;
+        let Some(cluster) = opened else { return Ok(Status::Found) };
+        let name = cluster.spec.name.to_string();
+        let names_kubeconfig = kubeconfig.as_ref().is_some_and(|it| it.path.is_some());
+        let apply = Apply { cluster, options, kubeconfig, roll, wait: wait.unwrap_or_default() };
+
+        let say = |line: &str| printer.result(format, line);
+        if !writes {
+            let has_changes = preview(context, apply.prepare(&context.session).await?, format)?;
+            if has_changes == Some(true) {
+                say("\nMust specify --yes to apply changes");
+            }
+            return Ok(has_changes.map_or(Status::Found, |_| Status::Success));
+        }
+        let show = |review: &Review| show_review(printer, review, format, false);
+        let applied = match (Box::pin(apply.run(&context.session, show)).await?, wait) {
+            (Applied::Rejected, _) => return Ok(Status::Found),
+            (Applied::Whole(applied), Some(_)) => *applied,
+            (Applied::InPart, Some(_)) => return Ok(Status::Success),
+            (Applied::Rendered(out), _) => {
+                say(&rendered(&out));
+                return Ok(Status::Success);
+            }
+            (applied, None) => {
+                if let Applied::Whole(applied) = applied {
+                    applied.kubeconfig.transpose()?;
+                }
+                say("Cluster changes have been applied to the cloud.");
+                return Ok(Status::Success);
+            }
+        };
+
+        report(context, format, &name, applied, began, names_kubeconfig).await
+    }
+}
+
+/// Says what `apply` has reached. `names_kubeconfig` is whether kubectl has to be told the file.
+async fn report(
+    context: &Context,
+    format: Format,
+    name: &str,
+    applied: AppliedCluster,
+    began: Instant,
+    names_kubeconfig: bool,
+) -> Result<Status> {
+    let printer = &context.printer;
+    let say = |line: &str| printer.result(format, line);
+    printer.clear_status();
+    let (conditions, kubeconfig) = (context.conditions(), applied.kubeconfig.transpose());
+    let validate =
+        format!("kelson validate cluster {name} --wait 15m{}", conditions.command_suffix);
+    applied.replaced.inspect(|replaced| say(&roll_completed(*replaced)));
+    let Some((goal, Validation { health, diagnosis })) = applied.readiness else {
+        say(&match conditions.no_machines {
+            Some(why) => format!("Applied. {why}, so there is nothing to wait for."),
+            None => format!("Applied. `{validate}` waits until it is ready."),
+        });
+        return Ok(kubeconfig.map(|_| Status::Success)?);
+    };
+    if let Some(diagnosis) = diagnosis {
+        printer.note(format_args!("\n{}", Explanation(&diagnosis)));
+        if let Err(error) = kubeconfig {
+            printer.note(describe(&error.into()));
+        }
+        let hint = format!("the machines keep trying; `{validate}` waits for them");
+        return Err(hinted(format!("the changes are made, but {name} is not ready"), hint));
+    }
+    let nodes = counted(health.nodes.len(), "node");
+    let state = match goal {
+        Goal::Registered => format!("has {nodes}, which wait for your pod network"),
+        Goal::ControlPlane | Goal::Ready { .. } => format!("is ready, with {nodes}"),
+    };
+    say(&format!("\nYour cluster {name} {state}, after {} s. Try:", began.elapsed().as_secs()));
+    let kubeconfig = kubeconfig?.filter(|_| names_kubeconfig);
+    say(&format!("\n    {} get nodes", kubectl(context, kubeconfig.as_deref()).await?));
+    conditions.lifetime.inspect(|lifetime| say(&format!("\n{lifetime}")));
+    Ok(Status::Success)
+}
+
+/// Opens a cluster. If its manifest has errors, they are shown as a review's, and there is none.
+pub(super) async fn open_for_review(
+    context: &Context,
+    source: ManifestSource,
+    access: ApiAccess,
+    options: &ReviewOptions,
+    format: Format,
+) -> Result<Option<OpenCluster>> {
+    match context.open(source, access).await {
+        Err(Error::InvalidManifest(manifest)) => {
+            let verdict = options.tolerance.judge_invalid(*manifest);
+            show_verdict(&context.printer, &verdict, None, format, true).map(|()| None)
+        }
+        opened => Ok(Some(opened?)),
+    }
+}
+
+/// Shows a review that is not acted on, and says whether it has changes, if it has passed.
+pub(super) fn preview(
+    context: &Context,
+    mut review: Review,
+    format: Format,
+) -> Result<Option<bool>> {
+    show_review(&context.printer, &review, format, true)?;
+    review.passed()?;
+    let Some(plan) = review.approved_plan() else { return Ok(None) };
+    if let Some(change) = plan.destructive().next() {
+        let key = &change.key;
+        context
+            .printer
+            .warn(format_args!("the plan destroys {key}, so applying it takes --allow-data-loss"));
+    }
+    Ok(Some(!plan.changes.is_empty()))
+}
+
+pub(super) fn rendered(out: &Path) -> String {
+    format!("Terraform output has been placed into {}", out.display())
+}
+
+/// The command that reaches the cluster from the user's shell.
+async fn kubectl(context: &Context, kubeconfig: Option<&Path>) -> Result<String> {
+    let on_path = std::env::var_os("PATH").is_some_and(|path| {
+        std::env::split_paths(&path).any(|folder| folder.join("kubectl").is_file())
+    });
+    let provided = if on_path { None } else { context.opener.environment.kubectl().await? };
+    let mut words = vec![provided.unwrap_or_else(|| "kubectl".into()).display().to_string()];
+    if let Some(kubeconfig) = kubeconfig {
+        words.extend(["--kubeconfig".to_owned(), kubeconfig.display().to_string()]);
+    }
+    Ok(shlex::try_join(words.iter().map(String::as_str))?)
+}

@@ -1,0 +1,43 @@
+//! The only calls by which operations change the account. `clippy.toml` forbids them elsewhere.
+#![expect(clippy::disallowed_methods, reason = "these hold the lease")]
+
+use kelson_aws::{Cloud, Options};
+use kelson_model::{Known, Plan};
+
+use super::operation::Leased;
+use crate::{Event, Result};
+
+impl Leased {
+    /// The options of a plan that stops at its first failure, or when the run is interrupted.
+    pub(super) fn execution(&self) -> Options {
+        Options { cancel: self.cancel().child_token(), ..Options::default() }
+    }
+
+    pub(super) async fn execute(
+        &self,
+        cloud: &Cloud,
+        plan: &Plan,
+        options: &Options,
+    ) -> Result<Known> {
+        self.emit(Event::Executing(plan.steps().len()));
+        Ok(cloud.execute(plan, options, &|event| self.emit(Event::Step(&event))).await?)
+    }
+
+    /// Takes an instance out of its Auto Scaling group, which starts a successor.
+    pub(super) async fn detach(&self, cloud: &Cloud, instance: &str, group: &str) -> Result<()> {
+        self.proceed()?;
+        Ok(cloud.detach(instance, group).await?)
+    }
+
+    /// Terminates an instance through its Auto Scaling group, which starts a successor.
+    pub(super) async fn terminate(&self, cloud: &Cloud, instance: &str) -> Result<()> {
+        self.proceed()?;
+        Ok(cloud.terminate(instance, false).await?)
+    }
+
+    /// Terminates an instance that is detached, or in a warm pool.
+    pub(super) async fn terminate_loose(&self, cloud: &Cloud, instance: &str) -> Result<()> {
+        self.proceed()?;
+        Ok(cloud.terminate_loose(instance).await?)
+    }
+}

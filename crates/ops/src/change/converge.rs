@@ -1,0 +1,65 @@
+//! Carries out a review's plan, in an order that loses neither etcd's quorum nor a pod.
+
+use std::cell::OnceCell;
+
+use kelson_model::KindId;
+
+use super::bootstrap::bring_bootstrap_machine;
+use super::etcd::Departures;
+use super::operation::Leased;
+use super::publish::{publish_agents, publish_draft};
+use super::roll::{DrainOptions, doomed_groups};
+use crate::cluster::OpenCluster;
+use crate::review::Review;
+use crate::{Error, Result};
+
+#[derive(Clone, Debug, Default)]
+pub struct ConvergeOptions {
+    /// Whether the plan may destroy an etcd volume, the VPC, or all the machines of a group.
+    pub allow_data_loss: bool,
+    /// How the machines of a removed group leave.
+    pub drain: DrainOptions,
+}
+
+/// Stores `manifest` and makes the changes. Afterwards `cluster` has its keys, its agents and,
+/// unless the plan did not get that far, its API's address.
+pub(super) async fn converge(
+    leased: &Leased,
+    cluster: &mut OpenCluster,
+    mut review: Review,
+    manifest: Option<String>,
+    ConvergeOptions { allow_data_loss, drain }: &ConvergeOptions,
+) -> Result<()> {
+    review.refusal.take().map_or(Ok(()), Err)?;
+    let Review { mut plan, draft, .. } = review;
+    let destroyed: Vec<_> = plan.destructive().map(|change| change.key.clone()).collect();
+    if !destroyed.is_empty() && !allow_data_loss {
+        return Err(Error::Destructive(destroyed));
+    }
+    Departures::of(cluster, &plan).await?.retire(leased, cluster).await?;
+    publish_draft(leased, cluster, &draft, manifest).await?;
+
+    // A removed group is drained when its successors are there, unless they need its place.
+    let cleanup = (!doomed_groups(&plan).is_empty()).then(|| plan.split_off_cleanup());
+    drain.empty(leased, cluster, &doomed_groups(&plan), false).await?;
+
+    // Machines wait for their agent, so the one large upload need not hold up the plan.
+    let options = leased.execution();
+    let upload = async {
+        publish_agents(leased, cluster, &draft).await.inspect_err(|_| options.cancel.cancel())
+    };
+    let (uploaded, known) = tokio::join!(upload, leased.execute(&cluster.cloud, &plan, &options));
+    cluster.state.agents = Some(uploaded?);
+    let address = cluster.own_address(&draft.model, &known?);
+    cluster.address = address.clone().map_or_else(OnceCell::new, OnceCell::from);
+
+    if let Some(cleanup) = cleanup {
+        let has_successors = plan.changes.iter().any(|it| it.key.kind == KindId::AutoscalingGroup);
+        drain.empty(leased, cluster, &doomed_groups(&cleanup), has_successors).await?;
+        leased.execute(&cluster.cloud, &cleanup, &options).await?;
+    }
+    if address.is_some() {
+        Box::pin(bring_bootstrap_machine(leased, cluster)).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,108 @@
+//! `delete instancegroup` and `delete -f`: removes documents, and the machines of those that are
+//! groups. It makes none of the other changes that may be pending.
+
+use kelson_manifest::{Cluster, Documents, Group, Kind, Sources};
+use kelson_model::{Action, Change, KindId, names};
+use kelson_protocol::Role;
+use kelson_store::{State, Store};
+
+use super::edit::Edit;
+use super::operation::{Leased, Operation};
+use super::roll::DrainOptions;
+use crate::cluster::{ApiAccess, Opener, StoredManifest};
+use crate::review::Review;
+use crate::{Error, Event, Result, Session};
+
+pub struct DeleteDocuments {
+    pub opener: Opener,
+    pub stored: StoredManifest,
+    pub doomed: Documents,
+    pub access: ApiAccess,
+    pub drain: DrainOptions,
+}
+
+impl Operation for DeleteDocuments {
+    /// The groups among the documents, if the manifest describes a whole cluster.
+    type Preview = Vec<Group>;
+    type Outcome = ();
+
+    fn name(&self) -> &'static str {
+        "delete instancegroup"
+    }
+
+    fn state(&self) -> Option<(&Store, &State)> {
+        Some((&self.stored.store, &self.stored.state))
+    }
+
+    async fn prepare(&self, _: &Session) -> Result<Vec<Group>> {
+        if let Some(unknown) = self.doomed.0.iter().find(|document| !self.stored.has(document)) {
+            return Err(Error::other(format!("{} not found", unknown.title())));
+        }
+        let groups = read(&self.stored.documents).into_iter().flat_map(|cluster| cluster.groups);
+        let (going, staying): (Vec<_>, Vec<_>) = groups.partition(|group| {
+            self.doomed.of(Kind::InstanceGroup).any(|it| it.name() == *group.name)
+        });
+        if !going.is_empty() && staying.iter().all(|group| group.role != Role::ControlPlane) {
+            return Err(Error::hinted(
+                "cannot delete the only control plane instance group",
+                "`kelson delete cluster` deletes all",
+            ));
+        }
+        Ok(going)
+    }
+
+    async fn carry_out(&mut self, leased: &Leased, groups: Vec<Group>) -> Result<()> {
+        let mut rest = self.stored.documents.clone();
+        rest.0.retain(|document| self.doomed.position(document).is_none());
+        let is_live = self.stored.state.keys.is_some();
+        // The machines go before the document, so that a run that is killed can be run again.
+        if is_live && !groups.is_empty() && read(&rest).is_some() {
+            match self.remove_machines(leased, &groups).await {
+                Err(Error::ManagedByTerraform(_)) => leased
+                    .emit(Event::Happened("Its machines go when you render again and apply that.")),
+                removed => removed?,
+            }
+        }
+        let mut edit = Edit::remove(self.stored.clone(), &self.doomed);
+        let text = edit.prepare(leased).await?;
+        edit.carry_out(leased, text).await?;
+        if is_live {
+            leased.emit(Event::Happened(
+                "`kelson update cluster --yes` removes whatever else belonged to it.",
+            ));
+        }
+        Ok(())
+    }
+}
+
+impl DeleteDocuments {
+    /// Drains `groups`, and deletes their Auto Scaling groups and launch templates. Under Terraform
+    /// it drains them, and then fails with [`Error::ManagedByTerraform`].
+    async fn remove_machines(&self, leased: &Leased, groups: &[Group]) -> Result<()> {
+        let StoredManifest { store, state, .. } = self.stored.clone();
+        let mut cluster = self.opener.open_stored(store, state).await?;
+        cluster.access = self.access.clone();
+        cluster.spec.groups.retain(|group| groups.iter().all(|it| *it.name != *group.name));
+
+        let Review { mut plan, refusal, .. } = cluster.review_unchecked(leased).await?;
+        if matches!(refusal, None | Some(Error::ManagedByTerraform(_))) {
+            let nodes = groups.iter().filter(|group| group.role.is_node());
+            let nodes: Vec<_> = nodes.map(|group| group.name.to_string()).collect();
+            self.drain.empty(leased, &cluster, &nodes, false).await?;
+        }
+        refusal.map_or(Ok(()), Err)?;
+
+        let name =
+            |group: &Group| names::scaling_group(&cluster.spec.name, &group.name, group.role);
+        plan.changes.retain(|Change { key, action, .. }| {
+            *action == Action::Delete
+                && matches!(key.kind, KindId::AutoscalingGroup | KindId::LaunchTemplate)
+                && groups.iter().any(|group| key.name == name(group))
+        });
+        leased.execute(&cluster.cloud, &plan, &leased.execution()).await.map(drop)
+    }
+}
+
+fn read(documents: &Documents) -> Option<Cluster> {
+    kelson_manifest::read(&Sources::single("stored", documents.to_string())).cluster
+}

@@ -1,0 +1,144 @@
+//! The shape of every operation that writes, and the one place that takes the lease.
+
+use std::ops::Deref;
+
+use kelson_store::{Holder, Lease, State, StateWriter, Store};
+use tokio_util::task::task_tracker::TaskTrackerToken;
+
+use crate::session::operator_name;
+use crate::{Error, Event, Result, Session};
+
+/// A change to a cluster: [`prepare`](Self::prepare) reads and returns what to show, and
+/// [`run`](Self::run) makes the change under one lease.
+#[expect(async_fn_in_trait, reason = "an operation runs on the thread that made it")]
+pub trait Operation: Sized {
+    /// What the operation would do.
+    type Preview;
+    type Outcome;
+
+    /// What a run that finds the cluster locked is told that this one does.
+    fn name(&self) -> &'static str;
+
+    /// The state to lock, as it was read. Only a cluster that is known by its tags alone has none.
+    fn state(&self) -> Option<(&Store, &State)>;
+
+    /// Works out what to do. It writes nothing.
+    async fn prepare(&self, session: &Session) -> Result<Self::Preview>;
+
+    /// Makes the change. Only [`run`](Self::run) has the [`Leased`] to call this with.
+    async fn carry_out(&mut self, leased: &Leased, preview: Self::Preview)
+    -> Result<Self::Outcome>;
+
+    /// Waits for what the cluster then does by itself. The lease is free meanwhile.
+    async fn settle(self, _session: &Session, outcome: Self::Outcome) -> Result<Self::Outcome> {
+        Ok(outcome)
+    }
+
+    /// Takes the lease, prepares, hands the preview to `show`, and carries it out. The preview is
+    /// made under the lease, so that no other run can come between what is shown and what is done.
+    async fn run<E: From<Error>>(
+        mut self,
+        session: &Session,
+        show: impl FnOnce(&Self::Preview) -> Result<(), E>,
+    ) -> Result<Self::Outcome, E> {
+        let leased = Leased::take(session, self.state(), self.name()).await?;
+        let work = async {
+            let prepared = leased.interruptible(Box::pin(self.prepare(&leased)));
+            let (current, preview) = tokio::join!(ensure_current(self.state()), prepared);
+            let preview = current.and(preview)??;
+            show(&preview)?;
+            Ok::<_, E>(Box::pin(self.carry_out(&leased, preview)).await?)
+        };
+        let outcome = leased.fence(work).await;
+        leased.release().await;
+        Ok(Box::pin(self.settle(session, outcome?)).await?)
+    }
+}
+
+/// The session of an operation that holds its cluster's lease. Whatever writes asks for one. It is
+/// interrupted when the lease is lost.
+pub struct Leased {
+    session: Session,
+    lease: Option<Lease>,
+    _writing: TaskTrackerToken,
+}
+
+impl Deref for Leased {
+    type Target = Session;
+
+    fn deref(&self) -> &Session {
+        &self.session
+    }
+}
+
+impl Leased {
+    /// The way to write the state, unless nothing more may be written.
+    pub(super) fn state(&self) -> Result<&StateWriter> {
+        self.proceed()?;
+        let lease = self.lease.as_ref().ok_or_else(|| Error::other("the cluster has no state"))?;
+        Ok(lease.writer())
+    }
+
+    async fn take(
+        session: &Session,
+        state: Option<(&Store, &State)>,
+        operation: &str,
+    ) -> Result<Self> {
+        let (session, writing) = session.for_writing();
+        let mut leased = Self { session, lease: None, _writing: writing };
+        let Some((store, state)) = state else { return Ok(leased) };
+        // kOps refuses to delete a cluster whose folder holds anything of another's.
+        if state.manifest.is_none() && store.has_kops_state().await? {
+            return Err(Error::ManagedByKops(store.location().cluster.clone()));
+        }
+        let on_wait = |holder: &Holder| leased.emit(Event::Locked(holder));
+        let lease = store.lock(holder(operation), on_wait, leased.cancel()).await?;
+        leased.lease = Some(lease.ok_or(Error::Interrupted)?);
+        Ok(leased)
+    }
+
+    /// Runs `work` to its end, and interrupts it if the lease is lost on the way.
+    async fn fence<T, E: From<Error>>(
+        &self,
+        work: impl Future<Output = Result<T, E>>,
+    ) -> Result<T, E> {
+        let Some(lease) = &self.lease else { return work.await };
+        let mut work = std::pin::pin!(work);
+        tokio::select! {
+            outcome = &mut work => outcome,
+            () = lease.lost().cancelled() => {
+                self.interrupt();
+                work.await.map_err(|_| Error::from(kelson_store::Error::LeaseLost).into())
+            }
+        }
+    }
+
+    async fn release(self) {
+        if let Some(lease) = self.lease
+            && let Err(error) = lease.release().await
+        {
+            // The work is done or has failed for a better reason, and the lease lapses by itself.
+            self.session.emit(Event::Warning(&format!("the lease was not freed: {error}")));
+        }
+    }
+}
+
+/// The state was read before the lease was taken, and another run may have ended in between.
+async fn ensure_current(state: Option<(&Store, &State)>) -> Result<()> {
+    let Some((store, state)) = state else { return Ok(()) };
+    let (now, then) = (store.manifest().await?, state.manifest.as_ref());
+    if now.as_ref().map(|it| &it.etag) != then.map(|it| &it.etag) {
+        return Err(kelson_store::Error::Changed(store.location().to_string()).into());
+    }
+    Ok(())
+}
+
+fn holder(operation: &str) -> Holder {
+    let host = nix::unistd::gethostname().unwrap_or_default();
+    Holder {
+        who: format!("{}@{}", operator_name(), host.display()),
+        pid: std::process::id(),
+        operation: operation.to_owned(),
+        since: jiff::Timestamp::now(),
+    }
+}

@@ -1,0 +1,31 @@
+//! Why a roll stopped, and what to do about it.
+
+use crate::Error;
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum RollError {
+    #[error("the API does not answer, so no machine can be drained")]
+    Silent(#[source] Box<Error>),
+    #[error("the cluster is not ready, so no further machine is replaced: {0}")]
+    Unready(String),
+    #[error("{node} was not drained in time: {blocked}")]
+    Undrained { node: String, blocked: String },
+    #[error("waited too long for {0}")]
+    TimedOut(String),
+}
+
+impl From<RollError> for Error {
+    fn from(error: RollError) -> Self {
+        let hint = match error {
+            RollError::Silent(_) => "reach it with --api-server, or do without it with --cloudonly",
+            RollError::Unready(_) => {
+                "put that right, with `kelson apply` if the manifest is at fault, and run the command again"
+            }
+            RollError::Undrained { .. } => {
+                "run the command again once the pod may leave, or pass --fail-on-drain-error=false"
+            }
+            RollError::TimedOut(_) => "`kelson diagnose` says why",
+        };
+        Self::hinted(error, hint)
+    }
+}

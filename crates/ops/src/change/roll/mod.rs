@@ -1,0 +1,17 @@
+//! Replacing machines.
+//!
+//! A roll keeps no record of its own. Before each wave it takes a new look at Auto Scaling and the
+//! Nodes, so one that was killed is finished by running it again.
+
+mod drain;
+mod error;
+mod options;
+mod removal;
+mod replace;
+mod roller;
+mod wave;
+
+pub use options::RollOptions;
+pub use removal::DrainOptions;
+pub(super) use removal::{doomed_groups, nodes_group};
+pub(super) use replace::{replace_instance, roll};

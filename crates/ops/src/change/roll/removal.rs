@@ -1,0 +1,115 @@
+//! Empties the groups that the manifest no longer has, before their machines are terminated.
+
+use std::collections::BTreeSet;
+
+use futures::future::{join_all, try_join_all};
+use kelson_aws::Ec2Instance;
+use kelson_model::{Action, Found, KindId, Plan};
+use kelson_protocol::{Role, tags};
+
+use super::error::RollError;
+use super::options::RollOptions;
+use super::roller::{await_ready, drain_node};
+use crate::change::operation::Leased;
+use crate::cluster::{Kubernetes, OpenCluster};
+use crate::{Event, Result};
+
+/// At most one in so many of the machines is drained at once.
+const SHARE: usize = 10;
+
+/// How machines leave that are removed or replaced.
+#[derive(Clone, Debug, Default)]
+pub struct DrainOptions {
+    /// Whether the machines are terminated undrained.
+    pub cloud_only: bool,
+    pub options: RollOptions,
+}
+
+/// The groups of Nodes that `plan` deletes.
+pub(crate) fn doomed_groups(plan: &Plan) -> Vec<String> {
+    let deleted = plan.changes.iter().filter(|change| change.action == Action::Delete);
+    deleted.filter_map(|change| nodes_group(change.found.as_ref()?).cloned()).collect()
+}
+
+/// The instance group of an Auto Scaling group of Nodes. The control plane leaves through etcd instead.
+pub(crate) fn nodes_group(found: &Found) -> Option<&String> {
+    let has_role = |role| found.tags.contains_key(&tags::role(role));
+    let is_of_nodes = found.resource.kind() == KindId::AutoscalingGroup
+        && (has_role(Role::Node) || has_role(Role::ApiServer));
+    found.tags.get(tags::INSTANCE_GROUP).filter(|_| is_of_nodes)
+}
+
+impl DrainOptions {
+    /// Drains the Nodes of `groups`, and terminates the machines that would outlive them. With
+    /// `await_others`, the rest of the cluster has to be ready for their pods first.
+    pub(crate) async fn empty(
+        &self,
+        leased: &Leased,
+        cluster: &OpenCluster,
+        groups: &[String],
+        await_others: bool,
+    ) -> Result<()> {
+        if groups.is_empty() {
+            return Ok(());
+        }
+        let mut machines = machines_of(cluster, groups).await?;
+        if !self.cloud_only && has_booted(cluster, &machines).await? {
+            let kubernetes = cluster.connect().await?;
+            kubernetes.version().await.map_err(|silence| RollError::Silent(silence.into()))?;
+            if await_others {
+                // Pods without a place are for their budgets to object to.
+                let lenient = RollOptions { fail_on_validate_error: false, ..self.options.clone() };
+                await_ready(leased, cluster, &kubernetes, &lenient, 0).await?;
+            }
+            // An autoscaler may answer the evictions with more machines of these same groups.
+            let mut drained = BTreeSet::new();
+            loop {
+                machines = machines_of(cluster, groups).await?;
+                let next: Vec<_> =
+                    machines.iter().filter(|machine| drained.insert(machine.id.clone())).collect();
+                if next.is_empty() {
+                    break;
+                }
+                self.drain_all(leased, &kubernetes, &next).await?;
+            }
+        }
+        for Ec2Instance { id, group, .. } in machines.iter().filter(|machine| machine.detached) {
+            leased.terminate_loose(&cluster.cloud, id).await?;
+            leased.emit(Event::Happened(&format!("Terminated {id} ({group})")));
+        }
+        Ok(())
+    }
+
+    async fn drain_all(
+        &self,
+        leased: &Leased,
+        kubernetes: &Kubernetes,
+        machines: &[&Ec2Instance],
+    ) -> Result<()> {
+        // All at once, so that no pod moves from one of them to the next.
+        try_join_all(machines.iter().map(|machine| kubernetes.cordon(&machine.id))).await?;
+        for batch in machines.chunks(machines.len().div_ceil(SHARE)) {
+            let drains = batch
+                .iter()
+                .map(|it| drain_node(leased, kubernetes, &self.options, &it.id, &it.group));
+            join_all(drains).await.into_iter().collect::<Result<()>>()?;
+        }
+        Ok(())
+    }
+}
+
+async fn machines_of(cluster: &OpenCluster, groups: &[String]) -> Result<Vec<Ec2Instance>> {
+    let mut machines = cluster.fleet().await?.machines;
+    machines.retain(|machine| groups.contains(&machine.group) && !machine.is_ending());
+    Ok(machines)
+}
+
+/// Machines that have never reported run no pod, so a cluster that never came up needs no API.
+async fn has_booted(cluster: &OpenCluster, machines: &[Ec2Instance]) -> Result<bool> {
+    for machine in machines {
+        if cluster.store.report(&machine.id).await?.is_some() {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}

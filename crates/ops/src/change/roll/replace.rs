@@ -1,0 +1,126 @@
+//! Replaces the machines that are out of date, group by group, or one that is named.
+
+use std::collections::BTreeSet;
+
+use kelson_protocol::Role;
+
+use super::options::RollOptions;
+use super::roller::{Roller, drain_node};
+use super::wave::{Limits, Wave};
+use crate::change::etcd::backup;
+use crate::change::operation::Leased;
+use crate::cluster::{Kubernetes, OpenCluster};
+use crate::inspect::{GroupStatus, InstanceStatus, LifecycleState, ListedInstance};
+use crate::{Event, Result};
+
+/// Replaces every selected machine that is out of date, and returns how many that were. It ends
+/// when the cluster is ready.
+///
+/// Without `kubernetes`, no machine is drained, and only Auto Scaling is waited for.
+pub(crate) async fn roll(
+    leased: &Leased,
+    cluster: &OpenCluster,
+    kubernetes: Option<&Kubernetes>,
+    options: &RollOptions,
+) -> Result<usize> {
+    let mut roller = Roller::new(leased, cluster, kubernetes, options).await?;
+    let first = roller.look().await?;
+    let forced: BTreeSet<_> =
+        first.machines().filter(|_| options.force).map(|machine| machine.id.clone()).collect();
+    let is_doomed = |machine: &&InstanceStatus| {
+        (machine.is_stale() || forced.contains(&machine.id))
+            && options.selection.has_instance(&machine.id)
+    };
+    let is_selected = |group: &&GroupStatus| options.selection.has_group(&group.name, group.role);
+
+    let mut replaced = 0;
+    for name in first.groups.iter().filter(is_selected).map(|group| &group.name) {
+        // The set is fixed at the group's turn, so that nothing is replaced twice.
+        let status = roller.look().await?;
+        let Some(group) = status.group(name) else { continue };
+        let doomed: Vec<_> = group.machines.iter().filter(is_doomed).collect();
+        let moves_etcd =
+            group.role == Role::ControlPlane && roller.guards_etcd && !doomed.is_empty();
+        if moves_etcd && status.awaits_upgrade(&cluster.spec.versions) {
+            leased.interruptible(backup(leased, cluster)).await??;
+        }
+        roller.taint(group, &doomed).await;
+        let doomed = doomed.iter().map(|machine| machine.id.clone()).collect();
+        replaced += Box::pin(roll_group(&mut roller, name, doomed)).await?;
+    }
+    roller.settle().await?;
+    Ok(replaced)
+}
+
+async fn roll_group(
+    roller: &mut Roller<'_>,
+    name: &str,
+    mut doomed: BTreeSet<String>,
+) -> Result<usize> {
+    let mut replaced = 0;
+    while !doomed.is_empty() {
+        let status = roller.look().await?;
+        let Some(group) = status.group(name) else { break };
+        let limits = Limits::of(group, roller.has_api());
+        let wave = Wave::next(group, &doomed, limits);
+        if wave.retire.is_empty() {
+            break;
+        }
+        // A cluster is never ready while one of its API servers is broken, and may not be while a
+        // machine is half drained.
+        if !(wave.is_repair && group.role.serves_api() || wave.is_under_way()) {
+            roller.settle().await?;
+        }
+        roller.surge(group, &wave.detach).await?;
+        if !group.rolling_update.drain_and_terminate {
+            let left = format!("The old machines of {name} stay, since drainAndTerminate is false");
+            roller.leased.emit(Event::Happened(&left));
+            break;
+        }
+        roller.retire(group, &wave.retire).await?;
+        doomed.retain(|id| wave.retire.iter().all(|machine| machine.id != *id));
+        replaced += wave.retire.len();
+    }
+    Ok(replaced)
+}
+
+/// Replaces one machine, whatever state it and the cluster are in. With `surge`, a
+/// worker's successor is ready before the worker is drained.
+///
+/// Without `kubernetes` the machine is simply terminated, even if etcd needs it.
+pub(crate) async fn replace_instance(
+    leased: &Leased,
+    cluster: &OpenCluster,
+    kubernetes: Option<&Kubernetes>,
+    options: &RollOptions,
+    ListedInstance { id, instance_group, .. }: &ListedInstance,
+    surge: bool,
+) -> Result<()> {
+    let mut roller = Roller::unguarded(leased, cluster, kubernetes, options);
+    let status = roller.look().await?;
+    let found = status
+        .groups
+        .iter()
+        .find_map(|group| Some((group, group.machines.iter().find(|machine| machine.id == *id)?)));
+    let Some((group, machine)) = found else {
+        // Somebody has set it aside, so it gets no successor.
+        if let Some(kubernetes) = kubernetes {
+            drain_node(leased, kubernetes, options, id, instance_group).await?;
+        }
+        return leased.terminate(&cluster.cloud, id).await;
+    };
+    if kubernetes.is_none() {
+        return roller.terminate(group, machine).await;
+    }
+    if surge
+        && group.role == Role::Node
+        && machine.lifecycle == LifecycleState::Serving
+        && !machine.is_broken()
+    {
+        roller.surge(group, &[machine]).await?;
+    } else if machine.lifecycle == LifecycleState::Detached {
+        // The run that detached it may have ended before its successor was ready.
+        roller.settle().await?;
+    }
+    roller.retire(group, &[machine]).await
+}

@@ -1,0 +1,316 @@
+//! The acts that a roll is made of, each with the condition that it waits for.
+
+use std::time::Duration;
+
+use futures::future::join_all;
+use futures::{StreamExt, stream};
+use kelson_aws::Fleet;
+use kelson_protocol::Role;
+use tokio::time::{Instant, sleep};
+
+use super::error::RollError;
+use super::options::RollOptions;
+use crate::change::etcd::{await_spare_member, has_quorum};
+use crate::change::operation::Leased;
+use crate::cluster::{Kubernetes, OpenCluster};
+use crate::inspect::{
+    FleetStatus, Goal, GroupStatus, InstanceStatus, LifecycleState, WaitOptions, serving,
+    shortfall, validate,
+};
+use crate::{Error, Event, Result, Session};
+
+const LOOK_EVERY: Duration = Duration::from_secs(2);
+/// How long the API may fail to answer while a load balancer finds out that a control-plane node has gone.
+const SILENCE: Duration = Duration::from_secs(40);
+const TAINTS_AT_ONCE: usize = 8;
+
+pub(super) struct Roller<'a> {
+    pub(super) leased: &'a Leased,
+    cluster: &'a OpenCluster,
+    kubernetes: Option<&'a Kubernetes>,
+    options: &'a RollOptions,
+    /// Whether a control-plane node goes only when etcd can do without it.
+    pub(super) guards_etcd: bool,
+    /// Whether the cluster has been found ready since it was last touched.
+    is_settled: bool,
+    /// How many workers are not ready and about to be replaced, and so are not waited for.
+    written_off: usize,
+}
+
+impl<'a> Roller<'a> {
+    /// Without the API, etcd is guarded only if it has a quorum to lose.
+    pub(super) async fn new(
+        leased: &'a Leased,
+        cluster: &'a OpenCluster,
+        kubernetes: Option<&'a Kubernetes>,
+        options: &'a RollOptions,
+    ) -> Result<Self> {
+        let guards_etcd = kubernetes.is_some() || has_quorum(leased, cluster).await?;
+        Ok(Self { guards_etcd, ..Self::unguarded(leased, cluster, kubernetes, options) })
+    }
+
+    /// Without the API, etcd is not guarded.
+    pub(super) fn unguarded(
+        leased: &'a Leased,
+        cluster: &'a OpenCluster,
+        kubernetes: Option<&'a Kubernetes>,
+        options: &'a RollOptions,
+    ) -> Self {
+        let guards_etcd = kubernetes.is_some();
+        Self {
+            leased,
+            cluster,
+            kubernetes,
+            options,
+            guards_etcd,
+            is_settled: false,
+            written_off: 0,
+        }
+    }
+
+    pub(super) fn has_api(&self) -> bool {
+        self.kubernetes.is_some()
+    }
+
+    /// Looks at the machines. If the API is silent because its last machine is new, as after a run
+    /// that was killed, that machine is waited for.
+    pub(super) async fn look(&mut self) -> Result<FleetStatus> {
+        let began = Instant::now();
+        let status = loop {
+            match self.leased.interruptible(FleetStatus::of(self.cluster, self.kubernetes)).await? {
+                Err(Error::Kubernetes { .. }) if began.elapsed() < SILENCE => {
+                    self.leased.emit(Event::Began("Waiting for the API"));
+                    self.pause(LOOK_EVERY).await?;
+                }
+                Err(silence @ Error::Kubernetes { .. }) => {
+                    let blind = FleetStatus::of(self.cluster, None).await?;
+                    if self.is_settled
+                        || blind.machines_of(Role::ControlPlane).any(InstanceStatus::is_stale)
+                    {
+                        return Err(RollError::Silent(silence.into()).into());
+                    }
+                    // Which workers are broken cannot be known yet.
+                    self.written_off = blind.machines_of(Role::Node).count();
+                    self.settle().await?;
+                }
+                status => break status?,
+            }
+        };
+        let workers = status.machines_of(Role::Node);
+        let written_off =
+            workers.filter(|it| it.is_broken() && (it.is_stale() || self.options.force)).count();
+        self.is_settled &= written_off >= self.written_off;
+        self.written_off = written_off;
+        Ok(status)
+    }
+
+    /// Steers pods away from machines that are about to go, so that few have to move twice.
+    pub(super) async fn taint(&self, group: &GroupStatus, machines: &[&InstanceStatus]) {
+        let Some(kubernetes) = self.kubernetes.filter(|_| group.role == Role::Node) else {
+            return;
+        };
+        let nodes = stream::iter(machines.iter().filter(|machine| machine.has_node));
+        let taint = async |machine: &&InstanceStatus| {
+            if let Err(error) = kubernetes.steer_away(&machine.id).await {
+                self.leased.emit(Event::Warning(&error.in_short()));
+            }
+        };
+        nodes.for_each_concurrent(TAINTS_AT_ONCE, taint).await;
+    }
+
+    /// Takes machines out of their group, and waits until their successors are ready.
+    pub(super) async fn surge(
+        &mut self,
+        group: &GroupStatus,
+        machines: &[&InstanceStatus],
+    ) -> Result<()> {
+        if machines.is_empty() {
+            return Ok(());
+        }
+        for InstanceStatus { id, .. } in machines {
+            self.leased.detach(&self.cluster.cloud, id, &group.scaling.name).await?;
+            self.tell(group, id, "Detached");
+        }
+        self.await_departure(group, machines).await?;
+        self.settle().await
+    }
+
+    /// Drains and terminates machines, and waits until the cluster is ready again.
+    pub(super) async fn retire(
+        &mut self,
+        group: &GroupStatus,
+        machines: &[&InstanceStatus],
+    ) -> Result<()> {
+        let ends = machines.iter().map(async |machine| {
+            if let Some(kubernetes) = self
+                .kubernetes
+                .filter(|_| group.role.is_node() && machine.lifecycle != LifecycleState::Warm)
+            {
+                drain_node(self.leased, kubernetes, self.options, &machine.id, &group.name).await?;
+                self.pause(self.options.post_drain_delay).await?;
+            }
+            if group.role.serves_api() && self.has_api() {
+                let OpenCluster { cloud, spec, .. } = self.cluster;
+                let can_go = async || cloud.has_stand_ins(&spec.name, &machine.id).await;
+                self.until("the load balancer to use the other API servers", can_go).await?;
+            }
+            if group.role == Role::ControlPlane && self.guards_etcd {
+                let gate = await_spare_member(
+                    self.leased,
+                    self.cluster,
+                    &group.name,
+                    self.options.validation_timeout,
+                );
+                self.leased.interruptible(gate).await??;
+            }
+            self.terminate(group, machine).await
+        });
+        join_all(ends).await.into_iter().collect::<Result<()>>()?;
+        if group.role == Role::Node {
+            let broken = machines.iter().filter(|machine| machine.is_broken()).count();
+            self.written_off = self.written_off.saturating_sub(broken);
+        }
+        self.await_departure(group, machines).await?;
+        self.settle().await?;
+        self.pause(self.options.intervals.get(&group.role).copied().unwrap_or_default()).await
+    }
+
+    pub(super) async fn terminate(
+        &self,
+        group: &GroupStatus,
+        machine: &InstanceStatus,
+    ) -> Result<()> {
+        let cloud = &self.cluster.cloud;
+        match machine.lifecycle {
+            LifecycleState::Serving => self.leased.terminate(cloud, &machine.id).await?,
+            LifecycleState::Detached | LifecycleState::Warm => {
+                self.leased.terminate_loose(cloud, &machine.id).await?;
+            }
+        }
+        self.tell(group, &machine.id, "Terminated");
+        Ok(())
+    }
+
+    /// Waits until the cluster is ready. Without the API, it is once every group has its size.
+    pub(super) async fn settle(&mut self) -> Result<()> {
+        if std::mem::replace(&mut self.is_settled, true) {
+            return Ok(());
+        }
+        if let Some(kubernetes) = self.kubernetes {
+            return await_ready(
+                self.leased,
+                self.cluster,
+                kubernetes,
+                self.options,
+                self.written_off,
+            )
+            .await;
+        }
+        let is_full = |fleet: &Fleet| {
+            let mut groups =
+                fleet.groups.iter().filter_map(|it| self.cluster.spec.group(&it.group));
+            groups.all(|group| shortfall(group, fleet).is_none())
+                && fleet.machines.iter().all(|machine| machine.state != "pending")
+        };
+        self.until_fleet("the groups to start their machines", is_full).await
+    }
+
+    /// Waits until Auto Scaling no longer counts `machines`. Before that, the cluster would be
+    /// found ready with them in place of their successors.
+    async fn await_departure(
+        &mut self,
+        group: &GroupStatus,
+        machines: &[&InstanceStatus],
+    ) -> Result<()> {
+        self.is_settled = false;
+        let Some(wanted) = self.cluster.spec.group(&group.name) else { return Ok(()) };
+        let are_gone = |fleet: &Fleet| {
+            serving(fleet, wanted).all(|it| machines.iter().all(|gone| gone.id != it.id))
+        };
+        self.until_fleet(&format!("{} to let go of its machines", group.name), are_gone).await
+    }
+
+    async fn until_fleet(&self, what: &str, holds: impl Fn(&Fleet) -> bool) -> Result<()> {
+        self.until(what, async || Ok(holds(&self.cluster.fleet().await?))).await
+    }
+
+    async fn until(
+        &self,
+        what: &str,
+        holds: impl AsyncFn() -> Result<bool, kelson_aws::Error>,
+    ) -> Result<()> {
+        let began = Instant::now();
+        while !holds().await? {
+            if began.elapsed() >= self.options.validation_timeout {
+                let late = RollError::TimedOut(what.to_owned());
+                return tolerate(self.leased, late, self.options.fail_on_validate_error);
+            }
+            self.leased.emit(Event::Began(&format!("Waiting for {what}")));
+            self.pause(LOOK_EVERY).await?;
+        }
+        Ok(())
+    }
+
+    async fn pause(&self, length: Duration) -> Result<()> {
+        self.leased.interruptible(sleep(length)).await
+    }
+
+    fn tell(&self, group: &GroupStatus, id: &str, done: &str) {
+        self.leased.emit(Event::Happened(&format!("{done} {id} ({})", group.name)));
+    }
+}
+
+/// Drains the Node of a machine of `group`.
+pub(super) async fn drain_node(
+    leased: &Leased,
+    kubernetes: &Kubernetes,
+    options: &RollOptions,
+    node: &str,
+    group: &str,
+) -> Result<()> {
+    leased.emit(Event::Happened(&format!("Draining {node} ({group})")));
+    match leased.interruptible(kubernetes.drain(leased, node, options.drain_timeout)).await? {
+        Ok(()) => Ok(()),
+        Err(blocked) => {
+            let undrained = RollError::Undrained { node: node.to_owned(), blocked };
+            tolerate(leased, undrained, options.fail_on_drain_error)
+        }
+    }
+}
+
+/// Waits until the cluster is ready, but for `spare_workers`.
+pub(super) async fn await_ready(
+    session: &Session,
+    cluster: &OpenCluster,
+    kubernetes: &Kubernetes,
+    options: &RollOptions,
+    spare_workers: usize,
+) -> Result<()> {
+    let waiting = WaitOptions {
+        goal: Goal::Ready { spare_workers },
+        wait: options.validation_timeout,
+        interval: LOOK_EVERY,
+        count: options.validate_count,
+    };
+    let validation =
+        session.interruptible(Box::pin(validate(session, cluster, kubernetes, waiting))).await??;
+    let Some((problem, diagnosis)) =
+        validation.health.failures.into_iter().next().zip(validation.diagnosis)
+    else {
+        return Ok(());
+    };
+    if !options.fail_on_validate_error {
+        session.emit(Event::Warning(&problem.message));
+        return Ok(());
+    }
+    session.emit(Event::Diagnosed(&diagnosis));
+    Err(RollError::Unready(problem.message).into())
+}
+
+fn tolerate(session: &Session, error: RollError, is_fatal: bool) -> Result<()> {
+    if is_fatal {
+        return Err(error.into());
+    }
+    session.emit(Event::Warning(&error.to_string()));
+    Ok(())
+}

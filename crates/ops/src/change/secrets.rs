@@ -1,0 +1,86 @@
+//! The secrets that users give a cluster. Each is checked first, since a bad one fails at boot.
+
+use kelson_protocol::state::DOCKER_CONFIG;
+use kelson_store::{ETag, State, Store};
+use serde_json::Value;
+
+use super::operation::{Leased, Operation};
+use crate::cluster::Opener;
+use crate::{Error, Result, Session};
+
+/// `create secret`. A secret may come before its cluster does.
+pub struct CreateSecret {
+    store: Store,
+    state: State,
+    name: &'static str,
+    data: Vec<u8>,
+    replace: bool,
+}
+
+impl CreateSecret {
+    /// With `replace`, the secret takes the place of a stored one that differs.
+    pub async fn new(
+        opener: &Opener,
+        cluster: &str,
+        name: &'static str,
+        data: Vec<u8>,
+        replace: bool,
+    ) -> Result<Self> {
+        let (store, state) = opener.state(cluster, None).await?;
+        Ok(Self { store, state, name, data, replace })
+    }
+}
+
+impl Operation for CreateSecret {
+    /// The version of the secret that is stored now, if one is.
+    type Preview = Option<ETag>;
+    type Outcome = ();
+
+    fn name(&self) -> &'static str {
+        "create secret"
+    }
+
+    fn state(&self) -> Option<(&Store, &State)> {
+        Some((&self.store, &self.state))
+    }
+
+    async fn prepare(&self, _: &Session) -> Result<Option<ETag>> {
+        let Self { store, name, data, replace, .. } = self;
+        let form =
+            if *name == DOCKER_CONFIG { docker_config(data) } else { encryption_config(data) };
+        form.map_err(|why| Error::other(format!("the file is not a valid {name}: {why}")))?;
+        match store.secret(name).await? {
+            Some(stored) if stored.value != *data && !replace => Err(Error::hinted(
+                format!("the secret {name} exists already"),
+                "pass --force to replace it",
+            )),
+            stored => Ok(stored.map(|stored| stored.etag)),
+        }
+    }
+
+    async fn carry_out(&mut self, leased: &Leased, stored: Option<ETag>) -> Result<()> {
+        let data = std::mem::take(&mut self.data).into();
+        Ok(leased.state()?.write_secret(self.name, data, stored.as_ref()).await?)
+    }
+}
+
+// Neither of these passes on a parser's message, which may quote the secret.
+
+fn docker_config(data: &[u8]) -> Result<(), String> {
+    let config: Value = serde_json::from_slice(data)
+        .map_err(|error| format!("line {} is not JSON", error.line()))?;
+    if config["auths"].is_object() { Ok(()) } else { Err("it has no `auths`".to_owned()) }
+}
+
+fn encryption_config(data: &[u8]) -> Result<(), String> {
+    let config: Value = serde_saphyr::from_slice(data).map_err(|error| match error.location() {
+        Some(at) => format!("line {} is not YAML", at.line()),
+        None => "it is not YAML".to_owned(),
+    })?;
+    if !matches!(config["kind"].as_str(), Some("EncryptionConfiguration" | "EncryptionConfig")) {
+        return Err("its kind is not EncryptionConfiguration".to_owned());
+    }
+    let has_resources =
+        config["resources"].as_array().is_some_and(|resources| !resources.is_empty());
+    if has_resources { Ok(()) } else { Err("it has no `resources`".to_owned()) }
+}

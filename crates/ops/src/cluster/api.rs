@@ -1,0 +1,132 @@
+//! The way to an open cluster's API: for kelson's own calls, and for the user's kubeconfig.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use kelson_model::{Attr, Known, Model, late};
+
+use super::kubeconfig::{Kubeconfig, User};
+use super::kubernetes::{ApiEndpoint, Kubernetes, admin};
+use super::open::OpenCluster;
+use super::opener::Opener;
+use crate::error::APPLY_FIRST;
+use crate::{Error, Event, Result, Session};
+
+/// What goes into the user's kubeconfig.
+#[derive(Clone, Debug, Default)]
+pub struct KubeconfigOptions {
+    /// The file, if not the one that kubectl would write.
+    pub path: Option<PathBuf>,
+    /// A user of that file for the context to act as.
+    pub user: Option<String>,
+    /// The lifetime of an administrator's certificate to add. Zero adds none.
+    pub admin: Option<Duration>,
+    /// The lifetime to take for want of `admin`, unless the context has a user of the operator's own.
+    pub default_admin: Option<Duration>,
+}
+
+impl OpenCluster {
+    /// A client of the API, as [`OpenCluster::access`] says.
+    pub async fn connect(&self) -> Result<Kubernetes> {
+        if self.access.use_kubeconfig {
+            let (path, name) = (self.access.kubeconfig.as_deref(), self.context_name());
+            return Kubernetes::from_kubeconfig(path, &name).await;
+        }
+        Kubernetes::as_admin(&self.endpoint().await?, self.keys()?).await
+    }
+
+    /// A client of the API, or none for a command that is to do without.
+    pub(crate) async fn connect_unless(&self, cloud_only: bool) -> Result<Option<Kubernetes>> {
+        if cloud_only { Ok(None) } else { self.connect().await.map(Some) }
+    }
+
+    /// Merges the cluster into the kubeconfig, and returns the file's path.
+    pub async fn export(&self, session: &Session, options: &KubeconfigOptions) -> Result<PathBuf> {
+        let (keys, name, endpoint) = (self.keys()?, self.context_name(), self.endpoint().await?);
+        let mut file = Kubeconfig::open(options.path.as_deref())?;
+        let has_own_user = file.user_of(&name).is_some_and(|user| user != name);
+        let lifetime = options.admin.or(options.default_admin.filter(|_| !has_own_user));
+        let user = match (&options.user, lifetime.filter(|lifetime| !lifetime.is_zero())) {
+            (Some(user), _) => User::Named(user.clone()),
+            (None, Some(lifetime)) => admin(keys, lifetime)?,
+            (None, None) => User::Unchanged,
+        };
+        file.merge(&endpoint.entry(&name, keys, user));
+        file.save()?;
+        session.emit(Event::Happened(&format!("kelson has set your kubectl context to {name}")));
+        if file.user_of(&name).is_none() {
+            session.emit(Event::Warning(
+                "the context has no credentials; pass --admin, or --user with a user of the kubeconfig",
+            ));
+        }
+        Ok(file.path().to_owned())
+    }
+
+    /// The API's own address, if what is `known` has it.
+    pub(crate) fn own_address(&self, model: &Model, known: &Known) -> Option<ApiEndpoint> {
+        let of_a_node = || {
+            let interface = model.groups.values().find_map(|it| it.interface.as_ref()?.key())?;
+            Some((interface.late(Attr::PrivateIp), kelson_protocol::ports::API))
+        };
+        let public = model.api_host.clone().filter(|_| !self.access.internal);
+        let (host, port) = public.map(|host| (host, model.api_port)).or_else(of_a_node)?;
+        let host = Some(known.fill(&host)).filter(|host| late::mentioned(host).next().is_none())?;
+        let port = if port == 443 { String::new() } else { format!(":{port}") };
+        Some(ApiEndpoint::Own(format!("https://{host}{port}")))
+    }
+
+    async fn endpoint(&self) -> Result<ApiEndpoint> {
+        self.keys()?;
+        let url = match &self.access.url {
+            None => self.opener.environment.api_url(&self.spec.name).await?,
+            named => named.clone(),
+        };
+        if let Some(endpoint) = url.map(ApiEndpoint::Override).or(self.address.get().cloned()) {
+            return Ok(endpoint);
+        }
+        let found = self.find_address().await?;
+        Ok(self.address.get_or_init(|| found).clone())
+    }
+
+    /// The account is read only if AWS chooses the address.
+    async fn find_address(&self) -> Result<ApiEndpoint> {
+        let model = self.model().await?;
+        if let Some(address) = self.own_address(&model, &Known::default()) {
+            return Ok(address);
+        }
+        let plan = kelson_model::diff(&model, &self.cloud.inventory(&model).await);
+        self.own_address(&model, &plan.known).ok_or_else(|| {
+            if !plan.blockers.is_empty() {
+                return Error::Blocked(plan.blockers);
+            }
+            Error::hinted(format!("the API of {} has no address yet", self.spec.name), APPLY_FIRST)
+        })
+    }
+
+    fn context_name(&self) -> String {
+        self.opener.context_name(&self.spec.name)
+    }
+}
+
+impl Opener {
+    /// The cluster of kubectl's current context, if that is one of this environment's.
+    pub fn current_cluster(&self) -> Option<String> {
+        let file = Kubeconfig::open(None).ok()?;
+        let suffix = self.environment.conditions().context_suffix;
+        Some(file.current_context()?.strip_suffix(suffix)?.to_owned())
+    }
+
+    /// Takes a cluster out of the kubeconfig.
+    pub(crate) fn forget(&self, session: &Session, cluster: &str) -> Result<()> {
+        let (mut file, name) = (Kubeconfig::open(None)?, self.context_name(cluster));
+        if file.remove(&name) {
+            file.save()?;
+            session.emit(Event::Happened(&format!("Deleted kubectl config for {name}")));
+        }
+        Ok(())
+    }
+
+    fn context_name(&self, cluster: &str) -> String {
+        format!("{cluster}{}", self.environment.conditions().context_suffix)
+    }
+}

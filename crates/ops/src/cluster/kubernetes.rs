@@ -1,0 +1,147 @@
+//! A client of a cluster's Kubernetes API, and the reads that operations make there.
+
+use std::fmt::Debug;
+use std::path::Path;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use kelson_protocol::pki::Keys;
+use kube::api::ListParams;
+use kube::config::KubeConfigOptions;
+use kube::{Api, Client, Config, Resource};
+use serde::de::DeserializeOwned;
+use url::Url;
+
+use super::kubeconfig::{Entry, User, standalone};
+use crate::session::operator_name;
+use crate::{Error, Result};
+
+/// A name that every API server's certificate has, wherever it is reached.
+const UNIVERSAL_NAME: &str = "kubernetes.default";
+/// The lifetime of the certificate with which kelson itself calls the API. It never leaves memory.
+const OWN_LIFETIME: Duration = Duration::from_hours(24);
+/// A load balancer with no healthy target accepts no connection, and refuses none.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+const READ_TIMEOUT: Duration = Duration::from_secs(30);
+const PAGE: u32 = 500;
+
+/// Where a cluster's API is reached.
+#[derive(Clone, Debug)]
+pub(crate) enum ApiEndpoint {
+    /// At a URL of its own.
+    Own(String),
+    /// Through something that its certificate may not name, such as a tunnel.
+    Override(Url),
+}
+
+impl ApiEndpoint {
+    fn url(&self) -> &str {
+        match self {
+            Self::Own(url) => url,
+            Self::Override(url) => url.as_str().trim_end_matches('/'),
+        }
+    }
+
+    /// The entries of a kubeconfig, under the context `name`.
+    pub(super) fn entry(&self, name: &str, keys: &Keys, user: User) -> Entry {
+        Entry {
+            name: name.to_owned(),
+            server: self.url().to_owned(),
+            server_name: matches!(self, Self::Override(_)).then(|| UNIVERSAL_NAME.to_owned()),
+            authority: keys.cluster.bundle(),
+            user,
+        }
+    }
+}
+
+/// A user who may do anything for `lifetime`. The audit log shows who asked for it.
+pub(super) fn admin(keys: &Keys, lifetime: Duration) -> Result<User> {
+    let name = format!("kubecfg-{}", operator_name());
+    Ok(User::Certificate(keys.admin(&name, Timestamp::now(), lifetime)?))
+}
+
+/// A client of one cluster's API.
+#[derive(Clone)]
+pub struct Kubernetes {
+    client: Client,
+    url: String,
+}
+
+impl Kubernetes {
+    /// Connects as an administrator, with a certificate from the cluster's own authority.
+    pub(super) async fn as_admin(endpoint: &ApiEndpoint, keys: &Keys) -> Result<Self> {
+        let entry = endpoint.entry("kelson", keys, admin(keys, OWN_LIFETIME)?);
+        let document = standalone(&entry);
+        Self::connect(serde_json::from_value(document).map_err(Error::connect)?, None).await
+    }
+
+    /// Connects as the context `name` of a kubeconfig file, or of those that `kubectl` reads.
+    pub(super) async fn from_kubeconfig(path: Option<&Path>, name: &str) -> Result<Self> {
+        use kube::config::Kubeconfig;
+        let kubeconfig = path.map_or_else(Kubeconfig::read, Kubeconfig::read_from);
+        Self::connect(kubeconfig.map_err(Error::connect)?, Some(name.to_owned())).await
+    }
+
+    async fn connect(
+        kubeconfig: kube::config::Kubeconfig,
+        context: Option<String>,
+    ) -> Result<Self> {
+        let options = KubeConfigOptions { context, ..KubeConfigOptions::default() };
+        let mut config =
+            Config::from_custom_kubeconfig(kubeconfig, &options).await.map_err(Error::connect)?;
+        config.connect_timeout = Some(CONNECT_TIMEOUT);
+        config.read_timeout = Some(READ_TIMEOUT);
+        // The client is built without support for proxies, and `HTTPS_PROXY` would fail it outright.
+        config.proxy_url = None;
+        // Callers poll, and have their own deadlines.
+        config.default_retry = false;
+        let url = config.cluster_url.to_string();
+        Ok(Self { client: Client::try_from(config).map_err(Error::connect)?, url })
+    }
+
+    #[cfg(test)]
+    pub(crate) fn scripted(api: axum::Router) -> Self {
+        Self { client: Client::new(api, "default"), url: "https://scripted".to_owned() }
+    }
+
+    /// The API server's version, such as `v1.34.3`.
+    pub async fn version(&self) -> Result<String> {
+        let info = self.client.apiserver_version().await;
+        Ok(info.map_err(self.failed("read the version"))?.git_version)
+    }
+
+    pub(crate) fn client(&self) -> Client {
+        self.client.clone()
+    }
+
+    /// The objects of every namespace that match `params` and that `keep` wants. They are read a
+    /// page at a time, so a large cluster costs little memory.
+    pub(crate) async fn list<K>(
+        &self,
+        params: ListParams,
+        keep: impl Fn(&K) -> bool,
+    ) -> Result<Vec<K>>
+    where
+        K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned,
+    {
+        let (api, mut params, mut kept) =
+            (Api::<K>::all(self.client()), params.limit(PAGE), Vec::new());
+        loop {
+            let page =
+                api.list(&params).await.map_err(self.failed(format!("list {}", K::plural(&()))))?;
+            kept.extend(page.items.into_iter().filter(&keep));
+            match page.metadata.continue_.filter(|token| !token.is_empty()) {
+                Some(token) => params = params.continue_token(&token),
+                None => return Ok(kept),
+            }
+        }
+    }
+
+    pub(crate) fn failed(&self, action: impl Into<String>) -> impl FnOnce(kube::Error) -> Error {
+        |source| Error::Kubernetes {
+            action: action.into(),
+            url: self.url.clone(),
+            source: Box::new(source),
+        }
+    }
+}

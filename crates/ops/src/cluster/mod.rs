@@ -1,0 +1,33 @@
+//! Opening a cluster: its manifest, its state, its model and the way to its API.
+//!
+//! An [`Opener`] gives an [`OpenCluster`], or a [`StoredManifest`] for the commands that only show
+//! or edit documents. Nothing here writes to the state or the account.
+
+mod agents;
+mod api;
+mod configs;
+mod custody;
+mod draft;
+mod environment;
+mod given;
+mod install_config;
+mod kubeconfig;
+mod kubernetes;
+mod network;
+mod open;
+mod opener;
+mod stored;
+
+pub use agents::AgentSources;
+pub use api::KubeconfigOptions;
+pub(crate) use configs::NodeConfigs;
+pub(crate) use custody::KeyCustody;
+pub use draft::{Draft, OfflineDraft, UNNAMED_BUCKET};
+pub use environment::{Conditions, Environment, Pending, RealAws, variable};
+pub use given::GivenDocuments;
+pub use install_config::misplaced_install_flags;
+pub use kubernetes::Kubernetes;
+pub use network::{ChosenVpc, NetworkRequest};
+pub use open::{ApiAccess, ManifestSource, OpenCluster};
+pub use opener::Opener;
+pub use stored::{StoredManifest, parse_documents, verify};

@@ -1,0 +1,175 @@
+//! The cluster that an operation is about.
+
+use std::cell::OnceCell;
+use std::path::PathBuf;
+
+use aws_config::SdkConfig;
+use kelson_aws::{Cloud, Fleet};
+use kelson_check::codes;
+use kelson_manifest::{Cluster, Finding, Reading, Sources};
+use kelson_protocol::pki::Keys;
+use kelson_store::{State, Store, StoreUrl};
+use url::Url;
+
+use super::install_config::LookUp;
+use super::kubernetes::ApiEndpoint;
+use super::opener::Opener;
+use super::stored::{not_found, stored_sources};
+use crate::{Error, Result};
+
+/// Where a cluster's manifest comes from.
+#[derive(Clone)]
+pub enum ManifestSource {
+    /// The state store, under this name.
+    Stored(String),
+    /// Files, with the name that the cluster in them must have, if one was given.
+    Files(Box<Sources>, Option<String>),
+}
+
+/// How the cluster's API is reached. By default that is at its own public address, with a
+/// certificate from its keys.
+#[derive(Clone, Debug, Default)]
+pub struct ApiAccess {
+    /// A URL to use instead, such as a tunnel's.
+    pub url: Option<Url>,
+    /// Whether to use a control-plane node's private address.
+    pub internal: bool,
+    /// Whether to use the address and the user of the cluster's context in the kubeconfig.
+    pub use_kubeconfig: bool,
+    /// The kubeconfig for that, if not one of those that kubectl reads.
+    pub kubeconfig: Option<PathBuf>,
+}
+
+/// A cluster as its manifest describes it, with its state and its account.
+pub struct OpenCluster {
+    /// What the cluster should be.
+    pub spec: Cluster,
+    /// The manifest's text, which findings point into.
+    pub sources: Sources,
+    pub access: ApiAccess,
+    /// The manifest's warnings.
+    pub(crate) findings: Vec<Finding>,
+    /// Whether `sources` are files, which an apply stores.
+    pub(crate) is_from_files: bool,
+    pub(crate) store: Store,
+    pub(crate) state: State,
+    pub(crate) cloud: Cloud,
+    pub(crate) opener: Opener,
+    /// The API's own address, once it has been found.
+    pub(crate) address: OnceCell<ApiEndpoint>,
+    pub(super) aws: SdkConfig,
+}
+
+impl Opener {
+    /// Reads a cluster's manifest and its state. One with errors is [`Error::InvalidManifest`].
+    pub async fn open(&self, source: ManifestSource) -> Result<OpenCluster> {
+        let (files, named) = match source {
+            ManifestSource::Files(files, named) => (*files, named),
+            ManifestSource::Stored(name) => {
+                let (store, state) = self.state(&name, None).await?;
+                return self.open_stored(store, state).await;
+            }
+        };
+        let manifest = ValidManifest::read(self.complete(files, LookUp::StateAndAccount).await?)?;
+        let name = &manifest.spec.name;
+        if let Some(named) = named.filter(|named| *named != **name) {
+            return Err(Error::other(format!(
+                "the manifest is of {name}, but --name says {named}"
+            )));
+        }
+        let (store, state) = self.state(name, Some(&manifest.spec)).await?;
+        let mut cluster = self.assemble(manifest, store, state).await?;
+        cluster.is_from_files = true;
+        cluster.findings.extend(state_mismatch(&cluster));
+        Ok(cluster)
+    }
+
+    /// Every cluster of the state store that has been applied.
+    pub async fn open_applied(&self) -> Result<Vec<OpenCluster>> {
+        let mut clusters = Vec::new();
+        for store in self.stores().await?.1 {
+            let state = store.read().await?;
+            if state.keys.is_some() {
+                clusters.push(self.open_stored(store, state).await?);
+            }
+        }
+        Ok(clusters)
+    }
+
+    /// Reads the manifest that `state` holds.
+    pub(crate) async fn open_stored(&self, store: Store, state: State) -> Result<OpenCluster> {
+        let Some(manifest) = &state.manifest else { return Err(not_found(&store).await) };
+        let manifest = ValidManifest::read(stored_sources(&store, &manifest.value))?;
+        self.assemble(manifest, store, state).await
+    }
+
+    async fn assemble(
+        &self,
+        ValidManifest { mut spec, sources, findings }: ValidManifest,
+        store: Store,
+        state: State,
+    ) -> Result<OpenCluster> {
+        self.environment.adapt(&mut spec).await?;
+        let aws = self.aws(Some(&spec.region)).await?;
+        Ok(OpenCluster {
+            spec,
+            sources,
+            access: ApiAccess::default(),
+            findings,
+            is_from_files: false,
+            store,
+            state,
+            cloud: Cloud::new(&aws),
+            opener: self.clone(),
+            address: OnceCell::new(),
+            aws,
+        })
+    }
+}
+
+impl OpenCluster {
+    /// The keys of a cluster that has been applied.
+    pub fn keys(&self) -> Result<&Keys> {
+        self.state.keys.as_ref().ok_or_else(|| Error::NotApplied(self.spec.name.to_string()))
+    }
+
+    /// The cluster's Auto Scaling groups and machines, as they are now.
+    pub(crate) async fn fleet(&self) -> Result<Fleet, kelson_aws::Error> {
+        self.cloud.fleet(&self.spec.name).await
+    }
+
+    /// Reads the state and the stored manifest anew.
+    pub(crate) async fn reopen(&mut self) -> Result<()> {
+        let state = self.store.read().await?;
+        let reopened = self.opener.open_stored(self.store.clone(), state).await?;
+        *self = Self { access: self.access.clone(), ..reopened };
+        Ok(())
+    }
+}
+
+/// A manifest without errors.
+pub(super) struct ValidManifest {
+    pub(super) spec: Cluster,
+    pub(super) sources: Sources,
+    pub(super) findings: Vec<Finding>,
+}
+
+impl ValidManifest {
+    pub(super) fn read(sources: Sources) -> Result<Self> {
+        match kelson_manifest::read(&sources) {
+            Reading { cluster: Some(spec), findings } => Ok(Self { spec, sources, findings }),
+            Reading { cluster: None, findings } => Err(Error::invalid(sources, findings)),
+        }
+    }
+}
+
+fn state_mismatch(OpenCluster { spec, store, .. }: &OpenCluster) -> Option<Finding> {
+    let (base, in_use) = (spec.config_base.as_ref()?, store.location());
+    let named = StoreUrl::of_config_base(base, &spec.name).ok();
+    let differs = named.is_none_or(|url| url.location(&spec.name, &in_use.region) != *in_use);
+    differs.then(|| {
+        let message = format!("the state is kept in {in_use}, not at {base}");
+        let finding = Finding::warning(codes::STATE_MISMATCH, message).at(base.span);
+        finding.hint("remove configBase, or name the same store in both places")
+    })
+}

@@ -1,0 +1,119 @@
+//! Manifests as documents, which may be incomplete or have errors: for showing and editing them.
+
+use futures::{StreamExt, TryStreamExt, stream};
+use kelson_manifest::{
+    Cluster, Document, Documents, Finding, Kind, Reading, Severity, Sources, codes,
+};
+use kelson_store::{State, Store};
+
+use super::opener::Opener;
+use crate::{Error, Event, Result, Session};
+
+const READS_AT_ONCE: usize = 16;
+
+/// A cluster's manifest, as it is in the state store. That of a new cluster has no documents.
+#[derive(Clone)]
+pub struct StoredManifest {
+    pub documents: Documents,
+    pub(crate) store: Store,
+    pub(crate) state: State,
+}
+
+impl Opener {
+    /// The stored manifest of the cluster `name`, which must exist.
+    pub async fn manifest(&self, name: &str) -> Result<StoredManifest> {
+        self.manifest_or_new(name, None).await?.existing().await
+    }
+
+    /// Where nothing else names the state store, `given` does.
+    pub(crate) async fn manifest_or_new(
+        &self,
+        name: &str,
+        given: Option<&Cluster>,
+    ) -> Result<StoredManifest> {
+        let (store, state) = self.state(name, given).await?;
+        StoredManifest::new(store, state)
+    }
+
+    /// The manifest of every cluster in the state store, of which there must be one.
+    pub async fn manifests(&self) -> Result<Vec<Documents>> {
+        let (url, stores) = self.stores().await?;
+        let read = async |store: Store| {
+            let manifest = store.manifest().await?;
+            manifest.map(|it| parse_documents(&stored_sources(&store, &it.value))).transpose()
+        };
+        let reads = stream::iter(stores).map(read).buffered(READS_AT_ONCE);
+        let found: Vec<_> = reads.try_filter_map(async |found| Ok(found)).try_collect().await?;
+        if found.is_empty() {
+            return Err(Error::other(format!("no clusters found in {url}")));
+        }
+        Ok(found)
+    }
+}
+
+impl StoredManifest {
+    pub(crate) fn new(store: Store, state: State) -> Result<Self> {
+        let text = state.manifest.as_ref().map_or("", |manifest| &manifest.value);
+        let documents = parse_documents(&stored_sources(&store, text))?;
+        Ok(Self { documents, store, state })
+    }
+
+    pub(super) async fn existing(self) -> Result<Self> {
+        if self.state.manifest.is_none() { Err(not_found(&self.store).await) } else { Ok(self) }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.store.location().cluster
+    }
+
+    pub fn cluster(&self) -> Result<&Document> {
+        let found = self.documents.of(Kind::Cluster).next();
+        found.ok_or_else(|| Error::other("the stored manifest has no Cluster"))
+    }
+
+    pub fn group(&self, name: &str) -> Result<&Document> {
+        let found = self.documents.of(Kind::InstanceGroup).find(|group| group.name() == name);
+        found.ok_or_else(|| {
+            Error::hinted(format!("InstanceGroup {name:?} not found"), "`kelson get ig` lists them")
+        })
+    }
+
+    /// Whether a stored document describes the same thing as `document`.
+    pub fn has(&self, document: &Document) -> bool {
+        self.documents.position(document).is_some()
+    }
+}
+
+/// The documents of `sources`, whatever their fields hold.
+pub fn parse_documents(sources: &Sources) -> Result<Documents> {
+    Documents::parse(sources).map_err(|findings| Error::invalid(sources.clone(), findings))
+}
+
+/// Tells the findings of a manifest that is to be stored, and fails on errors. It may be incomplete
+/// for a while, since its documents can be stored one at a time; it then gives no cluster.
+pub fn verify(session: &Session, sources: &Sources) -> Result<Option<Cluster>> {
+    let Reading { cluster, mut findings } = kelson_manifest::read(sources);
+    for finding in findings.iter_mut().filter(|finding| finding.code == codes::INCOMPLETE) {
+        finding.severity = Severity::Warning;
+    }
+    session.emit(Event::Findings(sources, &findings));
+    if findings.iter().any(Finding::is_error) {
+        return Err(Error::other("the manifest has errors, so nothing was stored"));
+    }
+    Ok(cluster)
+}
+
+pub(super) fn stored_sources(store: &Store, manifest: &str) -> Sources {
+    Sources::single(store.bucket().url(&store.location().manifest()), manifest)
+}
+
+/// The error for a cluster that `store` has no manifest of.
+pub(super) async fn not_found(store: &Store) -> Error {
+    let (name, url) = (&store.location().cluster, store.bucket().url(&store.location().manifest()));
+    let hint = if store.has_kops_state().await.unwrap_or(false) {
+        "kOps has a cluster of that name here; `kops get all -o yaml | kelson check -f -` reads it"
+    } else {
+        "`kelson get clusters` lists those of this state store; a manifest is given with -f"
+    };
+    Error::hinted(format!("cluster not found {name:?}: there is no {url}"), hint)
+}

@@ -1,0 +1,68 @@
+//! A cluster's machines, as `get instances` lists them.
+
+use kelson_aws::Ec2Instance;
+use serde::Serialize;
+
+use super::fleet::{FleetStatus, InstanceStatus};
+use crate::cluster::{Kubernetes, OpenCluster};
+use crate::{Result, Session};
+
+/// One machine, in the form of kOps' JSON.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ListedInstance {
+    pub id: String,
+    /// The Node, if the API showed one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node_name: Option<String>,
+    /// `UpToDate`, `NeedsUpdate` or `Detached`.
+    pub status: &'static str,
+    pub roles: Vec<&'static str>,
+    #[serde(rename = "internalIP")]
+    pub internal_ip: String,
+    /// Empty if the machine has no public address.
+    #[serde(rename = "externalIP")]
+    pub external_ip: String,
+    /// The name of the Auto Scaling group, as kOps has it.
+    pub instance_group: String,
+    pub machine_type: String,
+    /// The state in the group, or else in EC2.
+    pub state: String,
+}
+
+/// The cluster's machines. If the API cannot be asked for their Nodes, that is only a warning.
+pub async fn instances(
+    session: &Session,
+    cluster: &OpenCluster,
+    kubernetes: Option<&Kubernetes>,
+) -> Result<Vec<ListedInstance>> {
+    let fleet = async { Ok(cluster.fleet().await?) };
+    let (fleet, status) =
+        tokio::try_join!(fleet, FleetStatus::lenient(session, cluster, kubernetes))?;
+    let status_of = |machine: &Ec2Instance| status.machines().find(|each| each.id == machine.id);
+    let describe = |machine: Ec2Instance| ListedInstance {
+        node_name: status_of(&machine).filter(|it| it.has_node).map(|it| it.id.clone()),
+        status: match status_of(&machine).map_or(machine.outdated, InstanceStatus::is_stale) {
+            _ if machine.lifecycle.is_none() && !machine.warm => "Detached",
+            true => "NeedsUpdate",
+            false => "UpToDate",
+        },
+        roles: cluster
+            .spec
+            .group(&machine.group)
+            .map(|group| group.role.name())
+            .into_iter()
+            .collect(),
+        instance_group: fleet
+            .groups
+            .iter()
+            .find(|each| each.group == machine.group)
+            .map_or(machine.group, |each| each.name.clone()),
+        id: machine.id,
+        internal_ip: machine.private_ip.unwrap_or_default(),
+        external_ip: machine.public_ip.unwrap_or_default(),
+        machine_type: machine.instance_type,
+        state: machine.lifecycle.unwrap_or(machine.state),
+    };
+    Ok(fleet.machines.into_iter().map(describe).collect())
+}

@@ -1,0 +1,35 @@
+//! Inspecting a cluster: its machines, its Nodes, etcd, its keys and its backups.
+//!
+//! Nothing here writes, so any of it can be dropped at any point.
+
+mod assets;
+mod backups;
+mod bootstrap;
+mod diagnose;
+mod etcd;
+mod fleet;
+mod gather;
+mod instances;
+mod keypairs;
+mod probe;
+mod readiness;
+mod reasons;
+mod validate;
+
+pub use assets::assets;
+pub(crate) use backups::damage;
+pub use backups::{StoredBackup, list_backups};
+pub(crate) use bootstrap::StillNeeded;
+pub use bootstrap::await_bootstrap;
+pub use diagnose::diagnose;
+pub(crate) use etcd::Freshness;
+#[cfg(test)]
+pub(crate) use etcd::tests::status_of;
+pub use etcd::{EtcdClusterStatus, EtcdStatus, MemberCondition, MemberHealth};
+pub use fleet::{FleetStatus, GroupStatus, InstanceStatus, LifecycleState};
+pub use gather::{Bundle, gather};
+pub use instances::{ListedInstance, instances};
+pub use keypairs::{Keypair, keypairs};
+pub use readiness::Goal;
+pub(crate) use readiness::{ApiObjects, is_ready, qualified, serving, shortfall};
+pub use validate::{Validation, WaitOptions, validate, validate_cluster};

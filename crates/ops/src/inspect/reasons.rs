@@ -1,0 +1,117 @@
+//! Puts into words how a machine differs from one that would be launched now.
+
+use std::sync::LazyLock;
+
+use kelson_model::kinds::LaunchTemplate;
+use kelson_model::{Difference, Kind};
+use kelson_protocol::{Sha256, tags};
+use regex::Regex;
+use serde_json::Value;
+
+/// One version of a launch template, with the node configuration that it names.
+#[derive(Clone, Copy)]
+pub(super) struct Launch<'a> {
+    pub(super) template: &'a LaunchTemplate,
+    pub(super) config: Option<(Sha256, &'a Value)>,
+}
+
+/// What has changed from one launch to another. `agent` is the one that the cluster is pinned to.
+pub(super) fn changes_between(
+    then: Launch<'_>,
+    now: Launch<'_>,
+    agent: Option<Sha256>,
+) -> Vec<String> {
+    let mut reasons = Vec::new();
+    let text = |launch: Launch<'_>| {
+        without_addresses(launch.template.user_data.as_ref().map_or("", |it| &it.text))
+    };
+    let (mut old_text, new_text) = (text(then), text(now));
+    if let Some(((old_hash, old), (new_hash, new))) = then.config.zip(now.config) {
+        settings("", old, new, &mut reasons);
+        if !reasons.is_empty() {
+            old_text = old_text.replace(&old_hash.to_string(), &new_hash.to_string());
+        }
+    }
+    let agent = agent.map(|hash| hash.to_string());
+    if agent.is_some_and(|agent| new_text.contains(&agent) && !old_text.contains(&agent)) {
+        reasons.push("the agent".to_owned());
+    } else if old_text != new_text {
+        reasons.push("user data".to_owned());
+    }
+
+    let (mut old, mut new) = (then.template.clone(), now.template.clone());
+    let [old_tags, new_tags] = [&mut old, &mut new].map(|template| {
+        template.user_data = None;
+        template.machine_tags.remove(tags::CONFIG);
+        std::mem::take(&mut template.machine_tags)
+    });
+    if old_tags != new_tags {
+        reasons.push("tags".to_owned());
+    }
+    reasons.extend(Difference::between(&old.fields(), &new.fields()).into_iter().map(
+        |difference| {
+            let [from, to] =
+                [difference.from, difference.to].map(|it| it.unwrap_or_else(|| "none".to_owned()));
+            format!("{} {from} -> {to}", difference.field)
+        },
+    ));
+    reasons
+}
+
+/// User data without the control plane's addresses, as a script or Ignition's escapes spell them. A
+/// running worker follows the control plane by itself, so those outdate none.
+fn without_addresses(user_data: &str) -> String {
+    static LISTS: LazyLock<Regex> = LazyLock::new(|| {
+        let list =
+            r#"(addresses(?:"|%22)|members(?:=|%3D)(?:'|%27))(?:%[0-9A-F]{2}|[0-9.,:\["' ])+"#;
+        Regex::new(list).expect("the pattern is valid")
+    });
+    LISTS.replace_all(user_data, "$1").into_owned()
+}
+
+/// Names the settings that differ. Only versions are shown, since any other value may be a secret.
+fn settings(path: &str, old: &Value, new: &Value, reasons: &mut Vec<String>) {
+    match (old, new, path.strip_prefix("versions.")) {
+        _ if old == new => {}
+        (Value::Object(before), Value::Object(after), _) => {
+            let added = after.keys().filter(|key| !before.contains_key(*key));
+            for key in before.keys().chain(added) {
+                let inner = if path.is_empty() { key.clone() } else { format!("{path}.{key}") };
+                settings(&inner, &old[key], &new[key], reasons);
+            }
+        }
+        (Value::String(from), Value::String(to), Some(program)) if program != "mirror" => {
+            reasons.push(format!("{program} {from} -> {to}"));
+        }
+        _ if path.is_empty() => reasons.push("its configuration".to_owned()),
+        _ => reasons.push(path.to_owned()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_control_planes_addresses_outdate_no_worker() {
+        let script = |addresses: &[&str], proxy| {
+            let (seed, list) = (json!({"addresses": addresses, "ca": "CA"}), addresses.join(" "));
+            without_addresses(&format!("{seed}\nmembers='{list}'\nproxy={proxy}"))
+        };
+        let before = script(&["10.0.0.4"], "10.0.0.9");
+        assert_eq!(before, script(&["10.0.0.4", "10.0.32.4"], "10.0.0.9"));
+        assert_ne!(before, script(&["10.0.0.4"], "10.0.0.8"));
+    }
+
+    #[test]
+    fn versions_are_shown_and_other_settings_only_named() {
+        let old = json!({"versions": {"kubernetes": "1.33.4"}, "kubelet": {"env": {"TOKEN": "old"}}, "ecr": true});
+        let new = json!({"versions": {"kubernetes": "1.34.3"}, "kubelet": {"env": {"TOKEN": "new", "B": "1"}}, "ecr": true});
+        let mut reasons = Vec::new();
+        settings("", &old, &new, &mut reasons);
+        reasons.sort();
+        assert_eq!(reasons, ["kubelet.env.B", "kubelet.env.TOKEN", "kubernetes 1.33.4 -> 1.34.3"]);
+    }
+}

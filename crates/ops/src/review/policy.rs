@@ -1,0 +1,37 @@
+//! The rights that the operator of one cluster needs.
+
+use std::borrow::Cow;
+
+use kelson_iam::policy::{Grant, Policy, Statement};
+use kelson_model::Model;
+
+/// The least policy for `apply` and `delete`, or with `read_only` for `check` and `plan`.
+pub fn operator_policy(model: &Model, read_only: bool) -> Policy {
+    grants(model, read_only).into_iter().map(|grant| grant.statement).collect()
+}
+
+/// The statements of the operator's policy, each with its reason.
+pub(super) fn grants(model: &Model, read_only: bool) -> Vec<Grant> {
+    // The bootstrap machine can be needed again at any time.
+    let mut whole = Cow::Borrowed(model);
+    if let Some(bootstrap) = model.bootstrap.as_ref().filter(|bootstrap| !bootstrap.needed) {
+        whole.to_mut().resources.extend(bootstrap.resources.clone());
+    }
+    kelson_aws::policy(&whole, read_only).into_iter().chain(state(model, read_only)).collect()
+}
+
+fn state(model: &Model, read_only: bool) -> [Grant; 2] {
+    let state = &model.state;
+    let actions = ["s3:GetObject", "s3:PutObject", "s3:DeleteObject"];
+    let actions = if read_only { &actions[..1] } else { &actions };
+    [
+        Grant::new(
+            "find the bucket's region, and what it holds",
+            Statement::allow(["s3:ListBucket"], [state.bucket_arn()]),
+        ),
+        Grant::new(
+            "keep the cluster's state",
+            Statement::allow(actions.iter().copied(), [state.arn(&(state.root() + "*"))]),
+        ),
+    ]
+}

@@ -1,0 +1,162 @@
+//! Observes the account, checks the cluster against it, and works out the changes.
+
+use kelson_check::{Report, Rights, codes};
+use kelson_manifest::{Finding, Severity};
+use kelson_model::{Account, Inventory, Model, Plan};
+use kelson_protocol::state::ENCRYPTION_CONFIG;
+
+use super::ownership::foreign_owner;
+use super::policy::grants;
+use super::scope::Scope;
+use super::skew::skew;
+use super::verdict::{ReviewVerdict, Tolerance};
+use crate::cluster::{AgentSources, Draft, OpenCluster};
+use crate::{Error, Event, Result, Session};
+
+/// Who makes the resources.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Target {
+    #[default]
+    Direct,
+    Terraform,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct ReviewOptions {
+    pub skip_check: bool,
+    pub tolerance: Tolerance,
+    pub target: Target,
+    pub scope: Scope,
+    pub agents: AgentSources,
+}
+
+/// What a cluster's check and diff came to.
+pub struct Review {
+    pub verdict: ReviewVerdict,
+    /// The changes, less those that are out of scope where kelson is to make them.
+    pub(crate) plan: Plan,
+    /// Why kelson may make none of the changes, whatever the verdict, unless a finding says so.
+    pub(crate) refusal: Option<Error>,
+    pub(crate) draft: Draft,
+    pub(crate) inventory: Inventory,
+    pub(super) report: Report,
+    target: Target,
+}
+
+impl Review {
+    /// The plan, if it is kelson's to carry out and nothing stands in its way.
+    pub fn approved_plan(&self) -> Option<&Plan> {
+        let is_approved = self.verdict.passed && self.refusal.is_none();
+        Some(&self.plan).filter(|_| is_approved && self.target == Target::Direct)
+    }
+
+    /// Whether the cluster has passed. That it is not kelson's to change is an error.
+    pub fn passed(&mut self) -> Result<bool> {
+        self.refusal.take().map_or(Ok(self.verdict.passed), Err)
+    }
+}
+
+impl OpenCluster {
+    /// Checks the cluster, and plans.
+    pub async fn review(&self, session: &Session, options: &ReviewOptions) -> Result<Review> {
+        let ReviewOptions { skip_check, ref tolerance, target, ref scope, ref agents } = *options;
+        scope.groups.vet(&self.spec)?;
+        let draft = self.draft(agents).await?;
+        session.emit(Event::Began("Reading the account"));
+        let reading =
+            async { tokio::join!(self.observe(&draft.model, skip_check), self.missing_secret()) };
+        let (account, missing_secret) = session.interruptible(reading).await?;
+
+        let whole = kelson_model::diff(&draft.model, &account.inventory);
+        let mut plan = whole.clone();
+        let mut refusal = foreign_owner(self, &account.inventory, target == Target::Terraform);
+        if target == Target::Direct {
+            let narrowed = scope.narrow(&mut plan);
+            narrowed.iter().flatten().for_each(|warning| session.emit(Event::Warning(warning)));
+            let blocked =
+                (!plan.blockers.is_empty()).then(|| Error::Blocked(plan.blockers.clone()));
+            refusal = refusal.or(blocked).or(narrowed.err());
+        }
+
+        let mut report = Report::default();
+        if !skip_check {
+            report = run_check(&draft.model, &account, &whole, &plan, target);
+            report.findings.extend(missing_secret?);
+            let has_skew = report.findings.iter().any(|it| it.code == codes::VERSION_SKEW);
+            if !has_skew && matches!(refusal, None | Some(Error::ManagedByTerraform(_))) {
+                report.findings.extend(session.interruptible(skew(self, &plan)).await??);
+            }
+        }
+        report.findings.extend(draft.agents.missing.values().cloned());
+        // The check answers for a cluster that another tool manages, and reports blockers itself.
+        if let Some(error @ (Error::WrongState { .. } | Error::RegionChanged { .. })) = &refusal {
+            let finding = Finding::error(codes::WRONG_STATE, error.to_string());
+            report.findings.push(Finding { hint: error.hint(), ..finding.at(self.spec.name.span) });
+        }
+
+        let verdict = tolerance.judge(self.sources.clone(), &self.findings, &report.findings);
+        let has_finding = matches!(
+            refusal,
+            Some(Error::Blocked(_) | Error::WrongState { .. } | Error::RegionChanged { .. })
+        );
+        let refusal = refusal.filter(|_| verdict.passed || !has_finding);
+        Ok(Review { verdict, plan, refusal, draft, inventory: account.inventory, report, target })
+    }
+
+    /// The review that another operation makes on its way: with the pinned agent and no check, so
+    /// that only a refusal stands in the way of its plan.
+    pub(crate) async fn review_unchecked(&self, session: &Session) -> Result<Review> {
+        let tolerance = Tolerance { ignore: vec![codes::WRONG_STATE.name], ..Tolerance::default() };
+        let options = ReviewOptions { skip_check: true, tolerance, ..ReviewOptions::default() };
+        Box::pin(self.review(session, &options)).await
+    }
+
+    async fn observe(&self, model: &Model, only_inventory: bool) -> Account {
+        if only_inventory {
+            Account { inventory: self.cloud.inventory(model).await, ..Account::default() }
+        } else {
+            self.cloud.observe(model).await
+        }
+    }
+
+    async fn missing_secret(&self) -> Result<Option<Finding>> {
+        let wanted = self.spec.own_encryption_config;
+        let missing = *wanted
+            && !self
+                .store
+                .bucket()
+                .exists(&self.store.location().secret(ENCRYPTION_CONFIG))
+                .await?;
+        Ok(missing.then(|| {
+            let hint = format!(
+                "store it with `kelson create secret {ENCRYPTION_CONFIG} {} -f FILE`",
+                self.spec.name
+            );
+            let message =
+                format!("the API server cannot start without the secret {ENCRYPTION_CONFIG}");
+            Finding::error(codes::SECRET_MISSING, message).at(wanted.span).hint(hint)
+        }))
+    }
+}
+
+/// The cluster is judged as the `whole` diff leaves it, and the operator by the `plan` of this run.
+fn run_check(
+    model: &Model,
+    account: &Account,
+    whole: &Plan,
+    plan: &Plan,
+    target: Target,
+) -> Report {
+    let all = &grants(model, false);
+    if target == Target::Direct {
+        let plan = &kelson_aws::calls(model, plan);
+        return kelson_check::check(model, account, whole, Rights { plan, all });
+    }
+    // Terraform makes the plan's calls, and may be about to make what the account lacks.
+    let plan = &kelson_aws::calls(model, &Plan::default());
+    let mut report = kelson_check::check_for_terraform(model, account, whole, Rights { plan, all });
+    for absence in report.findings.iter_mut().filter(|each| kelson_check::is_about_absence(each)) {
+        absence.severity = absence.severity.max(Severity::Warning);
+    }
+    report
+}

@@ -1,0 +1,51 @@
+//! What a cluster's findings lead to.
+
+use kelson_manifest::{Finding, Severity, Sources};
+
+use crate::InvalidManifest;
+
+/// Which findings the operator puts up with.
+#[derive(Clone, Debug)]
+pub struct Tolerance {
+    /// The codes to leave out. An error in the manifest stays whatever its code.
+    pub ignore: Vec<&'static str>,
+    /// The least severity that fails.
+    pub fail_on: Severity,
+}
+
+/// The findings of the manifest and of the check as one list, the gravest first, and whether the
+/// cluster passes with them.
+pub struct ReviewVerdict {
+    pub sources: Sources,
+    pub findings: Vec<Finding>,
+    pub passed: bool,
+}
+
+impl Default for Tolerance {
+    fn default() -> Self {
+        Self { ignore: Vec::new(), fail_on: Severity::Error }
+    }
+}
+
+impl Tolerance {
+    /// The verdict on a manifest that has errors, and so was checked no further.
+    pub fn judge_invalid(&self, manifest: InvalidManifest) -> ReviewVerdict {
+        self.judge(manifest.sources, &manifest.findings, &[])
+    }
+
+    pub(super) fn judge(
+        &self,
+        sources: Sources,
+        of_manifest: &[Finding],
+        of_check: &[Finding],
+    ) -> ReviewVerdict {
+        let wanted = |finding: &&Finding| !self.ignore.contains(&finding.code.name);
+        let of_manifest =
+            of_manifest.iter().filter(|finding| finding.is_error() || wanted(finding));
+        let mut findings: Vec<_> =
+            of_manifest.chain(of_check.iter().filter(wanted)).cloned().collect();
+        findings.sort_by_key(|finding| finding.severity);
+        let passed = findings.iter().all(|finding| finding.severity > self.fail_on);
+        ReviewVerdict { sources, findings, passed }
+    }
+}
