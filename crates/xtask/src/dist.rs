@@ -16,7 +16,8 @@ const COMPLETIONS: [(&str, &str); 3] = [
     ("fish", "share/fish/vendor_completions.d/kelson.fish"),
     ("zsh", "share/zsh/site-functions/_kelson"),
 ];
-const DOCUMENTS: [&str; 5] = ["LICENSE", "README.md", "ARCHITECTURE.md", "docs", "examples"];
+const DOCUMENTS: [&str; 6] =
+    ["LICENSE", "README.md", "CHANGELOG.md", "ARCHITECTURE.md", "docs", "examples"];
 
 /// Builds the release binaries, and returns their folder. On Linux they are static, so that the
 /// agent runs on any image.

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Instant;
 
-pub(crate) type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
+pub(crate) type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
 /// The checkout that `cargo run` was called in. One that shares its target folder may have built this.
 pub(crate) fn root() -> PathBuf {
@@ -45,6 +45,14 @@ pub(crate) fn cargo(args: &str) -> Command {
         }
     }
     cargo.args(args.split(' '));
+    cargo
+}
+
+/// `cargo VERB ARGS` for the whole workspace, since one package alone would want the SDK with other
+/// features. Clippy is the compiler, so that linting does not check the SDK a second time.
+pub(crate) fn workspace(verb: &str, args: &str) -> Command {
+    let mut cargo = cargo(&format!("{verb} --locked --workspace {args}"));
+    cargo.env("RUSTC_WORKSPACE_WRAPPER", "clippy-driver").env("CLIPPY_ARGS", "-Dwarnings");
     cargo
 }
 

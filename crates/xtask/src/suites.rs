@@ -4,19 +4,24 @@ use std::path::Path;
 use std::process::Command;
 
 use crate::dist;
-use crate::shell::{Result, cargo, run};
+use crate::shell::{Result, command, root, run, workspace};
 
 /// Breaks a cluster in every way that the tests know, and sees that the check foretold it.
 pub(crate) fn faults() -> Result {
     run("faults", &mut tests("--test e2e -- --nocapture --ignored faults::all"))
 }
 
-/// Runs the end-to-end scenarios, the long ones too: all, or those named with one of `words`.
+/// Runs the end-to-end scenarios, the long ones too, and the trial `crash wide`: all, or those
+/// named with one of `words`.
 pub(crate) fn soak(words: &[&str]) -> Result {
     let mut soak = tests("--test e2e -- --nocapture --include-ignored");
     soak.args(["--skip", "live::", "--skip", "faults::all"]).args(words);
     // As in CI, a machine that cannot boot clusters is a failure and not a skip.
-    run("soak", soak.env("CI", "true"))
+    run("soak", soak.env("CI", "true"))?;
+    if words.is_empty() || words.contains(&"crash") {
+        run("crash wide", command(root().join(".ci/trial")).args(["crash", "wide"]))?;
+    }
+    Ok(())
 }
 
 /// Gives each fuzz target new inputs for so many seconds.
@@ -38,7 +43,6 @@ pub(crate) fn live(state: &str) -> Result {
     run("live", &mut test)
 }
 
-/// Always the whole workspace: one package alone would want the SDK with other features.
 fn tests(selection: &str) -> Command {
-    cargo(&format!("test --quiet --locked --workspace {selection}"))
+    workspace("test", &format!("--quiet {selection}"))
 }

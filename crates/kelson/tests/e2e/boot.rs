@@ -6,7 +6,8 @@ use std::time::Duration;
 use kelson_sandbox::TEST_IMAGE;
 use serde_json::{Value, json};
 
-use crate::harness::{CONTROL_PLANE, HA, MINIMAL, REGION, Rig, WORKERS, eventually};
+use crate::etcd::restore::a_backup_outlives_every_member_and_volume;
+use crate::harness::{CONTROL_PLANE, MINIMAL, REGION, Rig, WORKERS, eventually};
 
 #[tokio::test]
 async fn one_control_plane_node_serves_pods_and_never_forgets_its_data() {
@@ -25,9 +26,13 @@ async fn one_control_plane_node_serves_pods_and_never_forgets_its_data() {
     assert_remembered(&rig, &node).await;
     assert_eq!(rig.denials().await, [""; 0]);
 
-    wipe_etcd(&rig, &node).await;
+    a_backup_outlives_every_member_and_volume(&rig, a_blank_node_waits(&rig, node)).await;
+}
+
+async fn a_blank_node_waits(rig: &Rig, node: String) {
+    wipe_etcd(rig, &node).await;
     rig.terminate(&node).await;
-    let node = successor(&rig, CONTROL_PLANE, &[node]).await;
+    let node = successor(rig, CONTROL_PLANE, &[node]).await;
     eventually("the blank node says why it waits", async || {
         let console = rig.kelson(&format!("sandbox logs --console {node}")).attempt().await?;
         if console.contains("start-etcd blocked") && console.contains("will not start empty") {
@@ -45,22 +50,20 @@ async fn one_control_plane_node_serves_pods_and_never_forgets_its_data() {
     .await;
 }
 
-#[tokio::test]
-async fn three_control_plane_nodes_answer_while_one_is_replaced() {
-    let Some(rig) = Rig::with_machines(REGION).await else { return };
-    rig.apply(&HA.replace("minSize: 3", "minSize: 2")).await;
-    pods_reach_each_other_by_name(&rig).await;
-    remember(&rig).await;
+/// The cluster needs two workers.
+pub(crate) async fn three_control_plane_nodes_answer_while_one_is_replaced(rig: &Rig) {
+    pods_reach_each_other_by_name(rig).await;
+    remember(rig).await;
 
     let done = Cell::new(false);
     let replace_twice = async {
         let leader = "get lease -n kube-system kelson-leader -o jsonpath={.spec.holderIdentity}";
-        let node = replace(&rig, &rig.kubectl(leader).ok().await).await;
-        assert_remembered(&rig, &node).await;
+        let node = replace(rig, &rig.kubectl(leader).ok().await).await;
+        assert_remembered(rig, &node).await;
 
-        wipe_etcd(&rig, &node).await;
-        let node = replace(&rig, &node).await;
-        assert_remembered(&rig, &node).await;
+        wipe_etcd(rig, &node).await;
+        let node = replace(rig, &node).await;
+        assert_remembered(rig, &node).await;
         let members = rig.etcdctl(&node, 4001, "etcdctl member list").ok().await;
         assert_eq!(
             members

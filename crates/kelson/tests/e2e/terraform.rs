@@ -46,28 +46,26 @@ const RENDER: &str = "apply -f cluster.yaml --target=terraform --out out";
 
 #[tokio::test]
 async fn opentofu_creates_extends_and_destroys_a_cluster() {
+    let rig = Rig::api_only("us-east-2").await;
+    let Some(()) = rig.install_tofu().await else { return };
+    create(&rig).await;
+    extend(&rig).await;
+    destroy(&rig).await;
+}
+
+#[tokio::test]
+#[ignore = "cargo xtask soak"]
+async fn a_cluster_of_opentofus_boots_and_takes_a_new_group_undisturbed() {
     let Some(rig) = Rig::with_machines("us-east-2").await else { return };
     let Some(()) = rig.install_tofu().await else { return };
-    let manifest = MANIFEST.replace("Size: 2", "Size: 1");
-    rig.write("cluster.yaml", &manifest);
-    rig.kelson(RENDER).ok().await;
-    rig.tofu("fmt -check -diff").ok().await;
-    rig.tofu("apply -auto-approve").ok().await;
-    rig.kelson("export kubeconfig minimal.k8s.local --admin").ok().await;
+    create(&rig).await;
     rig.kelson("validate cluster minimal.k8s.local --wait 4m").ok().await;
     rig.tofu("plan -detailed-exitcode").ok().await;
-
-    let direct = rig.kelson("apply -f cluster.yaml --yes").end().await;
-    assert!(direct.status != 0 && direct.stderr.contains("Terraform"), "{direct:?}");
 
     let processes = "cat /proc/sys/kernel/random/boot_id; pidof kelson-agent kube-apiserver";
     let control_plane = async || rig.shell("control-plane-a", processes).ok().await;
     let before = control_plane().await;
-    rig.write("cluster.yaml", &(manifest + BATCH));
-    rig.write("out/batch.tf", OWN_PROFILE);
-    rig.kelson(RENDER).ok().await;
-    let applied = rig.tofu("apply -auto-approve").ok().await;
-    assert!(!applied.contains("control-plane-a-masters-minimal-k8s-local: Modifying"), "{applied}");
+    extend(&rig).await;
     let ready = "wait --for=condition=Ready --timeout=5s node -l kops.k8s.io/instancegroup=batch";
     eventually("the new group's node is ready", async || rig.kubectl(ready).attempt().await).await;
     let taints = rig
@@ -80,12 +78,7 @@ async fn opentofu_creates_extends_and_destroys_a_cluster() {
     );
     assert_eq!(control_plane().await, before);
 
-    let guarded = rig.tofu("destroy -auto-approve").end().await;
-    assert!(guarded.stderr.contains("prevent_destroy"), "{guarded:?}");
-    let main = fs::read_to_string(rig.path("out/kubernetes.tf")).unwrap();
-    let unguarded: Vec<_> = main.lines().filter(|line| !line.contains("prevent_destroy")).collect();
-    rig.write("out/kubernetes.tf", &unguarded.join("\n"));
-    rig.tofu("destroy -auto-approve").ok().await;
+    destroy(&rig).await;
     assert!(rig.sandbox.status().await.unwrap().machines.is_empty());
 }
 
@@ -96,4 +89,37 @@ async fn the_provider_accepts_a_private_cluster_with_its_add_ons() {
     rig.write("cluster.yaml", include_str!("../../../../examples/ha.yaml"));
     rig.kelson(RENDER).ok().await;
     assert!(rig.tofu("validate").ok().await.contains("The configuration is valid"));
+}
+
+fn manifest() -> String {
+    MANIFEST.replace("Size: 2", "Size: 1")
+}
+
+async fn create(rig: &Rig) {
+    rig.write("cluster.yaml", &manifest());
+    rig.kelson(RENDER).ok().await;
+    rig.tofu("fmt -check -diff").ok().await;
+    rig.tofu("apply -auto-approve").ok().await;
+    rig.kelson("export kubeconfig minimal.k8s.local --admin").ok().await;
+    rig.tofu("plan -detailed-exitcode").ok().await;
+
+    let direct = rig.kelson("apply -f cluster.yaml --yes").end().await;
+    assert!(direct.status != 0 && direct.stderr.contains("Terraform"), "{direct:?}");
+}
+
+async fn extend(rig: &Rig) {
+    rig.write("cluster.yaml", &(manifest() + BATCH));
+    rig.write("out/batch.tf", OWN_PROFILE);
+    rig.kelson(RENDER).ok().await;
+    let applied = rig.tofu("apply -auto-approve").ok().await;
+    assert!(!applied.contains("control-plane-a-masters-minimal-k8s-local: Modifying"), "{applied}");
+}
+
+async fn destroy(rig: &Rig) {
+    let guarded = rig.tofu("destroy -auto-approve").end().await;
+    assert!(guarded.stderr.contains("prevent_destroy"), "{guarded:?}");
+    let main = fs::read_to_string(rig.path("out/kubernetes.tf")).unwrap();
+    let unguarded: Vec<_> = main.lines().filter(|line| !line.contains("prevent_destroy")).collect();
+    rig.write("out/kubernetes.tf", &unguarded.join("\n"));
+    rig.tofu("destroy -auto-approve").ok().await;
 }

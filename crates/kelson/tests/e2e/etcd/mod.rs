@@ -1,7 +1,7 @@
 //! etcd's data outlives its members, their volumes, and the cluster itself.
 
 mod membership;
-mod restore;
+pub(crate) mod restore;
 mod terraform;
 
 use std::fmt::Write;

@@ -12,30 +12,29 @@ const CONTROL_PLANE_A: &str = "control-plane-a";
 const MOVE: &str = "apply -f cluster.yaml --yes --allow-data-loss --wait 0";
 const RESTORE: &str = "etcd restore --yes --wait 3m";
 
-#[tokio::test]
-async fn a_backup_outlives_every_member_and_volume() {
-    let Some(rig) = Rig::with_machines(REGION).await else { return };
-    rig.apply(&manifest(&[("a", "a")], 1)).await;
-    let worker = rig.instance(WORKERS).await;
+/// Backs up a minimal cluster, lets `mishap` befall it, destroys the rest of etcd, and restores.
+pub(crate) async fn a_backup_outlives_every_member_and_volume(rig: &Rig, mishap: impl Future) {
+    let (worker, earlier) = (rig.instance(WORKERS).await, remembered(rig).await);
     rig.remember("before").await;
-    let backup = kelson(&rig, "etcd backup").await;
+    let backup = kelson(rig, "etcd backup").await;
     rig.remember("after").await;
-    let seen = get(&rig, "secret after").await["metadata"]["resourceVersion"].take();
+    let seen = get(rig, "secret after").await["metadata"]["resourceVersion"].take();
 
-    destroy(&rig, &["a"]).await;
-    status_says(&rig, "etcd main has no quorum").await;
-    assert!(kelson(&rig, RESTORE).await.contains(backup.trim()));
+    mishap.await;
+    destroy(rig, &["a"]).await;
+    status_says(rig, "etcd main has no quorum").await;
+    assert!(kelson(rig, RESTORE).await.contains(backup.trim()));
 
-    assert_eq!(remembered(&rig).await, "before");
+    assert_eq!(remembered(rig).await, format!("before {earlier}"));
     let watch = format!(
         "/api/v1/secrets?watch=1&timeoutSeconds=5&resourceVersion={}",
         seen.as_str().unwrap()
     );
     assert!(rig.kubectl(&format!("get --raw {watch}")).ok().await.contains(r#""code":410"#));
-    assert_eq!(rig.machines(WORKERS).await[0].instance, worker);
-    assert_workers_serve(&rig).await;
+    assert!(rig.machines(WORKERS).await.iter().any(|it| it.instance == worker));
+    assert_workers_serve(rig).await;
 
-    assert!(kelson(&rig, "validate cluster").await.contains("Last backup of main: "));
+    assert!(kelson(rig, "validate cluster").await.contains("Last backup of main: "));
     let metrics = rig.shell(CONTROL_PLANE_A, "curl -sS 127.0.0.1:3985/metrics").ok().await;
     for sample in [
         "kelson_etcd_healthy{etcd=\"main\"} 1\n",

@@ -7,14 +7,13 @@ use k8s_openapi::api::core::v1::Service;
 use kube::Api;
 
 use super::{CONTROL_PLANE, REGION, WORKERS, assert_rolled, ids, kubelet, serve};
+use crate::boot::three_control_plane_nodes_answer_while_one_is_replaced;
 use crate::harness::load::{Load, Writer};
 use crate::harness::{HA, Rig, eventually};
 
 const NAME: &str = "ha.k8s.local";
 const OLD: &str = "1.33.4";
 const NEW: &str = "1.34.3";
-/// Far more than a node's orderly end costs, and far less than its replacement takes.
-const LONGEST_GAP: Duration = Duration::from_secs(20);
 
 #[tokio::test]
 async fn an_upgrade_loses_no_write_and_no_endpoint() {
@@ -47,12 +46,13 @@ async fn an_upgrade_loses_no_write_and_no_endpoint() {
         });
         assert_eq!(kubelet(&rig, &late.await).await, OLD);
     };
-    let (said, ()) = tokio::join!(upgrade(&rig), scale_up);
+    let ((said, replacement), ()) = tokio::join!(upgrade(&rig), scale_up);
 
     let ((calls, _), stored) = (caller.finish().await, writer.finish(&rig).await);
     eprintln!("calls: {calls:#?}");
     assert!(calls.errors.iter().all(|error| !error.contains("no endpoints available")));
-    assert!(calls.longest_gap < LONGEST_GAP && stored.longest_gap < LONGEST_GAP);
+    // Had clients waited for a node's successor, a gap would be about as long as a replacement.
+    assert!(calls.longest_gap.max(stored.longest_gap) < replacement / 2);
 
     let place = |words: &str| said.find(words).unwrap_or_else(|| panic!("it never said {words:?}"));
     assert!(place("Backed up") < place("Terminated"));
@@ -60,6 +60,8 @@ async fn an_upgrade_loses_no_write_and_no_endpoint() {
     place("The disruption budget web needs 1 healthy pods");
     assert_rolled(&rig, NAME, NEW).await;
     assert_eq!(ids(&rig, WORKERS).await.len(), 2);
+
+    three_control_plane_nodes_answer_while_one_is_replaced(&rig).await;
 }
 
 #[tokio::test]
@@ -77,8 +79,8 @@ async fn the_agent_and_etcd_move_in_steps_of_their_own() {
     fs::write(&agent, newer).unwrap();
 
     let writer = Writer::start(&rig).await;
-    let said = upgrade(&rig).await;
-    assert!(writer.finish(&rig).await.longest_gap < LONGEST_GAP);
+    let (said, replacement) = upgrade(&rig).await;
+    assert!(writer.finish(&rig).await.longest_gap < replacement / 2);
     eprintln!("{}", status().await);
 
     let (agent_step, etcd_step) = said.split_once("etcdClusters[*].version=3.6").unwrap();
@@ -91,15 +93,17 @@ async fn the_agent_and_etcd_move_in_steps_of_their_own() {
     assert_rolled(&rig, NAME, NEW).await;
 }
 
-/// Takes every step up to the new release, and returns what kelson said on the way.
-async fn upgrade(rig: &Rig) -> String {
+/// Takes every step up to the new release, and returns what kelson said on the way and the mean
+/// time that it took for a machine.
+async fn upgrade(rig: &Rig) -> (String, Duration) {
     let began = Instant::now();
     let pace = "--validation-timeout 3m --validate-count 1";
     let command = format!("upgrade cluster {NAME} --kubernetes-version {NEW} --yes {pace}");
     let ended = rig.kelson(&command).end().await;
     eprintln!("{}the upgrade took {:.0?}", ended.stderr, began.elapsed());
     assert_eq!(ended.status, 0, "{}", ended.stdout);
-    ended.stderr
+    let replaced = u32::try_from(ended.stderr.matches("Terminated").count()).unwrap();
+    (ended.stderr, began.elapsed() / replaced)
 }
 
 /// Calls the Service through the API server, which fails at once if it has no ready endpoint.
