@@ -1,4 +1,4 @@
-# A cluster that survives the loss of a zone: three control-plane members and three workers in
+# A cluster that survives the loss of a zone: three control-plane nodes and three workers in
 # private subnets, behind a public load balancer. Each add-on has an IAM role of its own.
 # kOps reads this file too.
 apiVersion: kops.k8s.io/v1alpha2

@@ -1,5 +1,5 @@
 # OpenShift's installer reads this file too. kelson makes upstream Kubernetes of the same shape,
-# which is not OpenShift: three members and one worker in private subnets, a private hosted zone,
+# which is not OpenShift: three control-plane nodes and one worker in private subnets, a private hosted zone,
 # and a bootstrap machine that is removed again.
 #
 #   kelson apply -f examples/install-config.yaml --kubernetes-version 1.34.3 --yes --sandbox

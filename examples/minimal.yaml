@@ -1,4 +1,4 @@
-# The smallest useful cluster: one control-plane member and two workers, in one public subnet.
+# The smallest useful cluster: one control-plane node and two workers, in one public subnet.
 # It needs no DNS zone. kOps reads this file too.
 #
 #   kelson apply -f examples/minimal.yaml --yes --sandbox            # on this machine
