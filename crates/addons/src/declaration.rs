@@ -15,7 +15,6 @@ pub(crate) const SYSTEM: &str = "kube-system";
 
 const TOKEN_FOLDER: &str = "/var/run/secrets/amazonaws.com";
 
-/// One add-on, for one cluster.
 pub(crate) struct Declaration {
     pub(crate) namespace: String,
     pub(crate) after: Vec<&'static str>,
@@ -47,7 +46,6 @@ pub(crate) enum Workload {
 }
 
 impl Declaration {
-    /// An add-on of objects exactly as given.
     pub(crate) fn verbatim(namespace: &str, objects: Vec<Value>) -> Self {
         Self {
             namespace: namespace.to_owned(),

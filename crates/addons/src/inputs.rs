@@ -10,7 +10,6 @@ use crate::{LateValues, identity};
 /// The label, and the taint, of control-plane nodes.
 pub(crate) const CONTROL_PLANE: &str = "node-role.kubernetes.io/control-plane";
 
-/// An add-on's cluster, its fields of the manifest, and the late values.
 pub(crate) struct AddonInputs<'a> {
     pub(crate) cluster: &'a Cluster,
     pub(crate) options: &'a Options,
@@ -18,7 +17,6 @@ pub(crate) struct AddonInputs<'a> {
 }
 
 impl AddonInputs<'_> {
-    /// The field's value as written.
     pub(crate) fn get(&self, field: &str) -> Option<&Value> {
         self.options.get(field)
     }
@@ -33,12 +31,10 @@ impl AddonInputs<'_> {
         self.get(field).map(plain).filter(|text| !text.is_empty())
     }
 
-    /// Whether the field is written and true.
     pub(crate) fn on(&self, field: &str) -> bool {
         self.options.flag(field) == Some(true)
     }
 
-    /// The items of a list field, as text.
     pub(crate) fn list(&self, field: &str) -> Vec<String> {
         self.get(field).and_then(Value::as_array).into_iter().flatten().map(plain).collect()
     }

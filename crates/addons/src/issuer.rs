@@ -18,7 +18,6 @@ const KEYS_PATH: &str = "openid/v1/jwks";
 /// The audiences that workloads written for OpenShift ask for.
 const OPENSHIFT_AUDIENCES: [&str; 2] = ["openshift", "sts.amazonaws.com"];
 
-/// The public issuer of a cluster.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Issuer {
     /// The tokens' `iss`, and the URL of IAM's provider.

@@ -35,7 +35,6 @@ pub use self::issuer::{Issuer, KeyError};
 #[derive(Clone, Debug, Default)]
 pub struct LateValues {
     pub vpc_id: String,
-    /// The ID of the cluster's hosted zone, if it has one.
     pub zone_id: Option<String>,
     /// The URL of the [`TerminationQueue`], if there is one.
     pub queue_url: Option<String>,
@@ -46,7 +45,6 @@ pub struct LateValues {
 /// Traffic that an add-on needs between all machines, both ways.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Port {
-    /// The protocol, with its port if it has ports.
     pub protocol: Protocol,
     pub purpose: &'static str,
 }
@@ -81,7 +79,6 @@ impl<'a> Addon<'a> {
         self.name
     }
 
-    /// The traffic that the add-on needs between machines.
     pub fn ports(&self) -> Vec<Port> {
         (self.declare)(&LateValues::default()).ports
     }

@@ -8,10 +8,8 @@ use crate::declaration::{Declaration, SYSTEM, object};
 use crate::values::merged;
 use crate::{Addon, LateValues, catalogue, identity};
 
-/// The add-on that holds the manifest's plain objects.
 pub(crate) const OBJECTS: &str = "objects";
 
-/// The add-on that holds the Secrets of the CredentialsRequests.
 pub(crate) const CREDENTIALS: &str = "credentials-requests";
 
 pub(crate) fn addons(cluster: &Cluster) -> Vec<Addon<'_>> {
@@ -57,7 +55,6 @@ pub(crate) fn change(release: &mut Release, written: &UserAddon) {
     }
 }
 
-/// Whether the user's add-on says which chart it is.
 pub(crate) fn has_source(written: &UserAddon) -> bool {
     written.chart.is_some() || !written.files.is_empty()
 }

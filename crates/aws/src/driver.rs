@@ -153,7 +153,6 @@ impl<K: Driver> AnyDriver for DriverOf<K> {
 
 macro_rules! drivers {
     ([$($kind:ident)*]) => {
-        /// The driver of every kind of resource.
         pub(crate) const DRIVERS: &[(KindId, &dyn AnyDriver)] =
             &[$((KindId::$kind, &DriverOf::<kinds::$kind>(std::marker::PhantomData))),*];
     };

@@ -11,18 +11,12 @@ use itertools::Itertools;
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
     #[error("{action} failed with {code}: {message}")]
-    Refused {
-        /// The call, as IAM names it.
-        action: String,
-        code: String,
-        message: String,
-    },
+    Refused { action: String, code: String, message: String },
     /// There was no answer, or none that says whether the call took effect.
     #[error("{action} got no usable answer: {cause}")]
     Unanswered {
         /// The call, as IAM names it.
         action: String,
-        /// What happened instead.
         cause: String,
     },
     #[error("waited {} s for {what}", .waited.as_secs())]
@@ -33,7 +27,6 @@ pub enum Error {
     /// The call was not made, because its request still held a late value.
     #[error(transparent)]
     Unresolved(#[from] kelson_model::Unresolved),
-    /// The run was stopped while this was waiting.
     #[error("interrupted")]
     Interrupted,
 }
@@ -73,12 +66,10 @@ const IN_USE: &[&str] = &[
 ];
 
 impl Error {
-    /// The code that AWS refused with, or nothing.
     pub fn code(&self) -> &str {
         if let Self::Refused { code, .. } = self { code } else { "" }
     }
 
-    /// Whether the caller lacks the right to make the call.
     pub fn is_denied(&self) -> bool {
         self.code().starts_with("AccessDenied") || self.code().starts_with("Unauthorized")
     }

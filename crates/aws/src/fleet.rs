@@ -33,7 +33,6 @@ pub(crate) const WRITES: [&str; 5] = [
     "elasticloadbalancing:DescribeTargetHealth",
 ];
 
-/// A cluster's groups and machines at one moment.
 #[derive(Clone, Debug, Default)]
 pub struct Fleet {
     /// The Auto Scaling groups, by instance group.
@@ -45,7 +44,6 @@ pub struct Fleet {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ScalingGroup {
     pub name: String,
-    /// The name of the instance group.
     pub group: String,
     pub min: u32,
     pub max: u32,
@@ -56,7 +54,6 @@ pub struct ScalingGroup {
 pub struct Ec2Instance {
     /// The instance's ID, which is also the name of its Node.
     pub id: String,
-    /// The name of the instance group.
     pub group: String,
     /// EC2's state, such as `running`.
     pub state: String,
@@ -74,7 +71,6 @@ pub struct Ec2Instance {
     pub outdated: bool,
     /// Whether [`Cloud::detach`] took the instance out of its group.
     pub detached: bool,
-    /// Whether the instance is in its group's warm pool.
     pub warm: bool,
     pub launched: Option<Timestamp>,
 }
@@ -230,7 +226,6 @@ impl Cloud {
         Ok(())
     }
 
-    /// Terminates an instance that is detached or in a warm pool.
     pub async fn terminate_loose(&self, instance: &str) -> Result<(), Error> {
         call!(Cx::reading(self), self.ec2.terminate_instances().instance_ids(instance)).map(drop)
     }

@@ -12,7 +12,6 @@ use crate::cloud::Cloud;
 use crate::drivers::ec2::filter;
 use crate::error::{Result, Tolerate, sent};
 
-/// The actions of the calls here.
 pub(crate) const READS: [&str; 6] = [
     "ec2:DescribeAvailabilityZones",
     "ec2:DescribeRouteTables",
@@ -35,7 +34,6 @@ impl Cloud {
         Ok(AccountAnswers { zones, subnets, profiles })
     }
 
-    /// The subnets that exist, of those with these IDs.
     pub async fn find_subnets(&self, ids: &[String]) -> Result<Vec<FoundSubnet>> {
         subnets(&Cx::reading(self), ids).await
     }

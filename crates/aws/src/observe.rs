@@ -89,7 +89,6 @@ impl<'a> Scan<'a> {
         Self { cx, cluster, model, sweep, wanted, brought, read: RefCell::default() }
     }
 
-    /// A look for one resource.
     pub(crate) fn for_one(
         cx: Cx<'a>,
         cluster: &'a str,

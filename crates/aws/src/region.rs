@@ -12,7 +12,6 @@ use kelson_protocol::tags::{OWNED, ownership};
 use crate::error::Result;
 use crate::observe::Scan;
 
-/// The longest page of these listings.
 const PAGE: i32 = 1000;
 
 impl Scan<'_> {

@@ -14,7 +14,6 @@ const BOX: (usize, usize) = (256, 46);
 const STEP: (usize, usize) = (346, 66);
 const MARGIN: usize = 24;
 const HEADER: usize = 64;
-/// The characters that fit on a line of a box.
 const LINE: usize = 32;
 
 const STYLE: &str = "text{font:13px sans-serif;fill:#1f2328}.small{font-size:11px;fill:#59636e}.title{font-size:16px;font-weight:bold}\

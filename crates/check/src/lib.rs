@@ -55,7 +55,6 @@ pub fn check_for_terraform(
     judge(World::new(model, account, plan, true), rights, true)
 }
 
-/// Judges what the manifest alone decides.
 pub fn check_offline(model: &Model) -> Report {
     let account = Account::default();
     let plan = kelson_model::diff(model, &account.inventory);
@@ -76,7 +75,6 @@ fn judge(world: World<'_>, rights: Rights<'_>, online: bool) -> Report {
     out.into_report(world.network.planned)
 }
 
-/// Every code that reading and checking a manifest can give.
 pub fn codes() -> Vec<Code> {
     [kelson_manifest::codes::ALL, kelson_addons::codes::ALL, codes::ALL].concat()
 }

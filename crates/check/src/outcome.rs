@@ -9,7 +9,6 @@ use crate::network::PlannedIds;
 use crate::report::{Evaluation, Report, Verdict};
 use crate::words::{list, several};
 
-/// The verdict on one need, with its reason.
 #[derive(Clone, Debug)]
 pub(crate) struct Outcome {
     pub(crate) verdict: Verdict,
@@ -86,7 +85,6 @@ pub(crate) struct Requirer<'a> {
     pub(crate) step: &'static str,
     /// What the step does, to follow "cannot".
     pub(crate) purpose: &'static str,
-    /// Whether the cluster fails without the step.
     pub(crate) essential: bool,
     pub(crate) span: Span,
 }

@@ -9,7 +9,6 @@ use crate::network::PlannedIds;
 
 #[derive(Clone, Debug, Default)]
 pub struct Report {
-    /// The findings, gravest first.
     pub findings: Vec<Finding>,
     /// Every need that was evaluated, by subject and then in the order of boot.
     pub needs: Vec<Evaluation>,
@@ -24,7 +23,6 @@ impl Report {
     }
 }
 
-/// One need of one subject, and whether it will be met.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Evaluation {
     /// An instance group's name, `operator`, `clients` or a load balancer.

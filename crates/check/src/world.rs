@@ -67,12 +67,10 @@ impl<'a> World<'a> {
         Some(serde_json::from_str(&stored.content))
     }
 
-    /// Whether the plan makes this resource.
     pub(crate) fn creates(&self, key: &Key) -> bool {
         self.created(key.kind).any(|created| created == key)
     }
 
-    /// The resources of one kind that the plan makes.
     pub(crate) fn created(&self, kind: KindId) -> impl Iterator<Item = &Key> {
         let changes = if self.is_kops() { &[][..] } else { &self.plan.changes };
         let made = changes
@@ -81,7 +79,6 @@ impl<'a> World<'a> {
         made.map(|change| &change.key).filter(move |key| key.kind == kind)
     }
 
-    /// The place in the manifest that asks for a resource.
     pub(crate) fn span_of(&self, key: &Key) -> Option<Span> {
         self.model.resources.get(key)?.span
     }

@@ -7,17 +7,12 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-/// A group of regions with its own accounts, ARNs and DNS names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Partition {
-    /// The commercial regions.
     Aws,
-    /// GovCloud (US).
     AwsUsGov,
-    /// Beijing and Ningxia.
     AwsCn,
-    /// The European Sovereign Cloud.
     AwsEusc,
     /// The US top secret regions.
     AwsIso,
@@ -64,7 +59,6 @@ impl Partition {
         format!("arn:{self}:{service}:{region}:{account}:{resource}")
     }
 
-    /// What the host names of this partition's services end in.
     pub fn dns_suffix(self) -> &'static str {
         match self {
             Self::Aws | Self::AwsUsGov => "amazonaws.com",
@@ -77,7 +71,6 @@ impl Partition {
         }
     }
 
-    /// The host of a regional service.
     pub fn host(self, service: &str, region: &str) -> String {
         format!("{service}.{region}.{}", self.dns_suffix())
     }
@@ -129,7 +122,6 @@ impl Partition {
         }
     }
 
-    /// The account that publishes Ubuntu's images.
     pub fn ubuntu_owner(self) -> &'static str {
         match self {
             Self::AwsUsGov => "513442679011",

@@ -67,7 +67,6 @@ pub struct Statement {
     pub principals: Option<Selection<Principal>>,
     /// All must hold; the values of one key are alternatives.
     pub conditions: BTreeMap<Operator, BTreeMap<String, BTreeSet<String>>>,
-    /// The author's name for the statement.
     pub sid: Option<String>,
 }
 
@@ -118,12 +117,10 @@ impl Statement {
     }
 }
 
-/// What a matching statement does.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub enum Effect {
     /// Allows, unless another statement denies.
     Allow,
-    /// Denies, whatever else allows.
     Deny,
 }
 
@@ -132,7 +129,6 @@ pub enum Effect {
 pub struct Selection<T> {
     /// The element selects whatever the items do not.
     pub negated: bool,
-    /// Patterns or principals.
     pub items: BTreeSet<T>,
 }
 
@@ -142,10 +138,8 @@ impl<T: Ord> FromIterator<T> for Selection<T> {
     }
 }
 
-/// Someone whom a resource or trust policy names.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Principal {
-    /// The key that the principal is listed under.
     pub kind: PrincipalKind,
     /// An ARN, an account ID, a service's name, or `*`.
     pub id: String,

@@ -14,7 +14,6 @@ use kelson_ops::{Error, Result, Session};
 use crate::input;
 use crate::output::{Printer, progress};
 
-/// The flags that every command takes.
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Global options")]
 pub(crate) struct Globals {
@@ -122,7 +121,6 @@ impl Context {
         Ok(cluster)
     }
 
-    /// The stored cluster that is named.
     pub(crate) async fn stored(
         &self,
         argument: Option<&str>,
@@ -131,7 +129,6 @@ impl Context {
         self.open(ManifestSource::Stored(self.cluster_name(argument)?), access).await
     }
 
-    /// The documents of the stored cluster that is named.
     pub(crate) async fn manifest(&self, argument: Option<&str>) -> Result<StoredManifest> {
         self.opener.manifest(&self.cluster_name(argument)?).await
     }

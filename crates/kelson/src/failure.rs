@@ -7,7 +7,6 @@ use kelson_ops::Error;
 
 use crate::output::findings::Findings;
 
-/// An error that is shown with a hint.
 pub(crate) fn hinted(message: impl Into<String>, hint: impl Into<String>) -> anyhow::Error {
     Error::hinted(message.into(), hint).into()
 }

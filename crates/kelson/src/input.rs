@@ -58,7 +58,6 @@ fn manifests_in(folder: &Path) -> Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-/// Reads a whole file as text.
 pub(crate) fn text(path: &Path) -> Result<String> {
     let decoded = kelson_text::encoding::decode(&path.display().to_string(), &bytes(path)?);
     decoded.map_err(|error| hinted(error.to_string(), error.hint))

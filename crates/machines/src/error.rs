@@ -6,19 +6,14 @@ use std::process::ExitStatus;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// A failure to install, start or connect machines.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    /// This host cannot boot machines.
     #[error("{0}")]
     Unsupported(String),
-    /// The kernel refused something.
     #[error("cannot {action}")]
     System { action: String, source: io::Error },
-    /// A program ran and failed.
     #[error("`{command}` failed ({status}): {output}")]
     Program {
-        /// The program with its arguments.
         command: String,
         status: ExitStatus,
         /// The last lines of the program's output.
@@ -30,13 +25,11 @@ pub enum Error {
     /// Some software could be had neither from a package nor from its makers.
     #[error("cannot get {name}: no package serves it ({packaged}), and the download failed")]
     Unavailable {
-        /// The software, with its version.
         name: String,
         /// Why no package served.
         packaged: String,
         source: Box<Error>,
     },
-    /// A machine failed before its init ran.
     #[error("machine {id} did not start: {reason}")]
     Start {
         id: String,

@@ -66,7 +66,6 @@ pub(crate) fn symlink(target: impl AsRef<Path>, link: impl AsRef<Path>) -> Resul
     std::os::unix::fs::symlink(target, link).at("link", link)
 }
 
-/// Removes a file or a whole folder, if it is there.
 pub(crate) fn remove(path: impl AsRef<Path>) -> Result<()> {
     let removed = match fs::symlink_metadata(&path) {
         Ok(found) if found.is_dir() => fs::remove_dir_all(&path),

@@ -66,7 +66,6 @@ impl Host {
         console::read(&self.place(MACHINES, machine_id)?)
     }
 
-    /// Deletes a stopped machine's disk and console.
     pub fn discard(&self, machine_id: &str) -> Result<()> {
         files::remove(self.place(MACHINES, machine_id)?)
     }
@@ -76,7 +75,6 @@ impl Host {
         Volume::open(id, self.place(VOLUMES, id)?, size_bytes)
     }
 
-    /// Deletes a volume with its data.
     pub fn delete_volume(&self, id: &str) -> Result<()> {
         files::remove(self.place(VOLUMES, id)?)
     }

@@ -15,7 +15,6 @@ use crate::{Document, Documents, Kind, ranges};
 #[derive(Clone, Debug, Default)]
 pub struct Blueprint {
     pub name: String,
-    /// The zones of the workers.
     pub zones: Vec<String>,
     /// The zones of the control plane. If empty, they are the workers'.
     pub control_plane_zones: Vec<String>,
@@ -44,7 +43,6 @@ pub struct Blueprint {
     pub bastion: Option<Value>,
 }
 
-/// A subnet that the user brings.
 #[derive(Clone, Debug)]
 pub struct ExistingSubnet {
     pub id: String,
@@ -54,7 +52,6 @@ pub struct ExistingSubnet {
     pub is_utility: bool,
 }
 
-/// Why a blueprint gives no cluster.
 #[derive(Debug, thiserror::Error)]
 pub enum BlueprintError {
     #[error("a cluster needs at least one zone")]
@@ -67,7 +64,6 @@ pub enum BlueprintError {
 }
 
 impl Blueprint {
-    /// The Cluster and its groups.
     pub fn documents(&self) -> Result<Documents, BlueprintError> {
         let control_plane_nodes = self.control_plane_nodes()?;
         let etcd_members = control_plane_nodes.iter().map(|node| {

@@ -13,7 +13,6 @@ pub(crate) const CLUSTER_LABEL: &str = "kops.k8s.io/cluster";
 
 pub(crate) const API_VERSION: &str = "kops.k8s.io/v1alpha2";
 
-/// What a document describes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Kind {
     Cluster,
@@ -22,7 +21,6 @@ pub enum Kind {
     CredentialsRequest,
     /// OpenShift's install-config.yaml. [`Documents::parse`] gives kOps' documents in its place.
     InstallConfig,
-    /// The configuration file of a component.
     Configuration(Component),
     /// Any other Kubernetes object, to be applied to the cluster.
     Object,
@@ -46,7 +44,6 @@ impl Kind {
     }
 }
 
-/// The kinds that kelson reads itself, with their API groups.
 const KINDS: [(&str, &str, Kind); 7] = [
     ("Cluster", "kops.k8s.io", Kind::Cluster),
     ("InstanceGroup", "kops.k8s.io", Kind::InstanceGroup),
@@ -92,7 +89,6 @@ impl Document {
         Self { text: format!("# {comment}\n{}", self.text), ..self }
     }
 
-    /// Puts lines of comments below the document.
     pub(crate) fn append(&mut self, comments: &str) {
         self.text += comments;
     }

@@ -33,7 +33,6 @@ impl fmt::Display for Severity {
 pub struct Code {
     /// The stable name that people search for and pass to `--ignore`.
     pub name: &'static str,
-    /// What the code means, for the reference.
     pub doc: &'static str,
 }
 
@@ -60,7 +59,6 @@ macro_rules! codes {
             pub const $constant: $crate::Code =
                 $crate::Code { name: $name, doc: concat!($($doc),+).trim_ascii() };
         )+
-        /// Every code of this module.
         pub const ALL: &[$crate::Code] = &[$($constant),+];
     };
 }
@@ -70,16 +68,12 @@ macro_rules! codes {
 pub struct Finding {
     pub severity: Severity,
     pub code: Code,
-    /// The cause, naming the culprit.
     pub message: String,
-    /// What the user can do about the problem.
     pub hint: Option<String>,
-    /// The place in the manifest, which may be nowhere.
     pub span: Span,
 }
 
 impl Finding {
-    /// A finding with no place or hint yet.
     pub fn new(severity: Severity, code: Code, message: impl Into<String>) -> Self {
         Self { severity, code, message: message.into(), hint: None, span: Span::default() }
     }
@@ -96,12 +90,10 @@ impl Finding {
         Self::new(Severity::Note, code, message)
     }
 
-    /// Points the finding at a place.
     pub fn at(self, span: Span) -> Self {
         Self { span, ..self }
     }
 
-    /// Adds the fix.
     pub fn hint(self, hint: impl Into<String>) -> Self {
         Self { hint: Some(hint.into()), ..self }
     }

@@ -1,6 +1,5 @@
 //! How large a manifest or a template may be.
 
-/// The most that a manifest's files may hold together.
 pub const MAX_BYTES: usize = 10 * 1024 * 1024;
 
 /// How deep YAML and templates may nest. Their readers recurse.

@@ -5,7 +5,6 @@ use kelson_text::encoding;
 use crate::conceal::conceal;
 use crate::{Finding, MAX_BYTES, Span, Supplement, codes};
 
-/// The files of one manifest, in the order given.
 #[derive(Clone, Debug, Default)]
 pub struct Sources {
     files: Vec<Source>,
@@ -81,7 +80,6 @@ pub struct SourceLocation<'a> {
 }
 
 impl Sources {
-    /// The sources of a manifest that is one file.
     pub fn single(name: impl Into<String>, bytes: impl AsRef<[u8]>) -> Self {
         let mut sources = Self::default();
         sources.add(name, bytes);

@@ -24,7 +24,6 @@ impl Span {
         Self { end: self.start, ..self }
     }
 
-    /// The byte offsets in the source's text.
     pub fn bytes(self) -> Range<usize> {
         self.start as usize..self.end as usize
     }
@@ -44,7 +43,6 @@ impl<T> Spanned<T> {
         Self { value, span }
     }
 
-    /// Another value from the same place.
     pub fn map<U>(self, f: impl FnOnce(T) -> U) -> Spanned<U> {
         Spanned::new(f(self.value), self.span)
     }

@@ -35,9 +35,7 @@ pub struct AccountQuery {
 /// What the account has of the things in an [`AccountQuery`].
 #[derive(Clone, Debug, Default)]
 pub struct AccountAnswers {
-    /// The region's availability zones, in order.
     pub zones: Vec<String>,
-    /// The subnets that exist.
     pub subnets: Vec<FoundSubnet>,
     /// The ARN of the instance profile of each identity that has one.
     pub profiles: BTreeMap<PoolIdentity, String>,

@@ -13,7 +13,6 @@ use crate::survey::Survey;
 /// One observation of an account. It feeds both the check and the diff.
 #[derive(Clone, Debug, Default)]
 pub struct Account {
-    /// What the cluster has in the account.
     pub inventory: Inventory,
     pub survey: Survey,
 }
@@ -36,13 +35,11 @@ pub struct Found<R = Resource> {
     pub name: String,
     /// The settings, in which references are plain IDs.
     pub resource: R,
-    /// What AWS chose for the resource.
     pub attrs: Attrs,
     pub tags: Tags,
     pub owner: Owner,
 }
 
-/// The owner of a resource, which decides what kelson may do to it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Owner {
     /// Made by kelson for this cluster, and deleted when the model no longer has it.

@@ -15,7 +15,6 @@ pub struct Field {
     pub on_change: OnChange,
 }
 
-/// What it means when a setting differs from the observed one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum OnChange {
     /// Another value means another resource. Kinds with such fields are recognised by them, not by
@@ -87,7 +86,6 @@ impl Value {
         if items.is_empty() { Self::Absent } else { Self::List(items) }
     }
 
-    /// This value and all that are nested in it.
     pub(crate) fn walk(&self) -> Vec<&Self> {
         let nested: Vec<_> = match self {
             Self::List(items) => items.iter().flat_map(Self::walk).collect(),
@@ -107,7 +105,6 @@ impl Value {
         }
     }
 
-    /// Every string in this value, however deeply it is nested.
     pub(crate) fn strings(&self) -> Vec<&str> {
         match self {
             Self::List(items) => items.iter().flat_map(Self::strings).collect(),

@@ -15,11 +15,9 @@ use crate::late::{Attr, Late};
 ///
 /// The same struct describes what is wanted and what was observed.
 pub trait Kind: Listed {
-    /// The type of the Terraform resource or data source.
     const TERRAFORM_TYPE: &'static str;
     /// The attribute by which other resources name one of this kind.
     const NAMED_BY: Attr = Attr::Id;
-    /// Whether resources of this kind have tags, and who may change them.
     const TAGGING: Tagging = Tagging::Shared;
     /// Kinds that hold on to one of this kind without naming it, and so have to go first.
     const OUTLIVES: &'static [KindId] = &[];
@@ -65,7 +63,6 @@ pub enum Tagging {
 
 pub type Tags = BTreeMap<String, String>;
 
-/// The name of a resource or look-up within a cluster.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Key {
     pub kind: KindId,
@@ -78,7 +75,6 @@ impl Key {
         Self { kind: K::ID, name: name.into() }
     }
 
-    /// The token for an attribute of this resource or look-up.
     pub fn late(&self, attr: Attr) -> String {
         Late { key: self.clone(), attr }.token()
     }

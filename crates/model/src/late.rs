@@ -26,7 +26,6 @@ const CLOSE: char = LATE_MARKS[1];
 
 macro_rules! attributes {
     ($($(#[$doc:meta])* $variant:ident = $name:literal,)*) => {
-        /// Something that AWS reports about a resource or a look-up.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         pub enum Attr {
             $($(#[$doc])* $variant,)*
@@ -64,18 +63,15 @@ attributes! {
     Platform = "platform",
     /// `true`, for an image whose root snapshot is encrypted.
     Encrypted = "encrypted",
-    /// The product code of an image from the Marketplace.
     Product = "product_code",
     /// The GiB of an image's root snapshot.
     RootSize = "root_size",
     State = "state",
     CidrBlock = "cidr_block",
     DnsName = "dns_name",
-    /// An instance's primary network interface.
     InterfaceId = "network_interface_id",
     /// The value of an SSM parameter that is no secret.
     ParameterValue = "insecure_value",
-    /// A network interface's primary address.
     PrivateIp = "private_ip",
     PublicIp = "public_ip",
     RootDeviceName = "root_device_name",
@@ -84,10 +80,8 @@ attributes! {
     ZoneId = "zone_id",
 }
 
-/// What AWS reports about one resource or look-up.
 pub type Attrs = BTreeMap<Attr, String>;
 
-/// One attribute of one resource or look-up.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Late {
     pub key: Key,
@@ -95,7 +89,6 @@ pub struct Late {
 }
 
 impl Late {
-    /// The token that stands for this value inside a string.
     pub fn token(&self) -> String {
         format!("{OPEN}{} {} {}{CLOSE}", self.key.kind, self.attr.name(), self.key.name)
     }
@@ -122,7 +115,6 @@ impl fmt::Display for Late {
     }
 }
 
-/// A stretch of a string.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Piece<'a> {
     Text(&'a str),

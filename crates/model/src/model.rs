@@ -22,7 +22,6 @@ pub struct Inputs {
     pub state: Location,
     /// The CA certificates that the cluster trusts, in PEM.
     pub ca_certificate: String,
-    /// How often the cluster's keys have changed.
     pub revision: Revision,
     /// Whether the bootstrap machine is needed now, if the manifest has one at all.
     pub bootstrap: bool,
@@ -55,7 +54,6 @@ impl Inputs {
     }
 }
 
-/// The resources of one cluster, and what its machines will do with them.
 #[derive(Clone, Debug)]
 pub struct Model {
     /// The manifest's cluster, with the bootstrap machine's group while that is needed.
@@ -65,14 +63,12 @@ pub struct Model {
     pub resources: BTreeMap<Key, Declared>,
     /// What has to be found in the account first.
     pub lookups: BTreeMap<Key, DeclaredLookup>,
-    /// The VPC, whoever made it.
     pub vpc: Ref<Vpc>,
     /// The subnets, whoever made them, by their names in the manifest.
     pub subnets: BTreeMap<String, Ref<Subnet>>,
     pub groups: BTreeMap<String, GroupModel>,
     /// The roster that is published in the state. Its strings may hold late values.
     pub roster: Roster,
-    /// Every role that the cluster uses, with the reasons for its rights.
     pub roles: Vec<RoleModel>,
     /// The host at which clients reach the API. It may be a late value.
     pub api_host: Option<String>,
@@ -97,35 +93,28 @@ pub struct Declared {
     pub tags: Tags,
     /// The resources that this one needs and does not name.
     pub after: BTreeSet<Key>,
-    /// The place in the manifest that asks for it, if there is one.
     pub span: Option<Span>,
 }
 
 #[derive(Clone, Debug)]
 pub struct DeclaredLookup {
     pub lookup: Lookup,
-    /// The place in the manifest that raises it, if there is one.
     pub span: Option<Span>,
 }
 
-/// Where one instance group stands among the resources.
 #[derive(Clone, Debug)]
 pub struct GroupModel {
     pub scaling_group: Key,
     pub template: Key,
     pub image: Key,
-    /// A control-plane node's network interface.
     pub interface: Option<Ref<NetworkInterface>>,
-    /// A control-plane node's etcd volumes.
     pub volumes: Vec<Key>,
     pub security_groups: BTreeSet<Ref<SecurityGroup>>,
-    /// Whether the machines get a public address where their subnet is public.
     pub public_ip: bool,
     /// The machines' role, unless the manifest names a profile.
     pub role: Option<Key>,
     /// What the agents are told. A bastion has no agent.
     pub config: Option<NodeConfig>,
-    /// What the machines do to boot.
     pub steps: Vec<Step>,
     /// What the machines' role has to allow: boot, and what else runs with it.
     pub grants: Vec<Grant>,
@@ -143,7 +132,6 @@ pub struct RoleModel {
     pub grants: Vec<Grant>,
     /// The ARNs of the managed policies that it has too.
     pub managed_policies: Vec<String>,
-    /// The place in the manifest that asks for it, if there is one.
     pub span: Option<Span>,
 }
 
@@ -170,7 +158,6 @@ impl Model {
 }
 
 impl Declared {
-    /// The late values in the settings and the tags.
     pub fn late_values(&self) -> BTreeSet<Late> {
         let settings = self.resource.fields().into_iter().map(|field| field.value);
         let values: Vec<_> = settings.chain([Value::Map(self.tags.clone())]).collect();

@@ -6,7 +6,6 @@ use kelson_protocol::Role;
 /// The tag that only Terraform sets, by which kelson knows to leave a cluster to it.
 pub(crate) const TERRAFORM_TAG: &str = "kelson/terraform";
 
-/// The longest name of an IAM role or an EventBridge rule.
 const NAME_LIMIT: usize = 64;
 
 /// What the names of load balancers and target groups can start with.
@@ -64,13 +63,11 @@ pub fn balancer(cluster: &str, prefix: &str) -> String {
     hashed(32, &format!("{prefix}-{}", cluster.replace('.', "-")))
 }
 
-/// What the names of the cluster's EventBridge rules start with.
 pub fn event_rule_prefix(cluster: &str) -> String {
     // The longest suffix is `-RebalanceRecommendation`.
     within(NAME_LIMIT - 24, cluster.to_owned())
 }
 
-/// The termination handler's queue.
 pub fn queue(cluster: &str) -> String {
     within(75, cluster.replace('.', "-")) + "-nth"
 }

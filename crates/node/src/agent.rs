@@ -24,7 +24,6 @@ use crate::machine::{LocalMachine, Source};
 use crate::report::Reporter;
 use crate::{bootstrap, etcd, metrics, reconnect};
 
-/// Runs until the process is stopped.
 pub(crate) async fn run() -> Result<()> {
     let reporter = Reporter::default();
     // The script has run this step, but can report only to the console.

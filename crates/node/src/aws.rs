@@ -22,7 +22,6 @@ use url::Url;
 use crate::metadata::Metadata;
 use crate::permanent::Permanent;
 
-/// AWS, as the instance's role.
 #[derive(Clone)]
 pub(crate) struct Aws {
     pub(crate) config: SdkConfig,
@@ -63,7 +62,6 @@ impl Aws {
         Self { ec2: aws_sdk_ec2::Client::new(&config), config, region: region.to_owned(), sts }
     }
 
-    /// The role's current keys.
     pub(crate) async fn credentials(&self) -> Result<Credentials> {
         let provider =
             self.config.credentials_provider().context("no credentials are configured")?;
@@ -159,7 +157,6 @@ impl Aws {
         interfaces.with_context(|| format!("EC2 does not describe the network of {instance_type}"))
     }
 
-    /// The name of the role in an instance profile.
     pub(crate) async fn role_in_profile(&self, profile: &str) -> Result<Option<String>> {
         let request = aws_sdk_iam::Client::new(&self.config)
             .get_instance_profile()

@@ -26,7 +26,6 @@ pub(crate) fn service() -> Service {
     Service { name: "kelson-balancer".into(), command, ..Service::default() }
 }
 
-/// The addresses that the balancer has been given.
 pub(crate) fn servers() -> Result<Vec<IpAddr>> {
     let text = std::fs::read(paths::API_SERVERS)
         .with_context(|| format!("cannot read {}", paths::API_SERVERS))?;
@@ -38,7 +37,6 @@ pub(crate) fn set_servers(addresses: &[IpAddr]) -> Result<()> {
     File::public(paths::API_SERVERS, serde_json::to_vec(addresses)?).write().map(drop)
 }
 
-/// Serves until the process ends.
 pub(crate) async fn run() -> Result<()> {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, ports::LOCAL_API)).await;
     let listener =

@@ -13,7 +13,6 @@ use crate::metadata::{InstanceIdentity, Metadata};
 use crate::paths::Pem;
 use crate::system::files;
 
-/// What a machine knows of itself before it has a configuration.
 pub(crate) struct InstanceContext {
     pub(crate) seed: Seed,
     pub(crate) metadata: Metadata,

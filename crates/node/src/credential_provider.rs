@@ -10,7 +10,6 @@ use data_encoding::BASE64;
 use kelson_iam::Partition;
 use serde_json::{Value, json};
 
-/// The agent's argument for this job.
 pub(crate) const COMMAND: &str = "credential-provider";
 
 const API_VERSION: &str = "credentialprovider.kubelet.k8s.io/v1";
@@ -33,7 +32,6 @@ pub(crate) fn config(partition: Partition, program: &str) -> Value {
     })
 }
 
-/// Answers the request on standard input.
 pub(crate) async fn run(aws: &SdkConfig) -> Result<()> {
     let request: Value =
         serde_json::from_reader(io::stdin()).context("cannot read the kubelet's request")?;

@@ -22,7 +22,6 @@ pub(crate) fn http() -> Result<reqwest::Client> {
     Ok(client.read_timeout(Duration::from_mins(1)).build()?)
 }
 
-/// Whether an earlier boot installed this asset.
 pub(crate) fn is_installed(asset: &Asset) -> bool {
     mark(asset).exists()
 }

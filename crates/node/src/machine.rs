@@ -33,7 +33,6 @@ pub(crate) enum Source<'a> {
     ControlPlane(&'a JoinClient),
 }
 
-/// A machine with its configuration.
 pub(crate) struct LocalMachine<'a> {
     pub(crate) context: &'a InstanceContext,
     pub(crate) config: NodeConfig,
@@ -41,7 +40,6 @@ pub(crate) struct LocalMachine<'a> {
 }
 
 impl LocalMachine<'_> {
-    /// Renews every certificate on the machine.
     pub(crate) async fn renew(&self) -> Result<()> {
         if self.config.role.serves_api() {
             self.certify_control_plane()?;

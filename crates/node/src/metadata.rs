@@ -14,7 +14,6 @@ use serde::Deserialize;
 /// An IMDSv2 client. It follows `AWS_EC2_METADATA_SERVICE_ENDPOINT`.
 pub(crate) struct Metadata(imds::Client);
 
-/// Who this machine is.
 pub(crate) struct InstanceIdentity {
     pub(crate) account: String,
     pub(crate) instance: Instance,
@@ -73,7 +72,6 @@ impl Metadata {
         Ok(InstanceIdentity { account: document.account_id, instance })
     }
 
-    /// The hardware address of the first network interface.
     pub(crate) async fn mac(&self) -> Result<String> {
         self.get("meta-data/mac").await?.context("the metadata service names no network interface")
     }

@@ -21,7 +21,6 @@ use crate::paths::Pem;
 #[derive(Default)]
 pub(crate) struct EtcdReadings {
     pub(crate) etcd: BTreeMap<String, MemberStatus>,
-    /// When the last backup was stored.
     pub(crate) backups: BTreeMap<String, Timestamp>,
 }
 

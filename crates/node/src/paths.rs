@@ -12,7 +12,6 @@ pub(crate) const API_SERVERS: &str = "/etc/kelson/members.json";
 /// A mark for each unit that has changed since it was last started.
 pub(crate) const STALE_UNITS: &str = "/run/kelson/stale";
 pub(crate) const CONTAINERD_SOCKET: &str = "/run/containerd/containerd.sock";
-/// The registry credentials that the kubelet reads.
 pub(crate) const DOCKER_CONFIG: &str = "/var/lib/kubelet/config.json";
 /// The public keys under which service accounts' tokens are accepted.
 pub(crate) const TOKEN_KEYS: &str = "/etc/kubernetes/pki/service-account.pub";
@@ -36,7 +35,6 @@ pub(crate) fn kubeconfig(name: &str) -> String {
     format!("/etc/kubernetes/{name}.kubeconfig")
 }
 
-/// The mount point of an etcd cluster's volume.
 pub(crate) fn etcd_volume(cluster: &str) -> String {
     format!("/var/lib/etcd/{cluster}")
 }

@@ -21,14 +21,12 @@ const LONGEST_CAUSE: usize = 600;
 /// A report has to fit into a request to the join service.
 const LONGEST_LOG: usize = 12 * 1024;
 
-/// The state of every step so far.
 #[derive(Default)]
 pub(crate) struct Reporter {
     steps: watch::Sender<Vec<Progress>>,
 }
 
 impl Reporter {
-    /// Runs a whole step.
     pub(crate) async fn step<T>(&self, step: AgentStep, attempt: impl AsyncFn() -> Result<T>) -> T {
         let value = self.persist(step, attempt).await;
         self.record(StepId::Agent(step), Outcome::Done);

@@ -17,7 +17,6 @@ const PAUSE: Duration = Duration::from_secs(5);
 /// reboot.
 const PATIENCE: Duration = Duration::from_mins(10);
 
-/// Returns when the instance is to serve.
 pub(crate) async fn enter_service(context: &InstanceContext, pool: &WarmPool) -> Result<()> {
     let (aws, pool, instance) =
         (context.aws.clone(), pool.clone(), context.identity.instance.id.clone());

@@ -58,7 +58,6 @@ pub enum Error {
     Particular(Particular),
 }
 
-/// A manifest that describes no cluster, with all its findings.
 #[derive(Debug)]
 pub struct InvalidManifest {
     pub sources: Sources,
@@ -78,12 +77,10 @@ impl Error {
         Self::Particular(Particular { error: error.into(), hint: None })
     }
 
-    /// A failure that no variant names, with what the operator can do about it.
     pub fn hinted(error: impl Into<Cause>, hint: impl Into<String>) -> Self {
         Self::Particular(Particular { error: error.into(), hint: Some(hint.into()) })
     }
 
-    /// What the operator can do about the failure.
     pub fn hint(&self) -> Option<String> {
         let hint = match self {
             Self::Store(error) => return error.hint(),
@@ -117,7 +114,6 @@ impl Error {
         causes.last().map_or_else(|| self.to_string(), |cause| format!("{self}: {cause}"))
     }
 
-    /// Whether AWS refused a call for want of a right.
     pub(crate) fn is_denied(&self) -> bool {
         match self {
             Self::Aws(error) => error.is_denied(),

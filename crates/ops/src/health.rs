@@ -7,10 +7,8 @@ use serde::Serialize;
 /// Whether a cluster is ready, in the form of kOps' JSON.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Health {
-    /// What keeps the cluster from being ready.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub failures: Vec<Problem>,
-    /// The Nodes of the cluster's machines.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub nodes: Vec<NodeHealth>,
 }
@@ -61,7 +59,6 @@ pub struct Diagnosis {
     pub troubles: Vec<Trouble>,
     /// What else is wrong: pods, add-ons, the way to the API.
     pub problems: Vec<Problem>,
-    /// The errors of a fresh check.
     pub findings: Vec<Finding>,
     /// What `apply` would change. The check takes that as done, so it may hide the cause.
     pub drift: Vec<Change>,

@@ -31,12 +31,10 @@ impl Session {
         self.cancel.cancel();
     }
 
-    /// Whether an operation holds the lease, or is taking it.
     pub fn is_writing(&self) -> bool {
         !self.writing.is_empty()
     }
 
-    /// Returns once no operation holds the lease.
     pub async fn wound_up(&self) {
         self.writing.close();
         self.writing.wait().await;
@@ -67,7 +65,6 @@ impl Session {
     }
 }
 
-/// The name of whoever runs kelson.
 pub(crate) fn operator_name() -> String {
     let account = || nix::unistd::User::from_uid(nix::unistd::getuid()).ok()?.map(|user| user.name);
     std::env::var("USER").ok().or_else(account).unwrap_or_else(|| "someone".to_owned())

@@ -15,7 +15,6 @@ pub const STATUS_NAMESPACE: &str = "kube-system";
 /// The label that marks a status's ConfigMap. Its value is the add-on's name.
 pub const STATUS_LABEL: &str = "kelson/addon";
 
-/// The key of a ConfigMap under which the status is stored, as JSON.
 pub const STATUS_KEY: &str = "status";
 
 /// How an API server and aws-iam-authenticator, which runs beside it, find each other.
@@ -45,26 +44,21 @@ pub struct Document {
     pub objects: Vec<Value>,
 }
 
-/// A chart with its values.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Release {
     pub chart: Chart,
-    /// What overrides the chart's own values.
     pub values: Value,
     /// Fields for which the chart has no value, as partial objects to apply over the chart's own.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub patches: Vec<Value>,
 }
 
-/// Where a chart comes from.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Chart {
-    /// A published chart.
     Published {
         /// The chart's name in `repository`, or else its `oci://` or archive URL.
         reference: String,
-        /// The URL of a Helm repository.
         repository: Option<String>,
         /// The chart's version, which an archive does not need.
         version: Option<String>,
@@ -100,7 +94,6 @@ impl Document {
     }
 }
 
-/// How far the cluster has come with one add-on.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Status {
@@ -119,7 +112,6 @@ pub struct Status {
     pub patched: BTreeSet<ObjectId>,
 }
 
-/// The outcome of the latest attempt at an add-on.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum State {

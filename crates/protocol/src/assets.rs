@@ -6,10 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Arch, KubernetesVersion, Role, Sha256};
 
-/// The image that holds a pod's namespaces.
 pub const PAUSE_IMAGE: &str = "registry.k8s.io/pause:3.10.1";
 
-/// A program that machines download.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Program {
@@ -23,7 +21,6 @@ pub enum Program {
     /// An archive with `containerd`, its runc shim and `ctr`.
     Containerd,
     Runc,
-    /// An archive of the reference CNI plugins.
     CniPlugins,
     /// An archive with `helm`.
     Helm,
@@ -181,12 +178,10 @@ impl Asset {
         &self.path
     }
 
-    /// The path of the file that holds the checksum.
     pub fn checksum_path(&self) -> &str {
         &self.checksum_path
     }
 
-    /// Where upstream publishes the asset.
     pub fn upstream_url(&self) -> String {
         format!("{}/{}", self.upstream, self.path)
     }

@@ -11,13 +11,11 @@ use serde::{Deserialize, Serialize};
 use crate::assets::{Program, Versions};
 use crate::{ComponentSettings, HostSettings, Role, Sha256};
 
-/// The configuration of one instance group.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct NodeConfig {
     pub cluster: String,
     pub group: String,
     pub role: Role,
-    /// The programs' versions, and where to download them.
     pub versions: Versions,
     pub network: Network,
     pub host: HostSettings,
@@ -50,7 +48,6 @@ impl NodeConfig {
         self.control_plane.as_ref().is_some_and(|plane| plane.keys_on_volume)
     }
 
-    /// kube-proxy's mode, if it runs and is given one.
     pub fn proxy_mode(&self) -> Option<&str> {
         self.kube_proxy.as_ref()?.config.get("mode")?.as_str()
     }
@@ -66,7 +63,6 @@ impl NodeConfig {
     }
 }
 
-/// The addresses inside the cluster.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Network {
     /// The range that Nodes get their pods' ranges from. None where pods have VPC addresses.

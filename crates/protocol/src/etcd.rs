@@ -32,7 +32,6 @@ pub struct Generation {
 }
 
 impl Generation {
-    /// The generation of a new cluster.
     pub const FIRST: Self = Self { number: 1, restored: BTreeMap::new() };
 
     /// How many revisions each generation has to itself: 30 years of 1,000 writes a second.

@@ -12,11 +12,9 @@ use serde::{Deserialize, Serialize};
 pub struct HostSettings {
     /// Files to write, before any hook runs.
     pub files: Vec<File>,
-    /// The user's systemd units.
     pub hooks: Vec<Hook>,
     /// Kernel parameters by their dotted names. They override kelson's.
     pub sysctls: BTreeMap<String, String>,
-    /// Packages to install with the image's package manager.
     pub packages: Vec<String>,
     pub proxy: Option<Proxy>,
     /// Keep the image's time service as it is, instead of pointing it at Amazon Time Sync.
@@ -28,7 +26,6 @@ pub struct HostSettings {
     pub mounts: Vec<Mount>,
 }
 
-/// A file on the machine.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct File {
     /// An absolute path.
@@ -47,14 +44,11 @@ impl File {
     pub const DEFAULT_MODE: u32 = 0o440;
 }
 
-/// A systemd unit of the user's.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Hook {
     /// The unit's name. Without a unit type at its end it is a `.service`.
     pub name: String,
-    /// Units that the hook needs.
     pub requires: Vec<String>,
-    /// Units that wait for the hook.
     pub before: Vec<String>,
     pub action: HookAction,
 }
@@ -65,7 +59,6 @@ pub struct Hook {
 pub enum HookAction {
     /// The lines of the unit's `[Service]` section.
     Service(String),
-    /// The whole unit file.
     Unit(String),
     /// A privileged container, run once with the host's network and its root at `/rootfs`.
     Container {
@@ -78,7 +71,6 @@ pub enum HookAction {
     Disable,
 }
 
-/// An HTTP proxy.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Proxy {
     /// A name or address, without a scheme.
@@ -148,7 +140,6 @@ pub struct Containerd {
     pub config_override: Option<String>,
 }
 
-/// A file system on an extra volume.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Mount {
     /// The device, as the launch template or the kernel names it.

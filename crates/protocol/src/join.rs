@@ -21,7 +21,6 @@ pub const SERVICE_NAME: &str = "join.kelson.internal";
 /// How far a proof's date may be from the service's clock. STS itself allows 15 minutes.
 pub const PROOF_LIFETIME: Duration = Duration::from_mins(5);
 
-/// The paths of the join service.
 pub mod route {
     /// `GET <path>/<hash>` gives a link to that agent, as text.
     pub const AGENTS: &str = "/v1/agents";
@@ -37,7 +36,6 @@ pub mod route {
     pub const REPORTS: &str = "/v1/reports";
 }
 
-/// What a worker sends.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Request {
     /// The presigned URL, signed with the [`bound_headers`].
@@ -57,28 +55,21 @@ pub struct Configuration {
     pub json: String,
 }
 
-/// Where a worker downloads each of its programs.
 pub type Links = BTreeMap<Program, Link>;
 
 /// A short-lived link to an asset in the state.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Link {
-    /// The presigned URL.
     pub url: Secret,
-    /// The asset's pinned digest.
     pub sha256: Sha256,
 }
 
 /// What makes a machine a Node. The certificates are in PEM, and all for the machine's one key.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Admission {
-    /// The kubelet's certificate as a client of the API.
     pub kubelet_client: String,
-    /// The kubelet's certificate as a server.
     pub kubelet_server: String,
-    /// kube-proxy's certificate as a client of the API.
     pub kube_proxy: String,
-    /// The user's registry credentials.
     pub docker_config: Option<Secret>,
     /// How many pods the machine has addresses for, where they take those of the VPC.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -199,7 +190,6 @@ pub fn vet_proof(proof: &str, sts: &Url, now: Timestamp) -> Result<Url, Refusal>
 /// Who STS says made a proof.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Caller {
-    /// The role's name.
     pub role: String,
     /// The session's name, which EC2 sets to the instance's ID.
     pub instance: String,
@@ -238,7 +228,6 @@ pub struct Instance {
     pub address: IpAddr,
     pub public_address: Option<IpAddr>,
     pub private_name: Option<String>,
-    /// The name of the instance profile.
     pub profile: Option<String>,
     pub spot: bool,
     pub tags: BTreeMap<String, String>,

@@ -30,7 +30,6 @@ pub enum Error {
     /// From the X.509 library.
     #[error("cannot make or read a key or certificate")]
     X509(#[from] rcgen::Error),
-    /// The system gave no randomness.
     #[error("cannot get random bytes")]
     Random(#[from] aws_lc_rs::error::Unspecified),
     /// X.509 ends with the year 9999.
@@ -111,9 +110,7 @@ impl PublicKey {
 /// What counts in a signing request. Its extensions are never copied into a certificate.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SigningRequest {
-    /// The name that the request asks for.
     pub common_name: String,
-    /// The key that signed the request.
     pub key: PublicKey,
 }
 
@@ -130,7 +127,6 @@ impl SigningRequest {
     }
 }
 
-/// Whom a certificate is for.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Subject {
     common_name: String,
@@ -145,7 +141,6 @@ impl Subject {
         Self { common_name: user.into(), group: None, hosts: Vec::new(), client: true }
     }
 
-    /// A server under these host names and addresses.
     pub fn server(name: impl Into<String>, hosts: impl IntoIterator<Item: Into<String>>) -> Self {
         Self { client: false, ..Self::client(name).serving(hosts) }
     }
@@ -155,18 +150,15 @@ impl Subject {
         Self::client(user).in_group("system:masters")
     }
 
-    /// The same subject, as a server under these host names and addresses too.
     pub fn serving(self, hosts: impl IntoIterator<Item: Into<String>>) -> Self {
         Self { hosts: hosts.into_iter().map(Into::into).collect(), ..self }
     }
 
-    /// The same subject, in this Kubernetes group.
     pub fn in_group(self, group: &str) -> Self {
         Self { group: Some(group.to_owned()), ..self }
     }
 }
 
-/// A certificate with its key.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Credential {
     /// The certificate, in PEM.
@@ -174,7 +166,6 @@ pub struct Credential {
     pub key: PrivateKey,
 }
 
-/// A certificate authority.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Authority {
     /// The certificate, in PEM.
@@ -227,7 +218,6 @@ impl Authority {
         Ok(params.signed_by(&SubjectPublicKeyInfo::from_der(&key.0)?, &issuer)?.pem())
     }
 
-    /// A new key with its certificate.
     pub fn credential(
         &self,
         subject: &Subject,

@@ -3,7 +3,6 @@
 use std::ops::RangeInclusive;
 
 pub const API: u16 = 443;
-/// The agent's metrics, on every Node.
 pub const METRICS: u16 = 3985;
 /// The join service, on control-plane nodes. Workers get their beacons under the same number in
 /// UDP.
@@ -14,20 +13,15 @@ pub const KEYS: u16 = 3987;
 /// The balancer on each machine's loopback, which leads to the control plane's API servers.
 pub const LOCAL_API: u16 = 7443;
 pub const KUBELET: u16 = 10250;
-/// Every etcd cluster's port for clients.
 pub const ETCD_CLIENTS: RangeInclusive<u16> = 4001..=4004;
-/// Every etcd cluster's port for peers.
 pub const ETCD_PEERS: RangeInclusive<u16> = 2380..=2383;
 
 /// The etcd clusters that a manifest may name, in the order of their ports.
 pub const ETCD_CLUSTERS: [&str; 4] = ["main", "events", "cilium", "leases"];
 
-/// The ports of one etcd cluster.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Etcd {
-    /// For API servers.
     pub client: u16,
-    /// For the other members.
     pub peer: u16,
 }
 

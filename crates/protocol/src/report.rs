@@ -10,7 +10,6 @@ use crate::steps::StepId;
 /// The state of every step that a machine has begun.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Report {
-    /// The instance's ID.
     pub instance: String,
     pub group: String,
     /// When the report last changed, by the machine's clock.
@@ -39,7 +38,6 @@ impl Report {
         "etcd-leases",
     ];
 
-    /// The first step whose last attempt failed.
     pub fn failure(&self) -> Option<&Progress> {
         self.steps.iter().find(|progress| matches!(progress.outcome, Outcome::Failing { .. }))
     }
@@ -57,9 +55,7 @@ pub struct Progress {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "state", rename_all = "snake_case")]
 pub enum Outcome {
-    /// Begun, and no attempt has failed.
     Running,
-    /// The last attempt failed.
     Failing {
         /// The error with its causes, on one line.
         cause: String,
@@ -69,7 +65,6 @@ pub enum Outcome {
     Done,
 }
 
-/// What console lines begin with.
 pub(crate) const CONSOLE_MARK: &str = "kelson-boot:";
 
 impl Progress {

@@ -4,7 +4,6 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-/// The job of an instance group's machines.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Role {
@@ -12,7 +11,6 @@ pub enum Role {
     ControlPlane,
     /// An API server without etcd or controllers.
     ApiServer,
-    /// A worker.
     Node,
     /// A way in for SSH. It runs no agent and is no Node.
     Bastion,

@@ -10,7 +10,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::{KubernetesVersion, Role};
 
-/// The cluster's instance groups and control-plane nodes.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Roster {
     /// The release that was last applied, against which an upgrade is checked.
@@ -24,7 +23,6 @@ pub struct Roster {
     /// How each etcd cluster is backed up, by its name.
     #[serde(default)]
     pub backups: BTreeMap<String, crate::etcd::BackupPolicy>,
-    /// How long the machines' certificates last, if the manifest says.
     pub certificate_lifetime: Option<std::time::Duration>,
     /// What running pods depend on, as it was last applied.
     #[serde(rename = "foundations")]
@@ -44,14 +42,12 @@ pub struct PodDependencies {
 }
 
 impl Roster {
-    /// The stored form.
     #[expect(clippy::missing_panics_doc, reason = "every map in it has strings for keys")]
     pub fn to_json(&self) -> String {
         serde_json::to_string_pretty(self).expect("a roster is plain data") + "\n"
     }
 }
 
-/// An instance group.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Group {
     pub role: Role,
@@ -72,11 +68,9 @@ pub struct IamIdentity {
     pub role: Option<String>,
 }
 
-/// A taint, in the shape of Kubernetes' own.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Taint {
     pub key: String,
-    /// May be empty.
     pub value: String,
     /// `NoSchedule`, `PreferNoSchedule` or `NoExecute`.
     pub effect: String,
@@ -92,7 +86,6 @@ pub struct ControlPlaneNode {
     pub etcd: BTreeMap<String, EtcdMember>,
 }
 
-/// One member of one etcd cluster.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct EtcdMember {
     /// The name in `etcdMembers`.

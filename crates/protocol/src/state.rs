@@ -27,7 +27,6 @@ pub struct Location {
 }
 
 impl Location {
-    /// The folder that holds all the rest.
     pub fn root(&self) -> String {
         let Self { prefix, cluster, .. } = self;
         let slash = if prefix.is_empty() { "" } else { "/" };
@@ -42,7 +41,6 @@ impl Location {
         Partition::of(&self.region).arn("s3", "", "", &self.bucket)
     }
 
-    /// The ARN of an object, or of a pattern of keys.
     pub fn arn(&self, key: &str) -> String {
         format!("{}/{key}", self.bucket_arn())
     }
@@ -57,12 +55,10 @@ impl Location {
         self.key("format.json")
     }
 
-    /// The writer's lease.
     pub fn lease(&self) -> String {
         self.key("lease.json")
     }
 
-    /// The manifest, as the user wrote it.
     pub fn manifest(&self) -> String {
         self.key("manifest.yaml")
     }
@@ -82,7 +78,6 @@ impl Location {
         self.key("bootstrap/authorisation.json")
     }
 
-    /// The folder of the bootstrap machine's records.
     pub(crate) fn bootstrap_deliveries(&self) -> String {
         self.key("bootstrap/deliveries/")
     }
@@ -92,7 +87,6 @@ impl Location {
         format!("{}{round}/{group}.json", self.bootstrap_deliveries())
     }
 
-    /// The folder in which control-plane nodes say which keys they hold.
     pub(crate) fn bootstrap_holdings(&self) -> String {
         self.key("bootstrap/holdings/")
     }
@@ -116,7 +110,6 @@ impl Location {
         self.key("roster.json")
     }
 
-    /// The folder of every group's configurations.
     pub fn node_configs(&self) -> String {
         self.key("configs/")
     }
@@ -130,12 +123,10 @@ impl Location {
         self.key("agents/")
     }
 
-    /// An agent's executable.
     pub fn agent(&self, hash: Sha256) -> String {
         format!("{}{hash}", self.agents())
     }
 
-    /// The folder of the assets and their pins.
     pub fn assets(&self) -> String {
         self.key("assets/")
     }
@@ -145,22 +136,18 @@ impl Location {
         format!("{}{}.sha256", self.assets(), asset.path())
     }
 
-    /// An asset's bytes.
     pub fn asset(&self, asset: &Asset) -> String {
         self.assets() + asset.path()
     }
 
-    /// The folder of the add-ons that the cluster should have.
     pub fn addons(&self) -> String {
         self.key("addons/")
     }
 
-    /// One add-on's document.
     pub fn addon(&self, name: &str) -> String {
         format!("{}{name}.json", self.addons())
     }
 
-    /// The folder of the boot reports.
     pub fn reports(&self) -> String {
         self.key("reports/")
     }
@@ -185,7 +172,6 @@ impl Location {
         self.etcd() + "orders.json"
     }
 
-    /// The folder of the backups that are being restored.
     pub fn etcd_restores(&self) -> String {
         self.etcd() + "restores/"
     }
@@ -195,7 +181,6 @@ impl Location {
         format!("{}{generation}/{etcd}.backup", self.etcd_restores())
     }
 
-    /// The folder of what control-plane nodes record about etcd.
     pub(crate) fn etcd_records(&self) -> String {
         self.etcd() + "records/"
     }
@@ -205,7 +190,6 @@ impl Location {
         format!("{}{generation}/{etcd}/founders.json", self.etcd_records())
     }
 
-    /// The folder of one etcd cluster's first starts.
     pub fn etcd_first_starts(&self, generation: u32, etcd: &str) -> String {
         format!("{}{generation}/{etcd}/started/", self.etcd_records())
     }
@@ -230,7 +214,6 @@ impl Location {
         self.backups() + "secrets.key"
     }
 
-    /// The folder of every etcd cluster's backups.
     pub fn etcd_backups(&self) -> String {
         self.backups() + "etcd/"
     }

@@ -25,7 +25,6 @@ pub enum StepId {
     Agent(AgentStep),
 }
 
-/// A step that the agent runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum AgentStep {
@@ -35,15 +34,12 @@ pub enum AgentStep {
     ReceiveKeys,
     /// The bootstrap machine hands the keys to the control-plane nodes that may have them.
     DeliverKeys,
-    /// A control-plane node starts the join service.
     ServeJoins,
     /// The machine gets its kernel settings, packages and mounts, and the user's files.
     PrepareHost,
     /// The programs are downloaded and verified; the container runtime and the user's hooks start.
     InstallAssets,
-    /// A control-plane node attaches its etcd volumes.
     AttachVolumes,
-    /// A control-plane node starts its member of each etcd cluster.
     StartEtcd,
     /// The API server starts, and on a control-plane node the controller manager and the scheduler.
     StartControlPlane,
@@ -51,7 +47,6 @@ pub enum AgentStep {
     EnterService,
     /// The machine gets its certificates and its Node.
     Join,
-    /// The kubelet and kube-proxy start.
     StartKubelet,
 }
 
@@ -72,7 +67,6 @@ impl AgentStep {
         Self::StartKubelet,
     ];
 
-    /// Whether a machine with this configuration has the step.
     pub fn applies_to(self, config: &NodeConfig) -> bool {
         let role = config.role;
         match self {
@@ -111,7 +105,6 @@ impl StepId {
         [Self::FetchAgent].into_iter().chain(AgentStep::ALL.map(Self::Agent))
     }
 
-    /// The steps of a machine with this configuration, in order.
     fn of(config: &NodeConfig) -> impl Iterator<Item = Self> {
         Self::all().filter(move |step| match step {
             Self::FetchAgent => config.role != Role::Bastion,
@@ -119,7 +112,6 @@ impl StepId {
         })
     }
 
-    /// The step of this [name](Self::name).
     pub fn named(name: &str) -> Option<Self> {
         Self::all().find(|step| step.name() == name)
     }
@@ -152,11 +144,9 @@ impl fmt::Display for StepId {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Step {
     pub id: StepId,
-    /// What must hold for the step to succeed.
     pub needs: Vec<Need>,
 }
 
-/// Something that a step depends on.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Need {
     /// A TCP connection from the machine.
@@ -170,7 +160,6 @@ pub enum Need {
 /// The far end of a connection.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Target {
-    /// Every control-plane node's private address.
     ControlPlane,
     /// An AWS service, which a VPC endpoint in its region can stand in for.
     Service {
@@ -184,7 +173,6 @@ pub enum Target {
     Proxy(String),
 }
 
-/// One action on one resource.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Permission {
     /// Such as `s3:GetObject`.
@@ -193,7 +181,6 @@ pub struct Permission {
     pub resource: String,
     /// What narrows the grant. Real requests satisfy it.
     pub condition: Option<Condition>,
-    /// Why boot needs the permission.
     pub reason: &'static str,
 }
 
@@ -201,7 +188,6 @@ pub struct Permission {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Condition {
     pub operator: Operator,
-    /// The context key.
     pub key: String,
     /// The key's value in requests, or a pattern of them.
     pub value: String,
@@ -211,10 +197,8 @@ pub struct Condition {
 #[derive(Clone, Copy, Debug)]
 pub struct Context<'a> {
     pub config: &'a NodeConfig,
-    /// The cluster's region.
     pub region: &'a str,
     pub state: &'a Location,
-    /// Whether machines call FIPS endpoints.
     pub fips: bool,
     /// Whether any machine that asks this one for something has an instance profile that kelson did not make.
     pub foreign_profiles: bool,

@@ -12,7 +12,6 @@ pub const RESOURCE: &str = "kelson/resource";
 pub const CONFIG: &str = "kelson/config";
 /// Holds the name of the Auto Scaling group that a rolling update took an instance out of.
 pub const DETACHED: &str = "kops.k8s.io/detached-from-asg";
-/// The name that the AWS console shows.
 pub const NAME: &str = "Name";
 /// The value of [`ownership`] on what dies with the cluster.
 pub const OWNED: &str = "owned";

@@ -21,7 +21,6 @@ use crate::{Arch, METADATA_ADDRESS, Proxy, Sha256, join, ports};
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Seed {
     pub cluster: String,
-    /// The cluster's region.
     pub region: String,
     pub group: String,
     /// The hash of the group's [`crate::NodeConfig`].
@@ -30,14 +29,11 @@ pub struct Seed {
     pub keys: u32,
     /// The authorities that vouch for the bootstrap machine, if the keys come from one. In PEM.
     pub bootstrap_ca: Option<String>,
-    /// Whether to call FIPS endpoints.
     pub fips: bool,
-    /// Where the agent and the configuration come from.
     pub source: Source,
 }
 
 impl Seed {
-    /// Where user data writes the seed.
     pub const PATH: &str = "/etc/kelson/seed.json";
 }
 
@@ -73,7 +69,6 @@ pub struct UserData {
     pub seed: Seed,
     /// The agent's hash for each architecture that the group may have.
     pub agents: BTreeMap<Arch, Sha256>,
-    /// The proxy that downloads go through.
     pub proxy: Option<Proxy>,
     /// Further authorities for the machine to trust, in PEM.
     pub trust_bundle: Option<String>,

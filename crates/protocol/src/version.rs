@@ -22,10 +22,8 @@ pub struct KubernetesVersion {
 pub struct InvalidVersion(String);
 
 impl KubernetesVersion {
-    /// The minors that kelson runs.
     pub const SUPPORTED: RangeInclusive<u32> = 32..=Self::NEWEST.minor;
 
-    /// The newest release that kelson knows.
     pub const NEWEST: Self = Self::new(36, 3);
 
     /// The release 1.`minor`.`patch`.

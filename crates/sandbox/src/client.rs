@@ -27,7 +27,6 @@ const START: Duration = Duration::from_mins(3);
 /// How long the daemon has to take its machines down, before it is killed and cleaned up after.
 const STOP: Duration = Duration::from_secs(20);
 
-/// A running sandbox.
 #[derive(Clone, Debug)]
 pub struct Sandbox {
     home: Home,
@@ -137,7 +136,6 @@ impl Sandbox {
         Err(Error::NoSuchMachine { name: name.to_owned(), known })
     }
 
-    /// What an instance wrote to its console.
     pub async fn console(&self, instance: &str) -> Result<String> {
         self.ask(&Request::Console { instance: instance.to_owned() }).await
     }

@@ -40,12 +40,9 @@ pub(crate) enum StandIn {
     },
 }
 
-/// What the daemon says of a running sandbox.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Status {
-    /// The daemon's process ID.
     pub pid: u32,
-    /// The URL of the AWS API.
     pub endpoint: String,
     /// Why instances do not boot, if they do not.
     pub api_only: Option<String>,
@@ -53,13 +50,10 @@ pub struct Status {
     pub machines: Vec<MachineStatus>,
 }
 
-/// An instance that has been started.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct MachineStatus {
     pub instance: String,
-    /// The cluster that the instance is tagged with.
     pub cluster: Option<String>,
-    /// The instance group that the instance is tagged with.
     pub group: Option<String>,
     pub address: Ipv4Addr,
     /// The host's ID of the machine's first process, while it runs.
@@ -73,7 +67,6 @@ pub struct Call {
     pub caller: String,
     /// Such as `ec2:AttachVolume`.
     pub action: String,
-    /// Why the gateway refused the requests, if it did.
     pub denial: Option<String>,
     /// The partitions of the ARNs that the requests held.
     pub partitions: BTreeSet<String>,

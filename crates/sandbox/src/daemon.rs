@@ -41,7 +41,6 @@ pub fn run_if_internal() {
     process::exit(outcome.is_err().into());
 }
 
-/// Why instances cannot boot on this host, if they cannot.
 pub(crate) fn why_api_only() -> Option<String> {
     if env::var_os(API_ONLY).is_some_and(|value| !value.is_empty()) {
         return Some(format!("{API_ONLY} is set"));

@@ -8,10 +8,8 @@ use itertools::Itertools;
 /// Why the sandbox could not do what was asked.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    /// No variable leads to a folder.
     #[error("there is no folder for the sandbox: set HOME or KELSON_SANDBOX_HOME")]
     NoHome,
-    /// A file, socket or process failed.
     #[error("could not {action}")]
     Io { action: String, source: io::Error },
     /// The emulator could not be installed or started.
@@ -20,16 +18,11 @@ pub enum Error {
     /// The emulator did not answer.
     #[error("could not reach the AWS emulator")]
     Unreachable(#[from] reqwest::Error),
-    /// A machine, its network or its tools failed.
     #[error(transparent)]
     Machines(#[from] kelson_machines::Error),
     /// The daemon ended, or hung, before it answered.
     #[error("the sandbox did not start; {} says:\n{said}", log.display())]
-    Start {
-        log: PathBuf,
-        /// The end of the log.
-        said: String,
-    },
+    Start { log: PathBuf, said: String },
     /// The daemon's answer could not be read.
     #[error("the running sandbox is of another version of kelson; run `kelson sandbox down`")]
     Protocol(#[from] serde_json::Error),

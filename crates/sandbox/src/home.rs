@@ -13,7 +13,6 @@ use crate::error::{During, Error, Result};
 pub struct Home(PathBuf);
 
 impl Home {
-    /// The variable that moves the home.
     pub const VARIABLE: &str = "KELSON_SANDBOX_HOME";
 
     /// The home that [`Self::VARIABLE`] names, or else `kelson/sandbox` in the user's state folder.

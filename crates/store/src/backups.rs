@@ -111,7 +111,6 @@ impl Store {
     }
 }
 
-/// The size and the digest of a file.
 pub async fn digest(file: &Path) -> Result<(u64, Sha256)> {
     let path = file.to_owned();
     blocking(file, move || {
@@ -129,7 +128,6 @@ async fn blocking<T: Send + 'static>(
     done.map_err(io::Error::other).flatten().map_err(Error::file(file))
 }
 
-/// Hashes what passes through it.
 struct Hashing<W> {
     inner: W,
     hasher: Hasher,

@@ -17,7 +17,6 @@ impl Store {
         self.bucket().get_json(&self.location().bootstrap_holding(group)).await
     }
 
-    /// Replaces the record of the keys that a control-plane node holds.
     pub async fn put_holding(&self, group: &str, holding: &HeldKeys) -> Result<()> {
         self.bucket().put(&self.location().bootstrap_holding(group), to_json(holding)).await
     }

@@ -28,7 +28,6 @@ const DELETE_BATCH: usize = 1000;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ETag(String);
 
-/// A value, and the version of the object that it was read from.
 #[derive(Clone, Debug)]
 pub struct Versioned<T> {
     pub value: T,
@@ -36,16 +35,13 @@ pub struct Versioned<T> {
     pub etag: ETag,
 }
 
-/// How a conditional write ended.
 #[derive(Debug)]
 pub enum Swap {
-    /// The object now holds what was sent.
     Written(ETag),
     /// The condition did not hold. This is what is there instead.
     Refused(Option<Versioned<Bytes>>),
 }
 
-/// A client for one bucket, in the bucket's own region.
 #[derive(Clone, Debug)]
 pub struct Bucket {
     client: Client,
@@ -105,7 +101,6 @@ impl Bucket {
         format!("s3://{}/{key}", self.name)
     }
 
-    /// Reads an object, if there is one.
     pub async fn get(&self, key: &str) -> Result<Option<Versioned<Bytes>>> {
         let Some(Versioned { value, etag }) = self.open(key).await? else { return Ok(None) };
         let body =
@@ -113,7 +108,6 @@ impl Bucket {
         Ok(Some(Versioned { value: body.into_bytes(), etag }))
     }
 
-    /// Reads a JSON object, if there is one.
     pub async fn get_json<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
         self.get(key).await?.map(|object| self.parse(key, &object.value)).transpose()
     }
@@ -170,7 +164,6 @@ impl Bucket {
         }
     }
 
-    /// A URL from which anyone can read the object for a while.
     pub async fn presign(&self, key: &str, valid_for: Duration) -> Result<String> {
         let config = PresigningConfig::expires_in(valid_for);
         let config = config.map_err(|error| self.failed("presigning", key, error))?;
@@ -215,7 +208,6 @@ impl Bucket {
         Ok(names.map(str::to_owned).collect())
     }
 
-    /// Deletes an object, if there is one.
     pub async fn delete(&self, key: &str) -> Result<()> {
         let sent = self.client.delete_object().bucket(&self.name).key(key).send().await;
         sent.map_err(|error| Error::request("s3:DeleteObject", self.url(key), error))?;
@@ -235,7 +227,6 @@ impl Bucket {
         }
     }
 
-    /// Deletes many objects in few calls.
     pub async fn delete_all(&self, keys: &[String]) -> Result<()> {
         const ACTION: &str = "s3:DeleteObject";
         for batch in keys.chunks(DELETE_BATCH) {

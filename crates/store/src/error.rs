@@ -12,7 +12,6 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 pub(crate) type Cause = Box<dyn std::error::Error + Send + Sync>;
 
-/// A failed operation on the state.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("`{0}` is not a state store: it must look like s3://BUCKET or s3://BUCKET/PREFIX")]
@@ -65,7 +64,6 @@ impl Error {
         self.status() == Some(403)
     }
 
-    /// What the operator can do about the error.
     pub fn hint(&self) -> Option<String> {
         Some(match self {
             Self::NoBucket(bucket) => format!(

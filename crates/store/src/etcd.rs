@@ -23,7 +23,6 @@ impl Store {
         Ok(names.map(str::to_owned).collect())
     }
 
-    /// What the CLI asks of the control plane about etcd.
     pub async fn orders(&self) -> Result<Orders> {
         Ok(self.bucket().get_json(&self.location().etcd_orders()).await?.unwrap_or_default())
     }
@@ -53,7 +52,6 @@ impl Store {
         self.bucket().get_json(&self.location().etcd_status(group)).await
     }
 
-    /// Replaces a control-plane node's status.
     pub async fn put_etcd_status(&self, group: &str, status: &Status) -> Result<()> {
         self.bucket().put(&self.location().etcd_status(group), to_json(status)).await
     }

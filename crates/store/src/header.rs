@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use kelson_protocol::{Arch, Sha256};
 use serde::{Deserialize, Serialize};
 
-/// The version of the layout that this kelson reads and writes.
 pub(crate) const FORMAT: u32 = 1;
 
 /// The agent that a cluster's machines run, for each architecture.

@@ -29,7 +29,6 @@ const POLL_EVERY: Duration = Duration::from_secs(1);
 pub struct Holder {
     /// `user@host`.
     pub who: String,
-    /// The process on that host.
     pub pid: u32,
     /// The command that it runs, such as `apply`.
     pub operation: String,
@@ -154,7 +153,6 @@ impl Moment {
     }
 }
 
-/// The task that renews a lease, and frees it at the end.
 struct Renewer {
     bucket: Bucket,
     key: String,

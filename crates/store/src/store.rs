@@ -16,7 +16,6 @@ use crate::{Bucket, Error, Holder, Lease, Result, StateWriter, StoreUrl, Version
 /// What the CLI needs of the state. A cluster that was never stored has none of it.
 #[derive(Clone, Default)]
 pub struct State {
-    /// The manifest, as it was written.
     pub manifest: Option<Versioned<String>>,
     /// The cluster's keys, from the first apply on.
     pub keys: Option<Keys>,
@@ -24,7 +23,6 @@ pub struct State {
     pub agents: Option<Versioned<AgentPins>>,
 }
 
-/// A client for one cluster's state.
 #[derive(Clone, Debug)]
 pub struct Store {
     bucket: Bucket,
@@ -57,7 +55,6 @@ impl Store {
         Ok((store, state))
     }
 
-    /// The layout, which gives the key of each object.
     pub fn location(&self) -> &Location {
         &self.location
     }
@@ -75,7 +72,6 @@ impl Store {
         Ok(State { agents: agents?, manifest: manifest?, keys: keys? })
     }
 
-    /// The manifest, as it was written.
     pub async fn manifest(&self) -> Result<Option<Versioned<String>>> {
         let key = self.location.manifest();
         let Some(Versioned { value, etag }) = self.bucket.get(&key).await? else { return Ok(None) };
@@ -84,7 +80,6 @@ impl Store {
         Ok(Some(Versioned { value, etag }))
     }
 
-    /// Whether kOps keeps a cluster of the same name in this store.
     pub async fn has_kops_state(&self) -> Result<bool> {
         let root = self.location.root();
         let folder = root.strip_suffix("kelson/").unwrap_or(&root);
@@ -93,7 +88,6 @@ impl Store {
         Ok(self.bucket.list(&config).await?.contains(&config))
     }
 
-    /// The cluster's keys, which must exist.
     pub async fn keys(&self) -> Result<Keys> {
         let key = self.location.keys();
         self.bucket.get_json(&key).await?.ok_or_else(|| Error::Missing(self.bucket.url(&key)))
@@ -140,17 +134,14 @@ impl Store {
         }
     }
 
-    /// Replaces an instance's boot report.
     pub async fn put_report(&self, report: &Report) -> Result<()> {
         self.bucket.put(&self.location.report(&report.instance), to_json(report)).await
     }
 
-    /// An instance's boot report, if it has made one.
     pub async fn report(&self, instance: &str) -> Result<Option<Report>> {
         self.bucket.get_json(&self.location.report(instance)).await
     }
 
-    /// One of the user's secrets.
     pub async fn secret(&self, name: &str) -> Result<Option<Versioned<Bytes>>> {
         self.bucket.get(&self.location.secret(name)).await
     }

@@ -13,7 +13,6 @@ use kelson_protocol::{KubernetesVersion, NodeConfig, Sha256};
 use crate::header::{AgentPins, Header};
 use crate::{Bucket, ETag, Error, Result, Swap, to_json};
 
-/// What becomes of etcd's backups when the state is cleared.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Backups {
     Keep,
@@ -88,7 +87,6 @@ impl StateWriter {
         self.replace(&self.location.secret(name), from, data).await.map(drop)
     }
 
-    /// Replaces the authorisation.
     pub async fn authorise(&self, authorisation: &Authorisation) -> Result<()> {
         self.bucket.put(&self.location.bootstrap_authorisation(), to_json(authorisation)).await
     }
@@ -108,7 +106,6 @@ impl StateWriter {
         self.bucket.delete_all(&self.bucket.list(&self.location.etcd_restores()).await?).await
     }
 
-    /// Records the release of Kubernetes that an upgrade heads for.
     pub async fn begin_upgrade(&self, to: KubernetesVersion) -> Result<()> {
         self.bucket.put(&self.location.upgrade(), to_json(&to)).await
     }

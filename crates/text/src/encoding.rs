@@ -2,14 +2,12 @@
 
 use crate::late;
 
-/// Why a file gives no text.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("line {line} of {file} {cause}")]
 pub struct Undecodable {
     file: String,
     line: usize,
     cause: String,
-    /// What to do about it.
     pub hint: &'static str,
 }
 

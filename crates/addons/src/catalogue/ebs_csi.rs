@@ -14,7 +14,6 @@ use crate::rights::{AwsService, Scoped};
 pub(super) const ENTRY: CatalogueEntry =
     CatalogueEntry::new(NAME, |c| c.addons.ebs_csi.as_ref(), declare).checked(findings);
 
-/// The name under which Kubernetes knows the driver.
 pub(super) const DRIVER: &str = "ebs.csi.aws.com";
 
 const NAME: &str = "aws-ebs-csi-driver";

@@ -27,7 +27,6 @@ use crate::codes;
 use crate::declaration::Declaration;
 use crate::inputs::AddonInputs;
 
-/// One of kelson's add-ons.
 pub(crate) struct CatalogueEntry {
     /// Also the release's name. Changing it reinstalls the add-on in every cluster.
     pub(crate) name: &'static str,

@@ -41,7 +41,6 @@ fn declare(inputs: &AddonInputs<'_>) -> Declaration {
         .with([object("node.k8s.io/v1", "RuntimeClass", RUNTIME, json!({"handler": RUNTIME}))])
 }
 
-/// The groups' instance types that have NVIDIA GPUs.
 fn gpu_types(cluster: &Cluster) -> BTreeSet<&str> {
     let types = cluster.groups.iter().flat_map(|group| {
         let mixed = group.scaling.mixed.iter().flat_map(|mixed| &mixed.types);

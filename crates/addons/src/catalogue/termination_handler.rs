@@ -23,7 +23,6 @@ pub struct TerminationQueue {
     pub retention_seconds: u32,
     /// The service principals that the queue's policy lets send.
     pub senders: Vec<String>,
-    /// The EventBridge rules that feed the queue.
     pub rules: Vec<EventRule>,
     /// The hook for each group of workers.
     pub hook: LifecycleHook,
@@ -37,16 +36,12 @@ pub struct EventRule {
     pub pattern: String,
 }
 
-/// The lifecycle hook that holds a machine until it is drained.
 #[derive(Clone, Debug)]
 pub struct LifecycleHook {
     /// What follows the group's name in the hook's.
     pub name: &'static str,
-    /// The lifecycle transition at which the hook fires.
     pub transition: &'static str,
-    /// How long the hook holds the machine at most.
     pub heartbeat_seconds: u32,
-    /// What happens when the heartbeat times out.
     pub default_result: &'static str,
 }
 

@@ -54,7 +54,6 @@ impl Scan<'_> {
         Ok(try_join_all(listings).await?.into_iter().flatten().collect())
     }
 
-    /// A resource that has nothing but an ID.
     pub(super) fn ec2_found<K>(
         &self,
         resource_id: &str,

@@ -14,7 +14,6 @@ use crate::driver::{Actions, Driver};
 use crate::error::{Result, Tolerate, sent};
 use crate::observe::{BALANCER_CONTROLLER_TAG, Scan};
 
-/// The most values that one filter takes.
 const FILTER_LIMIT: usize = 200;
 
 impl Driver for SecurityGroup {

@@ -31,12 +31,10 @@ pub(crate) fn attrs<const N: usize>(pairs: [(Attr, &str); N]) -> Attrs {
     pairs.into_iter().map(|(attr, value)| (attr, value.to_owned())).collect()
 }
 
-/// The attributes of a resource that has nothing but an ID.
 pub(crate) fn id(id: &str) -> Attrs {
     attrs([(Attr::Id, id)])
 }
 
-/// The attributes of a resource that has nothing but a name and an ARN.
 fn named(name: &str, arn: &str) -> Attrs {
     attrs([(Attr::Name, name), (Attr::Arn, arn)])
 }

@@ -18,7 +18,6 @@ use crate::driver::{Actions, Driver};
 use crate::error::Result;
 use crate::observe::Scan;
 
-/// The most load balancers or target groups that one call attaches or detaches.
 const ATTACH_BATCH: usize = 10;
 
 fn owned_by(cx: &Cx<'_>, cluster: &str) -> DescribeAutoScalingGroupsFluentBuilder {

@@ -22,7 +22,6 @@ use crate::driver::{Actions, Driver};
 use crate::error::{Error, Result, sent};
 use crate::observe::Scan;
 
-/// The longest page of templates or of versions.
 const PAGE: i32 = 200;
 
 impl Driver for LaunchTemplate {

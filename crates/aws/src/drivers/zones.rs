@@ -17,7 +17,6 @@ use crate::driver::{Actions, Driver};
 use crate::error::{Result, sent};
 use crate::observe::Scan;
 
-/// How many tags one call takes.
 const TAGS_AT_ONCE: usize = 10;
 /// How many records are deleted in one batch, which holds 1,000 values at most.
 const RECORDS_AT_ONCE: usize = 50;

@@ -53,7 +53,6 @@ pub struct Event {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Progress {
     Started,
-    /// The step pauses, for this reason.
     Waiting(String),
     Done,
     /// The step failed, or was interrupted.

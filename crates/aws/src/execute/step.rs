@@ -36,7 +36,6 @@ pub(super) trait Drivers {
     async fn holders(&self, cx: &Cx<'_>, found: &Found) -> Result<Vec<String>>;
 }
 
-/// The drivers that call AWS.
 pub(super) struct Aws;
 
 impl Drivers for Aws {
@@ -63,7 +62,6 @@ impl Drivers for Aws {
     }
 }
 
-/// A plan that is being carried out.
 pub(super) struct Run<'a, D> {
     pub(super) cloud: &'a Cloud,
     pub(super) drivers: &'a D,

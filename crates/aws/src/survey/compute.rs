@@ -137,12 +137,10 @@ impl Surveyor<'_> {
         join_all(reads).await.into_iter().flatten().collect()
     }
 
-    /// The quota on VPCs, if one is still to be made.
     pub(super) async fn vpc_quota(&self, vpc: &Seen<Vpc>) -> Option<usize> {
         self.quota(VPCS, vpc.is_absent()).await
     }
 
-    /// The quota on Elastic IPs, if one is still to be allocated.
     async fn address_quota(&self) -> Option<usize> {
         let own = self.scan.own::<ElasticIp>().await.ok()?;
         let mut wanted = self.scan.wanted::<ElasticIp>();

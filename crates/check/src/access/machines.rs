@@ -46,7 +46,6 @@ pub(super) fn check(world: &World<'_>, out: &mut Outcomes) {
     }
 }
 
-/// The role of one group's machines.
 pub(crate) struct InstanceRole<'a> {
     pub(super) world: &'a World<'a>,
     pub(super) group: &'a Group,

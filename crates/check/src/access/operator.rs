@@ -19,7 +19,6 @@ use crate::world::World;
 /// The resources of each action that one cause denies.
 type DeniedResources<'a> = BTreeMap<&'a str, BTreeSet<&'a str>>;
 
-/// What came of testing each call.
 #[derive(Default)]
 struct CallResults<'a> {
     /// By whether the plan makes the calls, and by cause.

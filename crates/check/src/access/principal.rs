@@ -39,7 +39,6 @@ pub(super) struct Principal<'a> {
     world: &'a World<'a>,
 }
 
-/// What a resource's own policy is known to be.
 #[derive(Clone, Copy)]
 pub(super) struct ResourcePolicy<'a> {
     pub(super) name: &'a str,
@@ -65,7 +64,6 @@ impl<'a> Principal<'a> {
         Self { identity, caller, world }
     }
 
-    /// One of the model's roles, as it will be after the plan.
     pub(super) fn planned(world: &'a World<'a>, key: &Key) -> Option<Self> {
         let (model, known) = (world.model, &world.plan.known);
         let role = model.get::<Role>(key)?;

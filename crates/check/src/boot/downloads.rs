@@ -16,7 +16,6 @@ const HTTP: u16 = 80;
 const ESSENTIAL: [&str; 5] =
     ["aws-vpc-cni", "calico", "cilium", "flannel", "aws-cloud-controller-manager"];
 
-/// Where an add-on's chart is published.
 pub(super) struct ChartSource {
     addon: String,
     url: String,
@@ -152,7 +151,6 @@ fn registry(image: &str) -> &str {
     first.filter(|first| first.contains(['.', ':'])).unwrap_or("docker.io")
 }
 
-/// The host and port of a URL, whose scheme may be left out.
 fn address(url: &str) -> (&str, u16) {
     let (scheme, rest) = url.split_once("://").unwrap_or(("https", url));
     let authority = rest.split('/').next().unwrap_or(rest);

@@ -103,7 +103,6 @@ fn between_nodes(world: &World<'_>) -> Vec<(Traffic, &'static str, bool)> {
     all
 }
 
-/// The machines of one group in one subnet.
 struct GroupInSubnet<'a> {
     world: &'a World<'a>,
     group: &'a Group,

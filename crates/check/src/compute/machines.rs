@@ -200,7 +200,6 @@ fn zones(world: &World<'_>, group: &Group, out: &mut Outcomes) {
     }
 }
 
-/// One instance type of one group.
 struct GroupInstanceType<'a> {
     world: &'a World<'a>,
     group: &'a Group,

@@ -67,7 +67,6 @@ impl<'a> Zones<'a> {
         self.taken(chosen, out);
     }
 
-    /// The names that the zone is to hold.
     fn names(&self) -> impl Iterator<Item = Spanned<String>> {
         let cluster = self.world.cluster;
         names::records(cluster).filter(|name| !self.is_twin || encloses(&cluster.name, name))

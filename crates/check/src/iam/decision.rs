@@ -18,7 +18,6 @@ pub enum Decision {
 }
 
 impl Decision {
-    /// Whether the request is certainly allowed.
     pub fn is_allowed(&self) -> bool {
         matches!(self, Self::Allowed(_))
     }
@@ -30,12 +29,10 @@ pub enum Denial {
     /// A kind of policy that has to allow it does not.
     Implicit {
         layer: PolicyType,
-        /// The name of the policy of that kind, if there is exactly one.
         policy: Option<String>,
     },
 }
 
-/// A statement, and where it stands.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Citation {
     pub layer: PolicyType,

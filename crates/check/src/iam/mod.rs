@@ -28,12 +28,10 @@ pub struct NamedPolicy<'a> {
 
 #[derive(Debug, Clone, Default)]
 pub struct Policies<'a> {
-    /// The caller's inline and attached policies.
     pub identity: Vec<NamedPolicy<'a>>,
     pub boundary: Option<NamedPolicy<'a>>,
     /// The resource's own policy; for `sts:AssumeRole…`, the role's trust policy.
     pub resource: Option<NamedPolicy<'a>>,
-    /// The policy of the VPC endpoint that the request passes through.
     pub endpoint: Option<NamedPolicy<'a>>,
 }
 

@@ -8,7 +8,6 @@ use super::{PolicyType, glob};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Caller {
-    /// An unsigned request.
     Anonymous,
     /// An AWS service, such as `ec2.amazonaws.com`.
     Service(String),

@@ -1,6 +1,5 @@
 //! Three-valued logic, for conditions on keys whose value is not known.
 
-/// Yes, no, or dependent on the named thing.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(super) enum Truth {
     Yes,

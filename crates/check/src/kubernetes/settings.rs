@@ -162,7 +162,6 @@ impl<'a> Rules<'a> {
     }
 }
 
-/// A duration as Go writes it, in seconds.
 pub(super) fn seconds(text: &str) -> Option<f64> {
     Some(kelson_text::duration::parse(text).ok()?.as_secs_f64())
 }

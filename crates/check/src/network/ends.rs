@@ -16,7 +16,6 @@ const SOMEWHERE: Ipv4Addr = Ipv4Addr::new(198, 51, 100, 1);
 #[derive(Clone, Debug)]
 pub(crate) struct Host<'a> {
     pub(crate) subnet: &'a Subnet,
-    /// The addresses that the interface may have.
     pub(crate) addresses: Ipv4Net,
     /// The IDs of the security groups. With none, as on a NAT gateway, nothing is filtered.
     pub(crate) groups: Vec<String>,
@@ -49,7 +48,6 @@ impl<'a> Host<'a> {
     }
 }
 
-/// Somewhere outside the VPC.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Remote {
     Internet,

@@ -41,7 +41,6 @@ pub(super) enum Direction {
     Out,
 }
 
-/// The far end of a packet, as a filter sees it.
 #[derive(Clone, Copy)]
 pub(super) struct FarEnd<'a> {
     pub(super) range: Ipv4Net,

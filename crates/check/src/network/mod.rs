@@ -79,7 +79,6 @@ impl Network {
         self.groups.iter().find(|group| group.id == id)
     }
 
-    /// The address of Amazon's resolver.
     pub(crate) fn resolver(&self) -> Option<std::net::Ipv4Addr> {
         self.cidrs.first()?.hosts().nth(1)
     }

@@ -29,7 +29,6 @@ impl Network {
         }
     }
 
-    /// A connection between two interfaces of the VPC.
     pub(crate) fn between(&self, from: &Host<'_>, to: &Host<'_>, traffic: &Traffic) -> Outcome {
         let mut trace = self.trace(from.subnet);
         trace.inside(from, to, traffic);

@@ -27,7 +27,6 @@ pub(super) fn check(world: &World<'_>, out: &mut Outcomes) {
     routes(world, out);
 }
 
-/// Whether two ranges share an address.
 fn overlap(a: Ipv4Net, b: Ipv4Net) -> bool {
     a.contains(&b.network()) || b.contains(&a.network())
 }

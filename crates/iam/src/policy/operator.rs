@@ -5,17 +5,14 @@ use std::fmt;
 /// A condition operator, such as `ForAllValues:StringNotLikeIfExists`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Operator {
-    /// How a request's value is compared with a policy's.
     pub comparison: Comparison,
     /// The operator holds only if no value of the policy compares true.
     pub negated: bool,
     /// How a key with several values is treated.
     pub quantifier: Option<Quantifier>,
-    /// The operator holds if the request lacks the key.
     pub if_exists: bool,
 }
 
-/// The prefixes for keys with several values.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Quantifier {
     /// `ForAllValues:`
@@ -27,9 +24,7 @@ pub enum Quantifier {
 /// An operator without its negation, prefix and suffix.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Comparison {
-    /// Identical text.
     StringEquals,
-    /// Text that differs at most in case.
     StringEqualsIgnoreCase,
     /// Text against a pattern with `*` and `?`.
     StringLike,
@@ -42,11 +37,9 @@ pub enum Comparison {
     Bool,
     /// Base64 text.
     BinaryEquals,
-    /// An address against a range.
     IpAddress,
     /// The same as [`Self::ArnLike`], despite its name.
     ArnEquals,
-    /// An ARN against a pattern, part by part.
     ArnLike,
     /// Whether the key is absent.
     Null,

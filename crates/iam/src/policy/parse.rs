@@ -31,7 +31,6 @@ pub enum PolicyError {
     /// The text is not JSON, or repeats a key.
     #[error("not valid JSON: {reason}")]
     Json {
-        /// The parser's words, with line and column.
         reason: String,
         /// The line within the text, from 1.
         line: usize,

@@ -9,7 +9,6 @@ use kelson_ops::review::{Override, ReviewOptions, Scope, Target};
 use super::flags::{AgentArgs, FindingArgs, ManifestArgs};
 use crate::output::Format;
 
-/// The flags that shape a plan.
 #[derive(Debug, clap::Args)]
 pub(crate) struct PlanArgs {
     #[command(flatten)]
@@ -37,7 +36,6 @@ fn optional_override(text: &str) -> Result<Option<Override>, String> {
     (!text.is_empty()).then(|| text.parse()).transpose()
 }
 
-/// The flags that say what becomes of a plan.
 #[derive(Debug, clap::Args)]
 pub(crate) struct ApplyArgs {
     /// Make the changes; without this they are only shown

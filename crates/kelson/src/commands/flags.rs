@@ -89,7 +89,6 @@ impl InstallConfigArgs {
     }
 }
 
-/// What the check's findings lead to.
 #[derive(Debug, clap::Args)]
 pub(crate) struct FindingArgs {
     /// Leave out the findings with this code; errors in the manifest cannot be left out
@@ -125,7 +124,6 @@ fn code(text: &str) -> Result<&'static str, String> {
     })
 }
 
-/// Where the machines' agent comes from.
 #[derive(Debug, Default, clap::Args)]
 pub(crate) struct AgentArgs {
     /// The agent for amd64 or arm64 machines, in place of the pinned one or the one beside kelson
@@ -150,7 +148,6 @@ fn agent(text: &str) -> Result<(Arch, PathBuf)> {
     Ok((arch.parse()?, path.into()))
 }
 
-/// How kelson reaches the cluster's API.
 #[derive(Debug, Default, clap::Args)]
 pub(crate) struct ApiArgs {
     /// Reach the API at this URL, such as a tunnel's
@@ -181,7 +178,6 @@ pub(crate) fn https(text: &str) -> Result<Url> {
     Ok(url)
 }
 
-/// What goes into the kubeconfig.
 #[derive(Debug, clap::Args)]
 pub(crate) struct KubeconfigArgs {
     /// Add an administrator's certificate that lasts this long [default: 18h]

@@ -64,7 +64,6 @@ pub(crate) struct Cli {
     pub(crate) globals: Globals,
 }
 
-/// How a command ended, as its exit status.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Status {
     Success = 0,

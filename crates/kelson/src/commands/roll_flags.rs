@@ -9,7 +9,6 @@ use kelson_text::duration;
 
 use super::flags::{role, switch};
 
-/// The flags that pick some of a cluster's groups.
 #[derive(Debug, clap::Args)]
 pub(crate) struct SelectionArgs {
     /// Only these instance groups
@@ -35,7 +34,6 @@ impl SelectionArgs {
 
 const HEADING: &str = "Replacing machines";
 
-/// The flags that say how patiently machines are replaced.
 #[derive(Debug, clap::Args)]
 #[command(mut_arg("fail_on_drain_error", switch), mut_arg("fail_on_validate_error", switch))]
 pub(crate) struct RollArgs {

@@ -9,12 +9,10 @@ use similar::{ChangeTag, TextDiff};
 
 use super::{counted, harmless};
 
-/// The longest value of a new resource that is shown in full.
 const LONGEST_NEW_VALUE: usize = 100;
 /// Unchanged lines around a change in a text of many lines.
 const CONTEXT_LINES: usize = 2;
 
-/// The changes of a plan.
 #[derive(Clone, Copy)]
 pub(crate) struct Changes<'a>(pub(crate) &'a [Change]);
 
@@ -31,7 +29,6 @@ impl Changes<'_> {
     }
 }
 
-/// The mark of an action, in its colour.
 pub(crate) fn mark(action: Action) -> StyledObject<&'static str> {
     match action {
         Action::Create => console::style("+").green(),

@@ -51,7 +51,6 @@ impl fmt::Display for MemberTable<'_> {
     }
 }
 
-/// One line for each backup.
 pub(crate) struct BackupTable<'a> {
     pub(crate) backups: &'a [StoredBackup],
     pub(crate) now: Timestamp,

@@ -8,7 +8,6 @@ use serde::{Serialize, Serializer};
 
 use super::{counted, harmless};
 
-/// How many characters of a long line are shown on each side of the place.
 const CONTEXT: usize = 80;
 
 /// Findings and the texts that they point into. It prints as a compiler's messages do, each

@@ -68,7 +68,6 @@ impl Printer {
         is_terminal
     }
 
-    /// Takes the status line away.
     pub(crate) fn clear_status(&self) {
         if let Some(status) = self.lock().take() {
             status.finish_and_clear();

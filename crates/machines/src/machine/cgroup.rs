@@ -61,7 +61,6 @@ impl Cgroup {
         }
     }
 
-    /// Names a group below this one.
     pub(crate) fn child(&self, name: &str) -> Self {
         let below = |branch: &Branch| Branch { dir: branch.dir.join(name), ..branch.clone() };
         Self { branches: self.branches.iter().map(below).collect() }

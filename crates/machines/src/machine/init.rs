@@ -16,12 +16,10 @@ use crate::files;
 /// The variable that tells [`init`] which file holds its [`LaunchSpec`].
 pub(super) const LAUNCH: &str = "KELSON_MACHINE";
 
-/// All that the first process needs to know.
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct LaunchSpec {
     pub(super) spec: MachineSpec,
     pub(super) address: Ipv4Addr,
-    /// The machine's own folder.
     pub(super) dir: PathBuf,
     /// The root file system that all machines share.
     pub(super) base: PathBuf,

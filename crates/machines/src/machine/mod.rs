@@ -34,7 +34,6 @@ use crate::{files, sys};
 /// How long a machine may take to shut down before its power is cut.
 const GRACE: Duration = Duration::from_secs(30);
 
-/// A machine to start.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct MachineSpec {
     /// Names the machine's disk: letters, digits and dashes. The user data runs once per ID.
@@ -51,7 +50,6 @@ pub struct MachineSpec {
     pub files: BTreeMap<PathBuf, Vec<u8>>,
 }
 
-/// What the host sets aside for one machine.
 pub(crate) struct MachineResources<'a> {
     pub(crate) dir: PathBuf,
     pub(crate) base: PathBuf,
@@ -112,7 +110,6 @@ impl Machine {
         self.process.pid
     }
 
-    /// False once the machine was stopped or killed, or has powered itself off.
     pub fn is_running(&self) -> bool {
         !self.process.ends_within(Duration::ZERO)
     }
@@ -142,7 +139,6 @@ impl Machine {
         Ok(())
     }
 
-    /// A command that runs inside the machine, as root.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         enter(self.pid(), program)
     }

@@ -42,7 +42,6 @@ impl Process {
         Ok((process, complaint))
     }
 
-    /// Whether the process has ended, or does so in time.
     pub(super) fn ends_within(&self, timeout: Duration) -> bool {
         let (ended, changed) = &*self.ended;
         let ended = ended.lock().unwrap_or_else(PoisonError::into_inner);

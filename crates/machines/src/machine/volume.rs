@@ -10,7 +10,6 @@ use crate::error::{During, Error, Result};
 use crate::program::{Run, command};
 use crate::{files, sys};
 
-/// A disk that outlives machines, and is attached to at most one.
 #[derive(Clone, Debug)]
 pub struct Volume {
     pub(super) id: String,

@@ -45,7 +45,6 @@ fn chain(name: &str, hook: &str, rules: Vec<String>) -> String {
     format!("  chain {name}_chain {{\n    {lines}\n  }}\n")
 }
 
-/// A packet's direction, as an interface or a subnet sees it.
 #[derive(Clone, Copy)]
 enum Direction {
     In,

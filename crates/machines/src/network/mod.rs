@@ -74,7 +74,6 @@ pub struct Plug {
 }
 
 impl Plug {
-    /// The namespace, for whatever is to run behind the interface.
     pub fn namespace(&self) -> &Namespace {
         &self.namespace
     }
@@ -85,7 +84,6 @@ impl Plug {
 }
 
 impl Fabric {
-    /// A network with no subnets yet.
     pub fn new() -> Result<Self> {
         let (router, outside) = (Namespace::new()?, Namespace::new()?);
         for Uplink { name, router: near, outside: far } in [INTERNET, ENDPOINT] {

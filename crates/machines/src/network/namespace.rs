@@ -24,7 +24,6 @@ const SETTINGS: [(&str, &str); 5] = [
     ("conf/default/send_redirects", "0"),
 ];
 
-/// A network stack of its own, with no link to the host's.
 #[derive(Clone, Debug)]
 pub struct Namespace(Arc<File>);
 
@@ -59,12 +58,10 @@ impl Namespace {
         })
     }
 
-    /// Listens on an address of the namespace.
     pub fn listen(&self, address: SocketAddr) -> io::Result<TcpListener> {
         self.run(|| TcpListener::bind(address))?
     }
 
-    /// Connects as a program in the namespace would.
     pub fn connect(&self, address: SocketAddr, timeout: Duration) -> io::Result<TcpStream> {
         self.run(|| TcpStream::connect_timeout(&address, timeout))?
     }
@@ -79,7 +76,6 @@ impl Namespace {
         self.within(|| command("ip").args(["-batch", "-"]).run_with(batch).map(drop))
     }
 
-    /// Runs an nftables script as one transaction.
     pub(crate) fn nft(&self, script: &str) -> Result<()> {
         self.within(|| command("nft").args(["--file", "-"]).run_with(script).map(drop))
     }

@@ -19,7 +19,6 @@ pub struct Topology {
     pub interfaces: BTreeMap<String, Interface>,
 }
 
-/// A range of addresses that share a route table and an access list.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Subnet {
     /// The subnet's addresses. The first after the network's own is the router's.
@@ -33,7 +32,6 @@ pub struct Subnet {
     pub outbound: Vec<AclRule>,
 }
 
-/// Where a route leads.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Target {
     /// Outside, for interfaces with a public address, which becomes the source.
@@ -45,20 +43,16 @@ pub enum Target {
     Blackhole,
 }
 
-/// One entry of a subnet's access list.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct AclRule {
-    /// Whether matching packets pass.
     pub allow: bool,
     pub traffic: Traffic,
 }
 
-/// Packets to or from some peers.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Traffic {
     /// The source of an inbound packet, or the destination of an outbound one.
     pub peer: Ipv4Net,
-    /// The protocol, with the destination ports.
     pub protocol: Protocol,
 }
 
@@ -67,7 +61,6 @@ impl Traffic {
         Self { peer: Ipv4Net::new_assert(Ipv4Addr::UNSPECIFIED, 0), protocol: Protocol::All };
 }
 
-/// An IP protocol, with destination ports where it has them.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Protocol {
     All,
@@ -80,7 +73,6 @@ pub enum Protocol {
 /// A place in a subnet where a machine, a balancer or a NAT gateway is plugged in.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Interface {
-    /// The subnet's ID.
     pub subnet: String,
     pub address: Ipv4Addr,
     /// The address under which the outside knows the interface. It must be routable, so not in

@@ -12,12 +12,10 @@ use nix::sys::stat::{Mode, SFlag, mknod};
 
 use super::open_terminal;
 
-/// Moves this thread into a new network namespace.
 pub(crate) fn unshare_network() -> nix::Result<()> {
     unshare(CloneFlags::CLONE_NEWNET)
 }
 
-/// Moves this thread into an existing network namespace.
 pub(crate) fn enter_network(namespace: &File) -> nix::Result<()> {
     setns(namespace, CloneFlags::CLONE_NEWNET)
 }
@@ -32,7 +30,6 @@ pub(crate) fn make_block_device(path: &Path, number: u64) -> nix::Result<()> {
     mknod(path, SFlag::S_IFBLK, Mode::S_IRUSR | Mode::S_IWUSR, number)
 }
 
-/// The signal on which systemd powers off.
 pub(crate) fn power_off_signal() -> c_int {
     libc::SIGRTMIN() + 4
 }

@@ -16,7 +16,6 @@ use nix::errno::Errno;
 
 pub(crate) use self::platform::*;
 
-/// Sends any signal, the real-time ones included.
 pub(crate) fn signal(pid: u32, signal: c_int) -> nix::Result<()> {
     // SAFETY: takes only integers.
     Errno::result(unsafe { libc::kill(pid.cast_signed(), signal) }).map(drop)

@@ -84,7 +84,6 @@ pub(super) fn recipe() -> String {
     format!("{SUITE} {}", PACKAGES.join(","))
 }
 
-/// The Debian mirror that the host uses, if it is a Debian itself.
 fn configured_mirror() -> Option<String> {
     let mirrors =
         apt_get().args(["indextargets", "--format", "$(REPO_URI)", "Label: Debian"]).run().ok()?;
@@ -98,7 +97,6 @@ fn apt_get() -> Command {
 }
 
 impl Installer<'_> {
-    /// Makes the root file system.
     pub(super) fn bootstrap(&self, root: &Path) -> Result<()> {
         if root.to_string_lossy().contains(char::is_whitespace) {
             return Err(Error::Invalid(format!(

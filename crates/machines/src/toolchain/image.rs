@@ -12,7 +12,6 @@ use crate::error::{During, Result};
 use crate::files;
 use crate::program::Run;
 
-/// An image with one uncompressed layer.
 pub(super) struct Image {
     layer: Vec<u8>,
     entry_point: Vec<String>,

@@ -24,7 +24,6 @@ use crate::program::Run;
 /// An image of BusyBox that every node has. It has `sh`, `httpd`, `wget` and `nslookup`.
 pub const TEST_IMAGE: &str = "kelson.invalid/busybox:1";
 
-/// The image of CoreDNS that every node has.
 pub const COREDNS_IMAGE: &str = "kelson.invalid/coredns:1";
 
 /// The releases that conda-forge has, oldest first. Any other is downloaded from upstream.

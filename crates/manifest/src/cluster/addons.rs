@@ -53,7 +53,6 @@ impl Cni {
 /// Nothing is defaulted: what is absent is left to the add-on.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
-    /// Where the add-on is asked for.
     pub span: Span,
     pub fields: BTreeMap<String, Spanned<Value>>,
 }
@@ -63,12 +62,10 @@ impl Options {
         self.fields.get(field).map(|written| &written.value)
     }
 
-    /// The value of a text field.
     pub fn text(&self, field: &str) -> Option<&str> {
         self.get(field)?.as_str()
     }
 
-    /// The value of a boolean field.
     pub fn flag(&self, field: &str) -> Option<bool> {
         self.get(field)?.as_bool()
     }
@@ -121,7 +118,6 @@ pub struct TerminationHandler {
     pub rebalance: bool,
     /// `managedASGTag`: the tag that marks the groups that the handler manages.
     pub managed_tag: String,
-    /// All of the handler's fields as written.
     pub options: Options,
 }
 
@@ -133,7 +129,6 @@ pub struct UserAddon {
     pub namespace: Option<String>,
     /// The URL of a Helm repository or an OCI registry.
     pub repository: Option<String>,
-    /// The chart's name in the repository.
     pub chart: Option<String>,
     pub version: Option<String>,
     /// A chart written in place: the text of each file, by a relative path without `..`.

@@ -5,7 +5,6 @@ use std::net::Ipv4Addr;
 use super::network::Peer;
 use crate::Spanned;
 
-/// How the API is reached from outside.
 #[derive(Clone, Debug)]
 pub struct Api {
     /// `masterPublicName`, or `api.<cluster>`. It is a record only with [`Dns::Zone`].
@@ -18,15 +17,12 @@ pub struct Api {
     pub load_balancer: Option<Spanned<LoadBalancer>>,
 }
 
-/// Which side a load balancer faces.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Scheme {
-    /// The internet.
     Public,
     Internal,
 }
 
-/// The API's network load balancer.
 #[derive(Clone, Debug)]
 pub struct LoadBalancer {
     pub scheme: Spanned<Scheme>,
@@ -35,27 +31,22 @@ pub struct LoadBalancer {
     pub subnets: Vec<LoadBalancerSubnet>,
     /// `securityGroupOverride`: an existing group to use in place of kelson's.
     pub security_group: Option<Spanned<String>>,
-    /// Existing groups to attach as well.
     pub additional_security_groups: Vec<Spanned<String>>,
     /// A certificate with which to end TLS on 443. Client certificates then need port 8443.
     pub certificate: Option<Certificate>,
-    /// Whether traffic is sent to other zones.
     pub cross_zone: bool,
     pub access_log: Option<AccessLog>,
 }
 
-/// A load balancer's place in one subnet.
 #[derive(Clone, Debug)]
 pub struct LoadBalancerSubnet {
     /// The subnet's name in the manifest.
     pub name: Spanned<String>,
-    /// A fixed private address.
     pub private_address: Option<Spanned<Ipv4Addr>>,
     /// An existing Elastic IP.
     pub allocation_id: Option<Spanned<String>>,
 }
 
-/// A TLS listener's settings.
 #[derive(Clone, Debug)]
 pub struct Certificate {
     pub arn: Spanned<String>,
@@ -63,14 +54,12 @@ pub struct Certificate {
     pub policy: Option<Spanned<String>>,
 }
 
-/// The place of a load balancer's logs.
 #[derive(Clone, Debug)]
 pub struct AccessLog {
     pub bucket: Spanned<String>,
     pub prefix: Option<String>,
 }
 
-/// Whether the cluster's names are published.
 #[derive(Clone, Debug)]
 pub enum Dns {
     /// No name is published: `topology.dns.type: None`, or a `.k8s.local` name.
@@ -92,7 +81,6 @@ pub enum Zone {
     Owned,
 }
 
-/// The network load balancer in front of the bastion groups.
 #[derive(Clone, Debug)]
 pub struct Bastion {
     pub scheme: Spanned<Scheme>,
@@ -100,6 +88,5 @@ pub struct Bastion {
     pub subnets: Vec<Spanned<String>>,
     /// `bastionPublicName`: a record for the load balancer. Never set with [`Dns::None`].
     pub public_name: Option<Spanned<String>>,
-    /// Existing security groups to attach as well.
     pub additional_security_groups: Vec<Spanned<String>>,
 }

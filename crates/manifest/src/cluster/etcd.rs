@@ -11,7 +11,6 @@ use crate::Spanned;
 pub struct EtcdCluster {
     /// `main`, `events`, `leases` or `cilium`.
     pub name: Spanned<String>,
-    /// The members, as written.
     pub members: Vec<EtcdMember>,
     /// etcd's own `ETCD_…` variables, from `manager.env` and the timing fields.
     pub env: BTreeMap<String, String>,

@@ -31,7 +31,6 @@ pub struct Group {
     pub public_ip: Option<Spanned<bool>>,
     /// `securityGroupOverride`: an existing group to use in place of the role's.
     pub security_group: Option<Spanned<String>>,
-    /// Existing security groups to attach as well.
     pub additional_security_groups: Vec<Spanned<String>>,
     /// `iam.profile`: an existing instance profile to use in place of the role's.
     pub profile: Option<Spanned<Profile>>,
@@ -39,18 +38,15 @@ pub struct Group {
     pub tags: Tags,
     /// The user's labels for the Nodes. Those of the role and the group are not among them.
     pub labels: BTreeMap<String, String>,
-    /// The user's taints for the Nodes.
     pub taints: Vec<Spanned<Taint>>,
     /// `additionalUserData`: further parts for cloud-init.
     pub user_data: Vec<Spanned<Part>>,
     pub compress_user_data: bool,
-    /// Files, hooks, packages and the like.
     pub host: HostSettings,
     /// The settings of the components that the group's machines run; the others' are empty.
     pub components: Components,
 }
 
-/// The user's settings for each component.
 #[derive(Clone, Debug, Default)]
 pub struct Components {
     pub api_server: ComponentSettings,
@@ -61,7 +57,6 @@ pub struct Components {
     pub kube_proxy: ComponentSettings,
 }
 
-/// What goes into a launch template.
 #[derive(Clone, Debug)]
 pub struct MachineSpec {
     /// The instance type. With mixed instances it is only the template's.
@@ -72,7 +67,6 @@ pub struct MachineSpec {
     /// Whether the image reads its user data with Ignition, and not with cloud-init.
     pub ignition: bool,
     pub root_volume: Volume,
-    /// Further volumes.
     pub volumes: Vec<ExtraVolume>,
     /// `rootVolumeOptimization`, if written.
     pub ebs_optimized: Option<bool>,
@@ -80,11 +74,9 @@ pub struct MachineSpec {
     pub tenancy: Option<Spanned<String>>,
     /// `standard` or `unlimited`, if written.
     pub cpu_credits: Option<Spanned<String>>,
-    /// Whether CloudWatch samples the instance every minute.
     pub detailed_monitoring: bool,
     /// Whether the metadata service demands IMDSv2.
     pub metadata_tokens_required: Spanned<bool>,
-    /// How many hops the metadata service's answers travel.
     pub metadata_hop_limit: Spanned<u32>,
     /// Set by `maxPrice`. With mixed instances the price belongs in their distribution.
     pub spot: Option<Spanned<Spot>>,
@@ -115,7 +107,6 @@ impl fmt::Display for Image {
     }
 }
 
-/// An EBS volume.
 #[derive(Clone, Debug)]
 pub struct Volume {
     /// In GiB.
@@ -131,7 +122,6 @@ pub struct Volume {
     pub key: Option<Spanned<String>>,
 }
 
-/// A volume beside the root.
 #[derive(Clone, Debug)]
 pub struct ExtraVolume {
     /// The device's name, such as `/dev/xvdd`.
@@ -140,7 +130,6 @@ pub struct ExtraVolume {
     pub delete_on_termination: bool,
 }
 
-/// A request for spot machines.
 #[derive(Clone, Debug)]
 pub struct Spot {
     /// The highest price in dollars an hour, as written.
@@ -149,42 +138,33 @@ pub struct Spot {
     pub interruption: Option<Spanned<String>>,
 }
 
-/// What goes into an Auto Scaling group.
 #[derive(Clone, Debug, Default)]
 pub struct Scaling {
-    /// Several types and purchase options.
     pub mixed: Option<Spanned<MixedInstances>>,
-    /// Machines kept ready.
     pub warm_pool: Option<Spanned<WarmPool>>,
     /// Existing target groups to join, by ARN.
     pub target_groups: Vec<Spanned<String>>,
     /// Existing classic load balancers to join, by name.
     pub classic_load_balancers: Vec<Spanned<String>>,
     pub suspended_processes: Vec<Spanned<String>>,
-    /// Whether new machines are protected from scale-in.
     pub instance_protection: bool,
-    /// Whether spot machines at risk are replaced early.
     pub capacity_rebalance: bool,
     /// The age in seconds at which a machine is replaced. Never zero.
     pub max_instance_lifetime: Option<Spanned<u32>>,
     /// Whether cluster-autoscaler, where it runs, may resize the group. Only for workers.
     pub autoscale: bool,
-    /// The group's rank with the priority expander.
     pub autoscale_priority: i32,
 }
 
 /// `rollingUpdate`: the group's fields over the cluster's. The amounts are never both zero.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct RollingUpdate {
-    /// How many machines may be added beyond the group's size, if written.
     pub max_surge: Option<Amount>,
-    /// How many may be out of service at once, if written.
     pub max_unavailable: Option<Amount>,
     /// Whether stale machines are replaced at all, and not only tainted.
     pub drain_and_terminate: bool,
 }
 
-/// A number of machines.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Amount {
     Count(u32),
@@ -197,10 +177,8 @@ pub enum Amount {
 pub struct MixedInstances {
     /// The instance types, in order of preference. Empty only with `requirements`.
     pub types: Vec<Spanned<String>>,
-    /// Types chosen by their attributes.
     pub requirements: Option<InstanceRequirements>,
     pub on_demand_strategy: Option<Spanned<String>>,
-    /// How many machines are always on demand.
     pub on_demand_base: Option<Spanned<u32>>,
     /// The percentage of the machines above the base that is on demand.
     pub on_demand_above_base: Option<Spanned<u32>>,
@@ -209,7 +187,6 @@ pub struct MixedInstances {
     pub spot_pools: Option<Spanned<u32>>,
 }
 
-/// The attributes that an instance type must have.
 #[derive(Clone, Debug, Default)]
 pub struct InstanceRequirements {
     pub min_cpus: u32,
@@ -222,7 +199,6 @@ pub struct InstanceRequirements {
     pub excluded_types: Vec<String>,
 }
 
-/// A pool of stopped machines that have already booted once.
 #[derive(Clone, Debug, Default)]
 pub struct WarmPool {
     pub min_size: u32,
@@ -232,7 +208,6 @@ pub struct WarmPool {
     pub hook_timeout: Option<u32>,
 }
 
-/// An existing instance profile.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Profile {
     pub arn: String,

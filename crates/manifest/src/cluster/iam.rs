@@ -7,12 +7,10 @@ use kelson_protocol::Role;
 
 use crate::Spanned;
 
-/// What the manifest says about IAM.
 #[derive(Clone, Debug, Default)]
 pub struct Iam {
     /// The ARN of the boundary of every role that kelson makes.
     pub permissions_boundary: Option<Spanned<String>>,
-    /// Whether machines may pull from ECR.
     pub allow_container_registry: bool,
     /// `additionalPolicies`: an inline policy for a role's machines.
     pub additional_policies: BTreeMap<Role, Spanned<Policy>>,
@@ -47,7 +45,6 @@ pub struct Discovery {
     pub prefix: String,
     /// `kubeAPIServer.serviceAccountIssuer`: the store's URL, if it is not the bucket's own.
     pub issuer: Option<Spanned<String>>,
-    /// IAM's provider for the issuer.
     pub provider: Option<OidcProvider>,
     /// The provider's audiences beside `amazonaws.com`.
     pub additional_audiences: Vec<String>,
@@ -69,11 +66,9 @@ pub struct ServiceAccountPermissions {
     /// May hold `*`.
     pub namespace: Spanned<String>,
     pub inline_policy: Option<Spanned<Policy>>,
-    /// The ARNs of the role's managed policies.
     pub policy_arns: Vec<Spanned<String>>,
 }
 
-/// An OpenShift CredentialsRequest for AWS.
 #[derive(Clone, Debug)]
 pub struct CredentialsRequest {
     pub name: Spanned<String>,

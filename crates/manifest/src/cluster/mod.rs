@@ -26,14 +26,12 @@ pub use self::iam::*;
 pub use self::network::*;
 use crate::Spanned;
 
-/// One cluster and its instance groups.
 #[derive(Clone, Debug)]
 pub struct Cluster {
     /// A DNS name, in lower case.
     pub name: Spanned<String>,
     /// The region of the subnets' zones.
     pub region: Spanned<String>,
-    /// The version of Kubernetes, of a supported minor.
     pub version: Spanned<KubernetesVersion>,
     /// The versions of all programs, and their mirror.
     pub versions: Versions,
@@ -50,7 +48,6 @@ pub struct Cluster {
     pub network: Network,
     pub cni: Spanned<Cni>,
     pub kube_proxy: Spanned<bool>,
-    /// How the API is reached from outside.
     pub api: Api,
     pub dns: Spanned<Dns>,
     /// `kelson/private-zone`, beside a public zone: where the names are published in the VPC.
@@ -128,7 +125,6 @@ pub enum SshKey {
     Public(String),
 }
 
-/// A part of Kubernetes that the manifest can tune.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Component {
     ApiServer,
@@ -167,7 +163,6 @@ pub struct Assets {
     pub images: Option<Spanned<ImageMirror>>,
 }
 
-/// A registry that stands in for the upstream ones.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ImageMirror {
     /// `containerProxy`: replaces an image's host, and keeps its path.

@@ -7,7 +7,6 @@ use ipnet::{IpNet, Ipv4Net};
 
 use crate::Spanned;
 
-/// The cluster's addresses.
 #[derive(Clone, Debug)]
 pub struct Network {
     pub vpc: Vpc,
@@ -29,24 +28,19 @@ pub struct Network {
 
 #[derive(Clone, Debug)]
 pub enum Vpc {
-    /// A VPC that kelson makes.
     Owned {
-        /// The primary range.
         cidr: Spanned<Ipv4Net>,
     },
     /// `networkID`: a VPC that the user brings.
     Existing {
         id: Spanned<String>,
-        /// The range, if the manifest states one.
         cidr: Option<Spanned<Ipv4Net>>,
     },
 }
 
 impl Vpc {
-    /// The range of a new VPC for which the manifest names none.
     pub const DEFAULT_RANGE: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(172, 20, 0, 0), 16);
 
-    /// The primary range, if the manifest tells it.
     pub fn cidr(&self) -> Option<Spanned<Ipv4Net>> {
         match self {
             Self::Owned { cidr } => Some(*cidr),
@@ -57,7 +51,6 @@ impl Vpc {
 
 #[derive(Clone, Debug)]
 pub struct Subnet {
-    /// The name that groups refer to.
     pub name: Spanned<String>,
     pub zone: Spanned<String>,
     pub kind: Spanned<SubnetKind>,
@@ -69,7 +62,6 @@ pub struct Subnet {
 }
 
 impl Subnet {
-    /// The subnet's range, if the manifest tells it.
     pub fn cidr(&self) -> Option<Spanned<Ipv4Net>> {
         match &self.origin {
             SubnetOrigin::Owned { cidr } => Some(*cidr),
@@ -86,7 +78,6 @@ impl Subnet {
     }
 }
 
-/// What a subnet is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum SubnetKind {
     /// Machines, routed through the internet gateway.
@@ -108,20 +99,14 @@ impl SubnetKind {
     }
 }
 
-/// Who makes a subnet.
 #[derive(Clone, Debug)]
 pub enum SubnetOrigin {
-    /// kelson makes the subnet.
     Owned {
         /// As written, or cut from the VPC's range.
         cidr: Spanned<Ipv4Net>,
     },
     /// The user brings the subnet, with its routes. The VPC is then [`Vpc::Existing`].
-    Existing {
-        id: Spanned<String>,
-        /// The range, if the manifest states one.
-        cidr: Option<Spanned<Ipv4Net>>,
-    },
+    Existing { id: Spanned<String>, cidr: Option<Spanned<Ipv4Net>> },
 }
 
 /// A subnet's default route. The private subnets of one zone agree on it.
@@ -132,24 +117,19 @@ pub enum Egress {
     Managed,
     /// A NAT gateway of kelson's, on this existing Elastic IP (`eipalloc-…`).
     ElasticIp(String),
-    /// An existing NAT gateway.
     NatGateway(String),
-    /// An existing NAT instance.
     Instance(String),
-    /// An existing transit gateway.
     TransitGateway(String),
     /// The user manages the routing.
     External,
 }
 
-/// An additional route.
 #[derive(Clone, Debug)]
 pub struct Route {
     pub cidr: Spanned<Ipv4Net>,
     pub target: Spanned<RouteTarget>,
 }
 
-/// An existing next hop, by ID.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum RouteTarget {
     /// `pcx-…`
@@ -175,12 +155,10 @@ pub struct Access {
     pub node_port_range: (u16, u16),
 }
 
-/// An entry of an access list.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Peer {
     /// An IPv4 or IPv6 range.
     Cidr(IpNet),
-    /// A managed prefix list, by ID.
     PrefixList(String),
 }
 

@@ -63,7 +63,6 @@ fn rows_below(parents: &[String], fields: &'static [Field]) -> Vec<Row> {
     own
 }
 
-/// The Markdown that lists each field with its type and status.
 pub fn reference() -> String {
     let mut page = String::new();
     let mut shown: Vec<(String, String)> = Vec::new();

@@ -11,7 +11,6 @@ pub(crate) struct Field {
     pub accepted: &'static [&'static str],
 }
 
-/// The type of a value.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Shape {
     Text,
@@ -29,14 +28,12 @@ pub(crate) enum Shape {
     Commas,
     /// Text such as `a=1,b=2` with this separator, which is read as a map.
     Pairs(char),
-    /// Whatever is written.
     Any,
     List(&'static Shape),
     Map(&'static Shape),
     Object(&'static [Field]),
 }
 
-/// What kelson does with a field.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {
     /// The field has the effect that it has in kOps.
@@ -49,9 +46,7 @@ pub enum Status {
     Config(&'static str),
     /// A record that tools keep about the document, which asks for nothing.
     Bookkeeping,
-    /// The field gives a warning, for this reason.
     Ignored(&'static str),
-    /// The field gives an error, with this way forward.
     Refused(&'static str),
 }
 

@@ -88,7 +88,6 @@ pub(super) fn read(trees: &Trees<'_>) -> Cluster {
     }
 }
 
-/// Reports the groups that a cluster with a bootstrap machine cannot have.
 fn refuse_beside_bootstrap(root: Cursor<'_>, groups: &[Group]) {
     for Group { name, role, .. } in groups {
         let (why, hint) = if *role == Role::ApiServer {

@@ -14,7 +14,6 @@ use crate::fields::{Shape, Status};
 use crate::yaml::{Node, excerpt};
 use crate::{Code, Finding, Span, Spanned, codes};
 
-/// One conformed document.
 pub(super) struct Tree<'a> {
     root: Item,
     owner: String,
@@ -167,7 +166,6 @@ impl<'a> Cursor<'a> {
         self.items().filter_map(Self::string).collect()
     }
 
-    /// A map of texts, which may be empty.
     pub(super) fn string_map(self) -> BTreeMap<String, String> {
         self.items().map(|it| (it.key().to_owned(), it.string().unwrap_or_default())).collect()
     }
@@ -221,7 +219,6 @@ impl<'a> Cursor<'a> {
         self.parse(expected, |text| is_valid(text).then(|| text.to_owned()))
     }
 
-    /// The field and all below it, as JSON.
     pub(super) fn json(self) -> Option<Value> {
         let keyed = |item: Self| Some((item.key().to_owned(), item.json()?));
         match &self.item.content {

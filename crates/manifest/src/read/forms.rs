@@ -51,7 +51,6 @@ pub(super) fn is_relative_path(text: &str) -> bool {
 }
 
 impl Cursor<'_> {
-    /// The name of a group, a subnet or an etcd member.
     pub(super) fn name(self) -> Option<Spanned<String>> {
         self.checked("a name of at most 63 letters, digits, `-`, `_` and `.`", is_label_value)
     }
@@ -64,7 +63,6 @@ impl Cursor<'_> {
         })
     }
 
-    /// The name of a Kubernetes object.
     pub(super) fn object_name(self) -> Option<Spanned<String>> {
         self.checked("a name of lower-case letters, digits, `-` and `.`", is_dns_name)
     }

@@ -226,7 +226,6 @@ fn addition(value: Value) -> Value {
     value.as_str().and_then(|text| text.parse::<bool>().ok()).map_or(value, Value::from)
 }
 
-/// Whether the NVIDIA add-on is on for a group whose machines have such a GPU.
 pub(super) fn has_gpu<'a>(cluster: Cursor<'a>, spec: Cursor<'a>, instance_type: &str) -> bool {
     let enabled = "containerd.nvidiaGPU.enabled";
     spec.at(enabled).or(cluster.at(enabled)).is_on() && has_nvidia_gpu(instance_type)

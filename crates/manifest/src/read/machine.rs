@@ -121,7 +121,6 @@ fn spot(spec: Cursor<'_>) -> Option<Spanned<Spot>> {
     Some(price.map(|max_price| Spot { max_price, interruption }))
 }
 
-/// What one kind of volume calls its fields, and its defaults.
 pub(super) struct VolumeFields {
     pub size: &'static str,
     pub kind: &'static str,

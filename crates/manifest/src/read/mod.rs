@@ -40,7 +40,6 @@ use self::trees::Trees;
 use crate::limits::MAX_GROUPS;
 use crate::{Cluster, Documents, Finding, Kind, Sources, Span, codes};
 
-/// What came of reading a manifest.
 #[derive(Clone, Debug)]
 pub struct Reading {
     /// The cluster, unless a finding is an error.

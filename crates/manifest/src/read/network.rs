@@ -49,7 +49,6 @@ pub(super) fn read(spec: Cursor<'_>) -> Network {
     }
 }
 
-/// The region that all the subnets' zones are in.
 pub(super) fn region(subnets: &[Subnet], report: &FindingLog) -> Spanned<String> {
     let mut regions = subnets.iter().filter_map(|it| Some((&it.zone, region_of(&it.zone)?)));
     let Some((first, region)) = regions.next() else { return Spanned::default() };

@@ -36,7 +36,6 @@ struct Template {
 }
 
 impl Templates {
-    /// Adds a template or a snippet, and those that it defines.
     pub fn add(&mut self, name: &str, text: &str) -> Result<(), Error> {
         late::refuse(text).map_err(|mark| Error::in_file(name)((mark.line, mark.to_string())))?;
         let parsed = lex::segments(text).and_then(|segments| parse::parse(name, segments));

@@ -22,9 +22,7 @@ pub(super) struct ControlPlaneNode {
     pub(super) zone: String,
     pub(super) interface: Ref<NetworkInterface>,
     pub(super) private_ip: String,
-    /// The address of the node's Elastic IP.
     pub(super) public_ip: Option<String>,
-    /// The association of the Elastic IP with the interface.
     pub(super) association: Option<Key>,
     pub(super) volumes: Vec<Key>,
     pub(super) etcd: BTreeMap<String, EtcdMember>,

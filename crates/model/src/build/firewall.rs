@@ -25,7 +25,6 @@ const PATH_MTU: Traffic = Traffic::Icmp(3, 4);
 
 #[derive(Default)]
 pub(super) struct Firewall {
-    /// The security groups of each instance group's machines.
     machines: BTreeMap<String, SecurityGroups>,
     pub(super) api_balancer: SecurityGroups,
     pub(super) bastion_balancer: SecurityGroups,

@@ -86,7 +86,6 @@ pub fn build(cluster: &Cluster, inputs: &Inputs) -> Result<Model, BuildError> {
     })
 }
 
-/// What is in place before any machine starts.
 struct Infrastructure {
     network: network::Network,
     firewall: firewall::Firewall,

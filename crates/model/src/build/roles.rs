@@ -14,7 +14,6 @@ use crate::kinds::{InstanceProfile, ManagedPolicy, Role, RoleAttachment, RolePol
 use crate::model::RoleModel;
 use crate::{names, policies};
 
-/// The instance profile of a group's machines, with the role in it.
 pub(super) struct GroupProfile {
     pub(super) profile: Ref<InstanceProfile>,
     /// The role, if it is kelson's.

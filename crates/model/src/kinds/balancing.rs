@@ -13,10 +13,8 @@ use crate::late::Attr;
 pub struct LoadBalancer {
     pub name: String,
     pub internal: bool,
-    /// One subnet in each zone.
     pub subnets: BTreeSet<SubnetMapping>,
     pub groups: BTreeSet<Ref<SecurityGroup>>,
-    /// Whether each address reaches the targets of every zone.
     pub cross_zone: bool,
     pub access_logs: Option<AccessLogs>,
 }
@@ -75,7 +73,6 @@ impl Kind for LoadBalancer {
 pub struct TargetGroup {
     pub name: String,
     pub vpc: Ref<Vpc>,
-    /// The port on the machines.
     pub port: u16,
     /// `TCP` or `TLS`.
     pub protocol: String,
@@ -84,7 +81,6 @@ pub struct TargetGroup {
     pub preserve_client_ip: bool,
     /// The seconds that connections get when a machine leaves.
     pub deregistration_delay: i32,
-    /// Whether connections are closed when the deregistration delay ends.
     pub close_on_deregistration: bool,
 }
 
@@ -132,7 +128,6 @@ impl Kind for TargetGroup {
 pub struct Listener {
     pub balancer: Ref<LoadBalancer>,
     pub port: u16,
-    /// Set where the load balancer ends TLS itself.
     pub tls: Option<Tls>,
     pub targets: Ref<TargetGroup>,
 }

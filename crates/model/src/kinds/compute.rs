@@ -84,17 +84,13 @@ pub struct LaunchTemplate {
     pub network: InterfaceAttachment,
     pub devices: BTreeSet<Device>,
     pub metadata: Metadata,
-    /// Whether CloudWatch gets a value each minute.
     pub detailed_monitoring: bool,
-    /// Whether EBS gets bandwidth of its own, where that is a choice.
     pub ebs_optimized: Option<bool>,
     /// `standard` or `unlimited`, for burstable types.
     pub cpu_credits: Option<String>,
     /// `default`, `dedicated` or `host`.
     pub tenancy: Option<String>,
-    /// Set where every machine is a Spot instance.
     pub spot: Option<Spot>,
-    /// What a machine runs at first boot.
     pub user_data: Option<UserData>,
     /// The tags of each instance and of its disks.
     pub machine_tags: Tags,
@@ -108,7 +104,6 @@ pub enum InterfaceAttachment {
     Own { groups: BTreeSet<Ref<SecurityGroup>>, public_ip: bool },
 }
 
-/// A disk that is made with a machine.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Device {
     pub name: String,

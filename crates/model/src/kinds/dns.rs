@@ -9,7 +9,6 @@ use crate::field::{Field, Value, block};
 use crate::kind::{Kind, Ref, Tagging};
 use crate::late::Attr;
 
-/// A private hosted zone of the cluster's own.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PrivateZone {
     /// The name, in lower case and without the final dot.
@@ -61,7 +60,6 @@ impl Kind for ZoneAssociation {
     }
 }
 
-/// A name in a hosted zone.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Record {
     pub zone: Ref<HostedZone>,
@@ -70,7 +68,6 @@ pub struct Record {
     pub answer: RecordValue,
 }
 
-/// What a name resolves to.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum RecordValue {
     Addresses(BTreeSet<String>),

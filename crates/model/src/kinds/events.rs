@@ -29,7 +29,6 @@ impl Kind for Queue {
     }
 }
 
-/// An EventBridge rule on the default bus.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct EventRule {
     pub name: String,

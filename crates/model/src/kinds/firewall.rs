@@ -49,9 +49,7 @@ pub enum Direction {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Traffic {
     All,
-    /// TCP, from the first port to the last.
     Tcp(u16, u16),
-    /// UDP, from the first port to the last.
     Udp(u16, u16),
     /// ICMP of a type and a code, where -1 is any.
     Icmp(i32, i32),

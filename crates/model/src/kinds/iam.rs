@@ -102,7 +102,6 @@ impl Kind for RoleAttachment {
     }
 }
 
-/// What gives an instance its role.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct InstanceProfile {
     pub name: String,

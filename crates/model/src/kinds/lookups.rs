@@ -13,7 +13,6 @@ fn filter(name: &str, value: &str) -> Field {
     Field::identity("filter", block! { "name": name, "values": Value::list([value]) })
 }
 
-/// The account that kelson runs in.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Caller;
 
@@ -26,7 +25,6 @@ impl Kind for Caller {
     }
 }
 
-/// An SSM parameter that holds an image's ID.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Parameter {
     pub name: String,
@@ -81,7 +79,6 @@ impl Kind for Image {
     }
 }
 
-/// The hosted zone for the cluster's names.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum HostedZone {
     Id(String),
@@ -155,7 +152,6 @@ impl Kind for ExistingVpc {
     }
 }
 
-/// The internet gateway of a VPC that the user brought.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct AttachedGateway {
     pub vpc: String,
@@ -170,7 +166,6 @@ impl Kind for AttachedGateway {
     }
 }
 
-/// An instance that routes are to lead to.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct NatInstance {
     pub id: String,

@@ -110,7 +110,6 @@ macro_rules! declare {
         }
     };
     (@ids $($kind:ident)*) => {
-        /// A kind of resource or look-up, as a value.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         pub enum KindId {
             $($kind,)*

@@ -9,7 +9,6 @@ use crate::kind::{Kind, Ref, Tagging};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Vpc {
-    /// The primary range.
     pub cidr: Ipv4Net,
     pub dns_support: bool,
     /// Whether instances get names, which private zones need too.

@@ -34,7 +34,6 @@ impl Kind for InternetGateway {
     }
 }
 
-/// A public address that outlives whatever uses it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ElasticIp;
 
@@ -46,7 +45,6 @@ impl Kind for ElasticIp {
     }
 }
 
-/// The way out for the private subnets of one zone.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct NatGateway {
     pub subnet: Ref<Subnet>,
@@ -141,7 +139,6 @@ pub struct VpcEndpoint {
     pub vpc: Ref<Vpc>,
     /// The service's name, such as `com.amazonaws.us-east-1.s3`.
     pub service: String,
-    /// The tables that get a route to the endpoint.
     pub tables: BTreeSet<Ref<RouteTable>>,
 }
 

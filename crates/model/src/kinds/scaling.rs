@@ -19,19 +19,15 @@ pub struct AutoscalingGroup {
     pub placement: Placement,
     /// The launch template, which is always used in its latest version.
     pub template: Ref<LaunchTemplate>,
-    /// Several machine types, or ways to buy them.
     pub mix: Option<MixedInstancesPolicy>,
     pub target_groups: BTreeSet<Ref<TargetGroup>>,
-    /// The names of the classic load balancers that the machines join.
     pub classic_balancers: BTreeSet<String>,
     pub suspended: BTreeSet<String>,
     pub metrics: BTreeSet<String>,
     /// The seconds after which a machine is replaced.
     pub max_lifetime: Option<i32>,
     pub protect_from_scale_in: bool,
-    /// Whether Spot instances at risk are replaced early.
     pub capacity_rebalance: bool,
-    /// Stopped machines that are kept ready.
     pub warm_pool: Option<WarmPool>,
 }
 
@@ -47,7 +43,6 @@ pub enum Placement {
 pub struct MixedInstancesPolicy {
     pub choices: InstanceTypes,
     pub on_demand_strategy: String,
-    /// How many machines are always on demand.
     pub on_demand_base: i32,
     /// The share of the machines above the base that is on demand.
     pub on_demand_percentage: i32,
@@ -75,7 +70,6 @@ pub enum InstanceTypes {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Bounds {
     pub min: i32,
-    /// The most, if there is a limit.
     pub max: Option<i32>,
 }
 
@@ -206,7 +200,6 @@ impl MixedInstancesPolicy {
     }
 }
 
-/// A pause in a machine's launch or termination.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LifecycleHook {
     pub group: Ref<AutoscalingGroup>,

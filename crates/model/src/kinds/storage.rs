@@ -6,14 +6,12 @@ use super::KindId;
 use crate::field::{Encoding, Field, Value};
 use crate::kind::{Kind, Tagging, Tags};
 
-/// The settings of an EBS volume, wherever it is used.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Disk {
     /// The size in GiB.
     pub size: i32,
     /// The EBS type, such as `gp3`.
     pub volume_type: String,
-    /// The IOPS, for types that take them.
     pub iops: Option<i32>,
     /// The MiB/s, for types that take them.
     pub throughput: Option<i32>,
@@ -22,7 +20,6 @@ pub struct Disk {
     pub key: Option<String>,
 }
 
-/// A volume that outlives the machines it is attached to.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Volume {
     pub zone: String,
@@ -73,7 +70,6 @@ impl Kind for Volume {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Object {
     pub bucket: String,
-    /// The bucket's region.
     pub region: String,
     pub key: String,
     pub content: String,

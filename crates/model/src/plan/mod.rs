@@ -19,12 +19,10 @@ use crate::kinds::KindId;
 use crate::late::Known;
 use crate::model::Declared;
 
-/// What it takes to make an account match a model.
 #[derive(Clone, Debug, Default)]
 pub struct Plan {
     /// The name of the cluster, if anything is to be made for it.
     pub cluster: String,
-    /// The changes, by kind and name.
     pub changes: Vec<Change>,
     /// The late values of the look-ups and of the resources that stay.
     pub known: Known,
@@ -49,7 +47,6 @@ pub struct Change {
 pub enum Action {
     Create,
     Update,
-    /// The resource is deleted and made again.
     Replace,
     Delete,
 }
@@ -134,7 +131,6 @@ impl Change {
 }
 
 impl Action {
-    /// Whether the resource that exists now goes.
     pub fn deletes(self) -> bool {
         matches!(self, Self::Replace | Self::Delete)
     }

@@ -7,7 +7,6 @@ use super::{Lookups, Seen, Tags};
 /// What EC2 offers the account in the region.
 #[derive(Clone, Debug, Default)]
 pub struct Compute {
-    /// The names of the zones that the account can use.
     pub zones: Seen<Vec<String>>,
     /// The manifest's instance types, by name.
     pub types: Lookups<InstanceType>,
@@ -18,7 +17,6 @@ pub struct Compute {
     pub default_volume_key: Seen<String>,
     pub addresses: Seen<Vec<Address>>,
     pub vpcs: Seen<usize>,
-    /// The quotas that a cluster commonly meets.
     pub quotas: Quotas,
 }
 

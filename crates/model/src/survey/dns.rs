@@ -12,7 +12,6 @@ pub struct HostedZone {
     /// The servers that Route 53 gave a public zone. Read only for zones that enclose the
     /// cluster's names, as are the fields below.
     pub name_servers: Seen<Vec<String>>,
-    /// The IDs of a private zone's VPCs.
     pub vpcs: Seen<Vec<String>>,
     /// The records at the cluster's names and at the domains above them.
     pub records: Seen<Vec<Record>>,

@@ -17,7 +17,6 @@ pub use self::iam::*;
 pub use self::network::*;
 pub use crate::kind::Tags;
 
-/// The account, as far as the cluster depends on it.
 #[derive(Clone, Debug, Default)]
 pub struct Survey {
     pub operator: Seen<Operator>,
@@ -25,7 +24,6 @@ pub struct Survey {
     pub vpc: Seen<Vpc>,
     /// What else the manifest names in EC2's network.
     pub named: NamedResources,
-    /// The region's zones, instance types and quotas.
     pub compute: Compute,
     pub zones: Seen<Vec<HostedZone>>,
     /// The instance profiles that groups name, by name, each with its role if it has one.
@@ -44,7 +42,6 @@ pub struct Survey {
     pub keys: Lookups<KmsKey>,
     /// The keys of the assets that the state holds already.
     pub assets: Seen<Vec<String>>,
-    /// The reads that gave no answer.
     pub gaps: Vec<Gap>,
 }
 
@@ -53,7 +50,6 @@ pub enum Seen<T> {
     /// The read was not made, or AWS gave no answer.
     #[default]
     Unseen,
-    /// AWS says that there is no such thing.
     Absent,
     Found(T),
 }
@@ -127,11 +123,9 @@ impl<T> FromIterator<(String, Seen<T>)> for Lookups<T> {
     }
 }
 
-/// A read that gave no answer.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Gap {
     pub action: &'static str,
-    /// Whether AWS refused the caller, as opposed to failing.
     pub denied: bool,
     /// AWS's error code, or what else went wrong.
     pub reason: String,

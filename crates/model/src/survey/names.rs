@@ -11,13 +11,10 @@ pub fn instance_types(group: &Group) -> &[Spanned<String>] {
     }
 }
 
-/// A quota on vCPUs, which several families of instance types share.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct CpuQuota {
-    /// The code in Service Quotas.
     pub code: &'static str,
     pub families: &'static str,
-    /// Whether this is the quota for spot instances.
     pub spot: bool,
 }
 
@@ -50,13 +47,11 @@ pub fn volumes_of(group: &Group) -> impl Iterator<Item = &Volume> {
     std::iter::once(&group.machine.root_volume).chain(extra)
 }
 
-/// The volumes of machines and of etcd.
 pub fn volumes(cluster: &Cluster) -> impl Iterator<Item = &Volume> {
     let etcd = cluster.etcd.iter().flat_map(|etcd| &etcd.members).map(|member| &member.volume);
     cluster.groups.iter().flat_map(volumes_of).chain(etcd)
 }
 
-/// The IDs of the user's security groups.
 pub fn security_groups(cluster: &Cluster) -> impl Iterator<Item = &Spanned<String>> {
     let machines = cluster
         .groups
@@ -101,7 +96,6 @@ pub fn in_vpc(cluster: &Cluster) -> impl Iterator<Item = Spanned<&str>> {
     ids.chain(route_targets(cluster).filter(|id| id.starts_with("nat-")))
 }
 
-/// The IDs of the prefix lists in the access lists.
 pub fn prefix_lists(cluster: &Cluster) -> impl Iterator<Item = Spanned<&str>> {
     let peers =
         cluster.api.access.iter().chain(&cluster.access.ssh).chain(&cluster.access.node_ports);
@@ -119,7 +113,6 @@ pub fn records(cluster: &Cluster) -> impl Iterator<Item = Spanned<String>> {
     published.map(|name| Spanned::new(name.trim_end_matches('.').to_lowercase(), name.span))
 }
 
-/// The ARNs of managed policies, the permissions boundary among them.
 pub fn policies(cluster: &Cluster) -> impl Iterator<Item = &Spanned<String>> {
     let iam = &cluster.iam;
     let of_service_accounts = iam.service_accounts.iter().flat_map(|account| &account.policy_arns);

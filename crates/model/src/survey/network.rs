@@ -19,7 +19,6 @@ pub struct Vpc {
     pub dns_support: Seen<bool>,
     pub dns_hostnames: Seen<bool>,
     pub dhcp: Seen<DhcpOptions>,
-    /// The ID of the attached internet gateway.
     pub internet_gateway: Seen<String>,
     pub subnets: Seen<Vec<Subnet>>,
     pub route_tables: Seen<Vec<RouteTable>>,
@@ -28,7 +27,6 @@ pub struct Vpc {
     pub nat_gateways: Seen<Vec<NatGateway>>,
     pub endpoints: Seen<Vec<Endpoint>>,
     pub security_groups: Seen<Vec<SecurityGroup>>,
-    /// The IDs of the transit gateways that the VPC is attached to.
     pub transit_gateways: Seen<Vec<String>>,
 }
 
@@ -47,7 +45,6 @@ impl Vpc {
 pub struct NamedResources {
     /// For each subnet, security group or NAT gateway that is not in the VPC, the VPC it is in.
     pub strays: Lookups<String>,
-    /// Instances that routes lead to.
     pub routers: Lookups<RoutingInstance>,
     /// The number of entries that each managed prefix list may have.
     pub prefix_lists: Lookups<u32>,
@@ -79,9 +76,7 @@ pub struct Subnet {
 #[derive(Clone, Debug, Default)]
 pub struct RouteTable {
     pub id: String,
-    /// Whether the table serves the subnets that are associated with no other.
     pub main: bool,
-    /// The IDs of the associated subnets.
     pub subnets: Vec<String>,
     /// The routes to IPv4 ranges. Those of gateway endpoints are [`Endpoint::route_tables`].
     pub routes: Vec<Route>,
@@ -91,11 +86,9 @@ pub struct RouteTable {
 
 #[derive(Clone, Debug)]
 pub struct Route {
-    /// The destination.
     pub cidr: Ipv4Net,
     /// `local`, or the ID of the next hop, whose prefix tells its kind.
     pub target: String,
-    /// Whether the next hop is gone.
     pub blackhole: bool,
 }
 
@@ -103,7 +96,6 @@ pub struct Route {
 pub struct Acl {
     pub id: String,
     pub default: bool,
-    /// The IDs of the associated subnets.
     pub subnets: Vec<String>,
     /// The inbound IPv4 rules.
     pub inbound: Vec<AclRule>,
@@ -118,11 +110,9 @@ pub struct AclRule {
     pub number: u32,
     pub allow: bool,
     pub traffic: Traffic,
-    /// The addresses of the far end.
     pub cidr: Ipv4Net,
 }
 
-/// A protocol with destination ports.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Traffic {
     /// The IP protocol's number, or `None` for all.
@@ -202,14 +192,12 @@ pub struct NatGateway {
     pub subnet: Option<String>,
     /// Such as `available` or `deleted`.
     pub state: String,
-    /// Whether the gateway has an Elastic IP.
     pub public: bool,
     pub public_ip: Option<String>,
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct RoutingInstance {
-    /// The VPC's ID.
     pub vpc: String,
     /// Such as `running` or `stopped`.
     pub state: String,
@@ -228,7 +216,6 @@ pub struct Endpoint {
     pub subnets: Vec<String>,
     /// For an interface endpoint, the IDs of its security groups.
     pub security_groups: Vec<String>,
-    /// Whether the service's usual name resolves to the endpoint.
     pub private_dns: bool,
     /// Without a policy, an endpoint allows everything.
     pub policy: Option<Policy>,
@@ -236,7 +223,6 @@ pub struct Endpoint {
 
 #[derive(Clone, Debug, Default)]
 pub struct TargetGroup {
-    /// The VPC's ID.
     pub vpc: String,
     /// Such as `instance` or `ip`.
     pub target_type: String,

@@ -34,7 +34,6 @@ pub(super) struct Helm<'a> {
     turns: Semaphore,
 }
 
-/// A chart on disk, in a folder that goes with it.
 pub(super) struct FetchedChart<'a> {
     helm: &'a Helm<'a>,
     scratch: TempDir,

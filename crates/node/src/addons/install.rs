@@ -20,7 +20,6 @@ pub(super) struct AddonInstaller<'a> {
 }
 
 impl AddonInstaller<'_> {
-    /// Does the task, and records how it ended.
     pub(super) async fn carry_out(&self, task: &Task) -> Result<()> {
         let (name, mut status) = (&task.name, task.status.clone());
         let digest = task.wanted.as_ref().map(|wanted| wanted.digest.clone()).unwrap_or_default();

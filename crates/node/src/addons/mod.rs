@@ -30,19 +30,16 @@ use self::objects::Objects;
 use self::records::StatusRecords;
 use self::schedule::Schedule;
 
-/// How soon a change in the state store is noticed.
 const POLL: Duration = Duration::from_secs(3);
 
 /// Gives the path of Helm, which is downloaded only when there is a chart.
 pub(crate) type FindHelm<'a> =
     dyn Fn() -> BoxFuture<'static, anyhow::Result<PathBuf>> + Send + Sync + 'a;
 
-/// An add-on as the state store has it.
 #[derive(Clone)]
 struct PublishedAddon {
     etag: Option<ETag>,
     digest: String,
-    /// The document, or why this agent cannot read it.
     document: Result<Document, String>,
 }
 

@@ -11,7 +11,6 @@ use super::PublishedAddon;
 const FIRST_PAUSE: Duration = Duration::from_secs(2);
 const LONGEST_PAUSE: Duration = Duration::from_mins(2);
 
-/// Work on one add-on.
 pub(super) struct Task {
     pub(super) name: String,
     /// What the add-on is to become. With nothing, it is to be removed.
@@ -26,7 +25,6 @@ pub(super) struct Schedule {
     attempts: BTreeMap<String, Attempts>,
 }
 
-/// The tries at one version of an add-on.
 struct Attempts {
     digest: Option<String>,
     pause: Duration,

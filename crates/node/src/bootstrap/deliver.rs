@@ -56,7 +56,6 @@ async fn serve_all(context: &InstanceContext, store: &Store) -> Result<()> {
     join_all(served).await.into_iter().collect()
 }
 
-/// What the state says at one moment.
 struct DeliveryRound<'a> {
     number: u32,
     store: &'a Store,

@@ -16,7 +16,6 @@ const CONFIG: &str = "/etc/containerd/config.toml";
 const REGISTRIES: &str = "/etc/containerd/certs.d";
 const BRIDGE_TEMPLATE: &str = "/etc/containerd/bridge.template";
 
-/// containerd, with all its files.
 pub(crate) fn service(config: &NodeConfig) -> Result<Service> {
     let users = &config.host.containerd;
     let text = match &users.config_override {

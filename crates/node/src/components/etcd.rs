@@ -9,10 +9,8 @@ use super::control_plane::VITAL;
 use crate::paths::{self, Pem};
 use crate::system::systemd::Service;
 
-/// The folder of a cluster's data, on its volume.
 pub(crate) const DATA_FOLDER: &str = "data";
 
-/// The name of a cluster's unit.
 pub(crate) fn unit(cluster: &str) -> String {
     format!("etcd-{cluster}")
 }
@@ -22,7 +20,6 @@ pub(crate) fn first_start_file(cluster: &str) -> String {
     format!("/run/kelson/etcd-{cluster}.env")
 }
 
-/// The URL of a member's port.
 pub(crate) fn url(address: IpAddr, port: u16) -> String {
     format!("https://{address}:{port}")
 }

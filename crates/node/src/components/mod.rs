@@ -16,7 +16,6 @@ use crate::paths::{self, Pem};
 use crate::system::files::File;
 use crate::system::systemd::Service;
 
-/// Settings that hold these flags.
 fn flags<const N: usize>(flags: [(&str, &str); N]) -> ComponentSettings {
     let mut settings = ComponentSettings::default();
     for (name, value) in flags {

@@ -86,7 +86,6 @@ impl ClusterAccess {
         Self { pod_limits, ..self }
     }
 
-    /// The roster, as last read.
     pub(crate) fn roster(&self) -> Arc<Roster> {
         self.roster.borrow().clone()
     }
@@ -96,7 +95,6 @@ impl ClusterAccess {
         Ok(())
     }
 
-    /// The control-plane nodes' addresses.
     pub(crate) fn addresses(&self) -> Result<Vec<IpAddr>> {
         let parse = |address: &str| {
             address
@@ -134,7 +132,6 @@ impl ClusterAccess {
         stocked.lock_owned().await
     }
 
-    /// Succeeds if this machine's API server is ready.
     pub(crate) async fn api_is_ready(&self) -> Result<()> {
         let request = http::Request::get("/readyz").body(Vec::new())?;
         let answer =
@@ -201,7 +198,6 @@ impl ClusterAccess {
     }
 }
 
-/// The roster, which must exist.
 pub(crate) async fn read_roster(store: &Store) -> Result<Roster> {
     let key = store.location().roster();
     store

@@ -110,7 +110,6 @@ fn node(instance: &Instance, group: &Group, region: &str) -> Value {
     })
 }
 
-/// What the manifest puts on a group's Nodes.
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 struct LabelsAndTaints {
     labels: BTreeMap<String, String>,

@@ -18,7 +18,6 @@ const DRAFT: &str = "restoring";
 /// The number of the generation that the data is of. Without it, that is the first.
 const GENERATION: &str = "generation";
 
-/// One etcd server's data.
 pub(super) struct DataFolder {
     volume: PathBuf,
 }
@@ -35,7 +34,6 @@ impl DataFolder {
         self.volume.join(DATA_FOLDER).join("member/wal").is_dir()
     }
 
-    /// The generation of the data, if there is any.
     pub(super) fn generation(&self) -> Result<Option<u32>> {
         if !self.exists() {
             return Ok(None);
@@ -92,7 +90,6 @@ impl DataFolder {
     }
 }
 
-/// Removes a folder with all that is in it, if it is there.
 pub(super) fn remove_folder(path: &Path) -> Result<()> {
     match fs::remove_dir_all(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),

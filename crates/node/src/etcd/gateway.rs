@@ -18,13 +18,11 @@ const SHORT: Duration = Duration::from_secs(5);
 /// The timeout of a call that goes through the whole database.
 const LONG: Duration = Duration::from_mins(5);
 
-/// A client for one etcd server.
 pub(super) struct EtcdClient {
     http: Client,
     url: String,
 }
 
-/// A member, as etcd lists it.
 #[derive(Deserialize)]
 pub(super) struct Member {
     #[serde(rename = "ID")]

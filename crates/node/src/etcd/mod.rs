@@ -32,17 +32,14 @@ use crate::components::etcd as component;
 use crate::paths;
 use crate::system::{command, disk};
 
-/// This machine's member of one etcd cluster.
 pub(crate) struct LocalMember<'a> {
     cluster: &'a EtcdCluster,
     ports: ports::Etcd,
     own: RosterEntry,
-    /// The entry of every member, this one's included.
     entries: Vec<RosterEntry>,
     data: DataFolder,
 }
 
-/// One member of an etcd cluster, as the roster has it.
 #[derive(Clone)]
 struct RosterEntry {
     member: EtcdMember,
@@ -86,12 +83,10 @@ impl<'a> LocalMember<'a> {
         Ok(own.map(|own| Self { cluster, ports, own, entries, data }))
     }
 
-    /// The volume's ID.
     pub(crate) fn volume(&self) -> &str {
         &self.own.member.volume
     }
 
-    /// Attaches the volume, and waits for its device.
     pub(crate) async fn attach(&self, aws: &Aws, instance: &str) -> Result<()> {
         if self.device().is_ok() {
             return Ok(());
@@ -138,7 +133,6 @@ impl<'a> LocalMember<'a> {
         Ok(())
     }
 
-    /// The volume's device, once it is attached.
     pub(crate) fn device(&self) -> Result<PathBuf> {
         let volume = self.volume();
         disk::find_volume(volume, &self.device_name())

@@ -42,7 +42,6 @@ pub(crate) async fn supervise(machine: &LocalMachine<'_>) {
     );
 }
 
-/// All that the CLI has decided.
 #[derive(Clone, PartialEq)]
 struct DesiredState {
     orders: Orders,

@@ -21,16 +21,13 @@ use crate::aws::Aws;
 use crate::balancer;
 use crate::permanent::Permanent;
 
-/// The join service, on whichever control-plane node answers.
 pub(crate) struct JoinClient {
-    /// The cluster's CA certificate.
     pub(crate) ca: String,
     /// The addresses in the user data. Those learnt since are tried as well.
     pub(crate) seeds: Vec<IpAddr>,
 }
 
 impl JoinClient {
-    /// The control-plane nodes' current addresses.
     pub(crate) async fn addresses(&self) -> Result<Vec<IpAddr>> {
         Ok(send(&self.ca, &self.candidates(), route::CONTROL_PLANE, None::<&()>)
             .await?
@@ -110,7 +107,6 @@ pub(super) async fn exchange(
     }
 }
 
-/// A machine that wants to join.
 pub(crate) struct Requester<'a> {
     pub(crate) aws: &'a Aws,
     pub(crate) cluster: &'a str,

@@ -22,7 +22,6 @@ const LIFETIME: Duration = Duration::from_secs(20);
 
 type Question = (String, oneshot::Sender<Result<Option<Instance>>>);
 
-/// The running instances of the account.
 pub(super) struct Instances {
     described: Arc<DescriptionCache>,
     questions: mpsc::Sender<Question>,

@@ -40,7 +40,6 @@ impl TokenBucket {
         Self { one, all: one * burst, full_at: Instant::now() }
     }
 
-    /// Takes a token, if there is one.
     pub(super) fn try_take(&mut self) -> bool {
         self.wait().is_zero() && self.reserve().is_zero()
     }

@@ -24,13 +24,11 @@ use crate::control_plane::pod_limits::PodLimits;
 /// What a control-plane node would have learnt while it booted.
 #[derive(Serialize, Deserialize)]
 pub(super) struct StandaloneService {
-    /// A stand-in for AWS and for the API server.
     pub(super) endpoint: Url,
     pub(super) account: String,
     pub(super) state: Location,
     pub(super) keys: Keys,
     pub(super) roster: Roster,
-    /// Whether pods take addresses of the VPC.
     pub(super) vpc_addresses: bool,
 }
 

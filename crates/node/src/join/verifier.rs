@@ -30,7 +30,6 @@ const ROLE_LIFETIME: Duration = Duration::from_secs(10);
 const ARN: [&str; 3] = ["GetCallerIdentityResponse", "GetCallerIdentityResult", "Arn"];
 const ERROR_CODE: [&str; 3] = ["ErrorResponse", "Error", "Code"];
 
-/// A machine that has proved who it is.
 pub(crate) struct VerifiedInstance {
     pub(crate) instance: Instance,
     pub(crate) group: Group,
@@ -39,7 +38,6 @@ pub(crate) struct VerifiedInstance {
 
 pub(crate) struct Verifier {
     aws: Aws,
-    /// The role of the machines that may pass.
     role: Role,
     cluster: String,
     account: String,

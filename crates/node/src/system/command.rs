@@ -25,12 +25,10 @@ pub(crate) async fn run(program: &str, args: impl IntoIterator<Item: AsRef<OsStr
     Ok(())
 }
 
-/// Whether a program exists and succeeds.
 pub(crate) async fn succeeds(program: &str, args: impl IntoIterator<Item: AsRef<OsStr>>) -> bool {
     output(program, args).await.is_ok_and(|output| output.status.success())
 }
 
-/// The end of a program's output, on one line.
 pub(crate) fn last_lines(output: &[u8]) -> String {
     let text = String::from_utf8_lossy(output);
     let lines: Vec<_> = text.lines().map(str::trim).filter(|line| !line.is_empty()).collect();

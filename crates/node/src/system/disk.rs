@@ -56,12 +56,10 @@ pub(crate) async fn format_if_blank(
     Ok(())
 }
 
-/// The UUID of the file system on a device.
 pub(crate) async fn uuid_of(device: &Path) -> Option<String> {
     blkid(&["--probe", "--match-tag=UUID", "--output=value", device.to_str()?]).await
 }
 
-/// The device that has the file system with this UUID.
 pub(crate) async fn find_file_system(uuid: &str) -> Option<PathBuf> {
     blkid(&["--uuid", uuid]).await.map(PathBuf::from)
 }

@@ -17,7 +17,6 @@ pub(crate) struct File {
 }
 
 impl File {
-    /// A file that anyone may read.
     pub(crate) fn public(path: impl Into<PathBuf>, content: impl Into<Vec<u8>>) -> Self {
         Self { path: path.into(), content: content.into(), mode: 0o644 }
     }
@@ -27,7 +26,6 @@ impl File {
         Self { mode: 0o600, ..Self::public(path, content) }
     }
 
-    /// Whether the disk has the file already.
     pub(crate) fn is_written(&self) -> bool {
         fs::read(&self.path).is_ok_and(|content| content == self.content)
     }
@@ -66,13 +64,11 @@ pub(crate) fn replace(
     write().with_context(|| format!("cannot write {}", path.display()))
 }
 
-/// Makes a folder and its parents.
 pub(crate) fn create_folder(path: impl AsRef<Path>) -> Result<()> {
     let path = path.as_ref();
     fs::create_dir_all(path).with_context(|| format!("cannot create {}", path.display()))
 }
 
-/// Removes a file, if it is there.
 pub(crate) fn remove(path: impl AsRef<Path>) -> Result<()> {
     let path = path.as_ref();
     match fs::remove_file(path) {

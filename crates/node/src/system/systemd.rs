@@ -15,25 +15,21 @@ use super::files::{self, File};
 use crate::paths;
 use crate::permanent::Permanent;
 
-/// A program that runs for as long as the machine does.
 #[derive(Default)]
 pub(crate) struct Service {
     /// The unit's name, without `.service`.
     pub(crate) name: String,
     /// The program and the arguments that come before its flags.
     pub(crate) command: Vec<String>,
-    /// The program's flags, environment and limits.
     pub(crate) settings: ComponentSettings,
     /// More lines for `[Unit]`.
     pub(crate) unit: Vec<String>,
     /// More lines for `[Service]`.
     pub(crate) process: Vec<String>,
-    /// What the program reads when it starts.
     pub(crate) files: Vec<File>,
 }
 
 impl Service {
-    /// The text of the unit file.
     pub(crate) fn render(&self) -> String {
         let ComponentSettings { env, cpu_limit, memory_limit, .. } = &self.settings;
         let mut service = self.process.clone();

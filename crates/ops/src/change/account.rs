@@ -23,7 +23,6 @@ impl Leased {
         Ok(cloud.execute(plan, options, &|event| self.emit(Event::Step(&event))).await?)
     }
 
-    /// Takes an instance out of its Auto Scaling group, which starts a successor.
     pub(super) async fn detach(&self, cloud: &Cloud, instance: &str, group: &str) -> Result<()> {
         self.proceed()?;
         Ok(cloud.detach(instance, group).await?)
@@ -35,7 +34,6 @@ impl Leased {
         Ok(cloud.terminate(instance, false).await?)
     }
 
-    /// Terminates an instance that is detached, or in a warm pool.
     pub(super) async fn terminate_loose(&self, cloud: &Cloud, instance: &str) -> Result<()> {
         self.proceed()?;
         Ok(cloud.terminate_loose(instance).await?)

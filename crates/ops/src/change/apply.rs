@@ -17,7 +17,6 @@ use crate::inspect::{Goal, Validation, WaitOptions, validate};
 use crate::review::{Review, ReviewOptions, Target};
 use crate::{Error, Result, Session};
 
-/// How a cluster is reviewed, and what becomes of the plan.
 #[derive(Clone, Debug, Default)]
 pub struct ApplyOptions {
     pub review: ReviewOptions,
@@ -29,7 +28,6 @@ pub struct ApplyOptions {
 pub struct Apply {
     pub cluster: OpenCluster,
     pub options: ApplyOptions,
-    /// What goes into the kubeconfig, if it is to be written.
     pub kubeconfig: Option<KubeconfigOptions>,
     /// Whether to replace the machines that the changes have outdated.
     pub roll: bool,
@@ -37,24 +35,19 @@ pub struct Apply {
     pub wait: Duration,
 }
 
-/// How far an apply got.
 pub enum Applied {
     /// The review failed, so nothing was changed.
     Rejected,
-    /// Terraform's files are in this folder.
     Rendered(PathBuf),
     /// The plan was carried out, but its phase leaves the API without an address.
     InPart,
     Whole(Box<AppliedCluster>),
 }
 
-/// What followed the plan of a whole cluster.
 pub struct AppliedCluster {
     /// The kubeconfig's path. A failure to write it stops neither the roll nor the wait.
     pub kubeconfig: Option<Result<PathBuf>>,
-    /// How many machines the roll replaced, if there was one.
     pub replaced: Option<usize>,
-    /// What was waited for and how that ended, if there was a wait.
     pub readiness: Option<(Goal, Validation)>,
 }
 

@@ -17,7 +17,6 @@ use crate::{Error, Result};
 pub struct ConvergeOptions {
     /// Whether the plan may destroy an etcd volume, the VPC, or all the machines of a group.
     pub allow_data_loss: bool,
-    /// How the machines of a removed group leave.
     pub drain: DrainOptions,
 }
 

@@ -43,7 +43,6 @@ impl Default for DeleteOptions {
     }
 }
 
-/// How much of a cluster is deleted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Extent {
     Whole,
@@ -189,7 +188,6 @@ impl Operation for DeleteCluster {
     }
 }
 
-/// The backups that outlive a deleted cluster.
 pub struct KeptBackups {
     pub files: usize,
     pub folder: String,

@@ -12,7 +12,6 @@ use crate::{Error, Event, Result, Session};
 /// [`run`](Self::run) makes the change under one lease.
 #[expect(async_fn_in_trait, reason = "an operation runs on the thread that made it")]
 pub trait Operation: Sized {
-    /// What the operation would do.
     type Preview;
     type Outcome;
 

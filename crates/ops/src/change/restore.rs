@@ -43,7 +43,6 @@ pub struct Restore {
     pub wait: Duration,
 }
 
-/// What a restore will do.
 pub struct RestorePlan {
     /// The key and the header of each backup to restore, `main`'s first.
     pub backups: Vec<(String, Backup)>,

@@ -9,7 +9,6 @@ use crate::cluster::OpenCluster;
 use crate::inspect::{FleetStatus, GroupStatus, InstanceStatus, ListedInstance, instances};
 use crate::{Error, Result, Session};
 
-/// Replaces the machines that are out of date.
 pub struct RollingUpdate<Confirm> {
     pub cluster: OpenCluster,
     pub drain: DrainOptions,
@@ -17,14 +16,12 @@ pub struct RollingUpdate<Confirm> {
     pub confirm: Option<Confirm>,
 }
 
-/// The groups that a roll is about, and their machines.
 pub struct RollPlan {
     pub groups: Vec<GroupStatus>,
     force: bool,
 }
 
 pub enum Rolled {
-    /// No machine was out of date.
     Unneeded,
     /// The operator would not go on.
     Declined,
@@ -32,7 +29,6 @@ pub enum Rolled {
 }
 
 impl RollPlan {
-    /// The machines that would go, each with its group.
     pub fn machines(&self) -> impl Iterator<Item = (&GroupStatus, &InstanceStatus)> {
         let all =
             self.groups.iter().flat_map(|group| group.machines.iter().map(move |it| (group, it)));

@@ -34,7 +34,6 @@ const FOR_PODS: [Rotation; 2] = [
     Rotation { of: Rotated::ServiceAccount, stage: Stage::Promote },
 ];
 
-/// Why a rotation cannot begin or go on.
 #[derive(Debug, thiserror::Error)]
 enum RotationError {
     #[error("a rotation of the {0} key is under way")]
@@ -128,7 +127,6 @@ pub fn describe_stage(rotation: Rotation) -> String {
     format!("Stage {number} of {}: {}, and replace {machines}", Stage::ALL.len(), rotation.stage)
 }
 
-/// Stores the first stage of a rotation.
 async fn begin(leased: &Leased, cluster: &mut OpenCluster, of: Rotated) -> Result<()> {
     let review = cluster.review_unchecked(leased).await?;
     if !is_terraform(&review) {

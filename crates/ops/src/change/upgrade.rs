@@ -28,30 +28,28 @@ pub struct Upgrade<'a> {
     pub kubernetes: Option<KubernetesVersion>,
     /// The release of etcd, if not kelson's own.
     pub etcd: Option<EtcdVersion>,
-    /// Where the agent to move to comes from.
     pub agents: AgentSources,
     /// Whether to change only the stored manifest.
     pub manifest_only: bool,
-    /// How each step is applied.
     pub options: ApplyOptions,
     /// Hears of each step as it is begun, with its number and the number of steps.
     pub on_step: &'a dyn Fn(UpgradeStep, usize, usize),
-    /// Hears of each step's review before it is acted on.
     pub on_review: &'a dyn Fn(&Review) -> Result<()>,
 }
 
-/// How far an upgrade got.
 pub enum Upgraded {
-    /// There was no step to take.
     Unneeded,
     /// The steps are in the stored manifest, and nothing was applied.
     InManifest,
-    /// A step's review failed.
     Rejected,
     /// One step is in Terraform's files, in `out`.
-    Rendered { out: PathBuf, is_last: bool },
-    /// Every step was rolled out.
-    Whole { replaced: usize },
+    Rendered {
+        out: PathBuf,
+        is_last: bool,
+    },
+    Whole {
+        replaced: usize,
+    },
 }
 
 impl Operation for Upgrade<'_> {
@@ -145,7 +143,6 @@ impl Upgrade<'_> {
         Ok(Upgraded::Whole { replaced })
     }
 
-    /// Makes the step's change in the stored manifest, if it has one.
     async fn store_step(&mut self, leased: &Leased, step: UpgradeStep) -> Result<()> {
         let Some(assignment) = step.assignment() else { return Ok(()) };
         let stored = StoredManifest::new(self.cluster.store.clone(), self.cluster.state.clone())?;

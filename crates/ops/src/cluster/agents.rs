@@ -15,7 +15,6 @@ use kelson_store::AgentPins;
 
 use crate::{Error, Result};
 
-/// Where agents may come from.
 #[derive(Clone, Debug, Default)]
 pub struct AgentSources {
     /// Files that the user named. These replace a pinned agent.
@@ -24,7 +23,6 @@ pub struct AgentSources {
     pub folder: Option<PathBuf>,
 }
 
-/// The agents of one cluster.
 #[derive(Debug, Default)]
 pub(crate) struct Agents {
     /// One for every architecture that has one, in use or not.

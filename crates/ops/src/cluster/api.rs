@@ -12,7 +12,6 @@ use super::opener::Opener;
 use crate::error::APPLY_FIRST;
 use crate::{Error, Event, Result, Session};
 
-/// What goes into the user's kubeconfig.
 #[derive(Clone, Debug, Default)]
 pub struct KubeconfigOptions {
     /// The file, if not the one that kubectl would write.
@@ -116,7 +115,6 @@ impl Opener {
         Some(file.current_context()?.strip_suffix(suffix)?.to_owned())
     }
 
-    /// Takes a cluster out of the kubeconfig.
     pub(crate) fn forget(&self, session: &Session, cluster: &str) -> Result<()> {
         let (mut file, name) = (Kubeconfig::open(None)?, self.context_name(cluster));
         if file.remove(&name) {

@@ -18,7 +18,6 @@ const READS_AT_ONCE: usize = 8;
 pub(crate) struct NodeConfigs(pub(crate) BTreeMap<Sha256, Value>);
 
 impl NodeConfigs {
-    /// Reads the configurations with these groups and hashes.
     pub(crate) async fn read<'a>(
         cluster: &OpenCluster,
         which: impl Iterator<Item = (&'a str, Sha256)>,
@@ -32,7 +31,6 @@ impl NodeConfigs {
         Ok(Self(reads.buffer_unordered(READS_AT_ONCE).try_collect().await?))
     }
 
-    /// What a machine's configuration has it run.
     pub(crate) fn versions(&self, machine: &Ec2Instance) -> Option<Versions> {
         serde_json::from_value(self.0.get(&machine.config?)?.get("versions")?.clone()).ok()
     }

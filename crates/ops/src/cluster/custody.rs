@@ -60,7 +60,6 @@ impl KeyCustody {
 }
 
 impl OpenCluster {
-    /// Whether the cluster has, or is to have, its bootstrap machine.
     pub async fn has_bootstrap_machine(&self) -> Result<bool> {
         Ok(KeyCustody::of(self).await?.needs_machine())
     }

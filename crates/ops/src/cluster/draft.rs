@@ -110,7 +110,6 @@ impl OpenCluster {
     }
 }
 
-/// What a model takes beside the manifest, the keys and the agents.
 struct DraftInputs {
     state: Location,
     discovery_region: Option<String>,

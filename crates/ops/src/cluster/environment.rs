@@ -19,7 +19,6 @@ pub type Pending<'a, T> = LocalBoxFuture<'a, Result<T>>;
 
 /// The account that operations work in. Every default is what holds for AWS itself.
 pub trait Environment {
-    /// Loads the credentials and the endpoints.
     fn account(&self, region: Region) -> Pending<'_, SdkConfig>;
 
     /// The state store of a command that names none, ahead of kOps' configuration file.
@@ -67,7 +66,6 @@ pub struct Conditions {
     pub lifetime: Option<&'static str>,
 }
 
-/// AWS, as the user's variables and files name it.
 pub struct RealAws;
 
 impl Environment for RealAws {

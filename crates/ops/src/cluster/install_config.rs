@@ -60,7 +60,6 @@ impl Opener {
         parse_documents(&sources)
     }
 
-    /// The cluster's Cluster document, if it has been stored.
     async fn stored_cluster(&self, query: &AccountQuery) -> Result<Option<Document>> {
         let (url, bucket) = self.state_store(Some(&query.region)).await?;
         let manifest = Store::within(bucket, &url, &query.cluster).manifest().await?;
@@ -74,7 +73,6 @@ impl Opener {
 #[error("cannot look up what the install-config names")]
 struct Unanswered(#[source] kelson_aws::Error);
 
-/// The error for the flags that complete an install-config, where there is none.
 pub fn misplaced_install_flags() -> Error {
     Error::hinted(
         "--kubernetes-version and --discovery-store go only with `-f install-config.yaml`",

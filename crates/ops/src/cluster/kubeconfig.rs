@@ -17,7 +17,6 @@ use crate::{Error, Result};
 /// The lists of a kubeconfig. An entry holds its settings under the list's name, less the `s`.
 const LISTS: [&str; 3] = ["clusters", "contexts", "users"];
 
-/// One cluster's entries.
 pub(super) struct Entry {
     /// The name of the cluster and of its context.
     pub(super) name: String,
@@ -29,17 +28,13 @@ pub(super) struct Entry {
     pub(super) user: User,
 }
 
-/// Who a context acts as.
 pub(super) enum User {
-    /// Whoever the context acted as before.
     Unchanged,
     /// A user that the file already has.
     Named(String),
-    /// The holder of a client certificate.
     Certificate(Credential),
 }
 
-/// A kubeconfig file, as read.
 pub(super) struct Kubeconfig {
     path: PathBuf,
     document: Map<String, Value>,

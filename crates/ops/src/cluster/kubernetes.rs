@@ -25,10 +25,8 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const READ_TIMEOUT: Duration = Duration::from_secs(30);
 const PAGE: u32 = 500;
 
-/// Where a cluster's API is reached.
 #[derive(Clone, Debug)]
 pub(crate) enum ApiEndpoint {
-    /// At a URL of its own.
     Own(String),
     /// Through something that its certificate may not name, such as a tunnel.
     Override(Url),
@@ -60,7 +58,6 @@ pub(super) fn admin(keys: &Keys, lifetime: Duration) -> Result<User> {
     Ok(User::Certificate(keys.admin(&name, Timestamp::now(), lifetime)?))
 }
 
-/// A client of one cluster's API.
 #[derive(Clone)]
 pub struct Kubernetes {
     client: Client,

@@ -17,10 +17,8 @@ use super::opener::Opener;
 use super::stored::{not_found, stored_sources};
 use crate::{Error, Result};
 
-/// Where a cluster's manifest comes from.
 #[derive(Clone)]
 pub enum ManifestSource {
-    /// The state store, under this name.
     Stored(String),
     /// Files, with the name that the cluster in them must have, if one was given.
     Files(Box<Sources>, Option<String>),
@@ -40,14 +38,11 @@ pub struct ApiAccess {
     pub kubeconfig: Option<PathBuf>,
 }
 
-/// A cluster as its manifest describes it, with its state and its account.
 pub struct OpenCluster {
     /// What the cluster should be.
     pub spec: Cluster,
-    /// The manifest's text, which findings point into.
     pub sources: Sources,
     pub access: ApiAccess,
-    /// The manifest's warnings.
     pub(crate) findings: Vec<Finding>,
     /// Whether `sources` are files, which an apply stores.
     pub(crate) is_from_files: bool,
@@ -84,7 +79,6 @@ impl Opener {
         Ok(cluster)
     }
 
-    /// Every cluster of the state store that has been applied.
     pub async fn open_applied(&self) -> Result<Vec<OpenCluster>> {
         let mut clusters = Vec::new();
         for store in self.stores().await?.1 {
@@ -128,17 +122,14 @@ impl Opener {
 }
 
 impl OpenCluster {
-    /// The keys of a cluster that has been applied.
     pub fn keys(&self) -> Result<&Keys> {
         self.state.keys.as_ref().ok_or_else(|| Error::NotApplied(self.spec.name.to_string()))
     }
 
-    /// The cluster's Auto Scaling groups and machines, as they are now.
     pub(crate) async fn fleet(&self) -> Result<Fleet, kelson_aws::Error> {
         self.cloud.fleet(&self.spec.name).await
     }
 
-    /// Reads the state and the stored manifest anew.
     pub(crate) async fn reopen(&mut self) -> Result<()> {
         let state = self.store.read().await?;
         let reopened = self.opener.open_stored(self.store.clone(), state).await?;
@@ -147,7 +138,6 @@ impl OpenCluster {
     }
 }
 
-/// A manifest without errors.
 pub(super) struct ValidManifest {
     pub(super) spec: Cluster,
     pub(super) sources: Sources,

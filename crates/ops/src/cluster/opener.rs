@@ -38,7 +38,6 @@ impl Opener {
         Ok(Store::within(bucket, &url, name))
     }
 
-    /// The state store, and the state of each cluster that it has a folder for.
     pub(super) async fn stores(&self) -> Result<(StoreUrl, Vec<Store>)> {
         let (url, bucket) = self.state_store(None).await?;
         let names = bucket.folders(&url.key("")).await?;

@@ -6,13 +6,11 @@ use serde::Serialize;
 
 use crate::{Error, Event, Result, Session};
 
-/// One object among the backups.
 #[derive(Debug, Serialize)]
 pub struct StoredBackup {
     #[serde(skip)]
     pub etcd: String,
     pub ring: Ring,
-    /// The key in the state's bucket.
     pub key: String,
     /// The [`Backup::name`], if the header can be read.
     pub name: Option<String>,

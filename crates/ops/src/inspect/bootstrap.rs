@@ -12,7 +12,6 @@ use crate::{Error, Result, Session};
 
 const INTERVAL: Duration = Duration::from_secs(5);
 
-/// Why the bootstrap machine has to stay.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum StillNeeded {
     #[error("the bootstrap machine is still needed: {0}")]

@@ -45,7 +45,6 @@ impl Trouble {
     }
 }
 
-/// Diagnoses the cluster, or one instance of it.
 pub async fn diagnose(
     session: &Session,
     cluster: &OpenCluster,

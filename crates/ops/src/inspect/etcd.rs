@@ -42,7 +42,6 @@ pub struct EtcdClusterStatus {
     pub name: String,
     /// The members that the roster names.
     pub members: Vec<MemberHealth>,
-    /// When the last backup was stored.
     pub last_backup: Option<Timestamp>,
     #[serde(skip)]
     policy: BackupPolicy,
@@ -63,7 +62,6 @@ pub struct MemberHealth {
 /// How a member stands. It prints as a word or two.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum MemberCondition {
-    /// The group has no running machine.
     NoMachine,
     /// The machine has said nothing lately.
     Silent,
@@ -71,7 +69,6 @@ pub enum MemberCondition {
     Superseded,
     /// The member was told to leave, since its volume is to be deleted.
     Retired,
-    /// What the member says of itself.
     Said(MemberState),
 }
 
@@ -149,7 +146,6 @@ impl EtcdStatus {
         Self { generation, etcd, certificates, certificate_lifetime: roster.certificate_lifetime }
     }
 
-    /// What keeps etcd from being whole.
     pub fn problems(&self) -> Vec<Problem> {
         let of = |etcd: &EtcdClusterStatus| {
             let alarms = etcd.quorum().into_iter().flat_map(|view| &view.alarms);
@@ -234,7 +230,6 @@ impl EtcdClusterStatus {
         format!("etcd {} has no quorum: {}", self.name, self.members.iter().join(", "))
     }
 
-    /// Why the leader's duties fail, if they do.
     pub(crate) fn failure(&self) -> Option<String> {
         Some(format!("the leader of etcd {} {}", self.name, self.quorum()?.failure.as_ref()?))
     }

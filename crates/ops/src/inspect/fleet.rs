@@ -28,7 +28,6 @@ pub struct FleetStatus {
     pub groups: Vec<GroupStatus>,
 }
 
-/// One group and its machines.
 #[derive(Clone, Debug)]
 pub struct GroupStatus {
     pub name: String,
@@ -49,13 +48,11 @@ pub struct InstanceStatus {
     pub has_node: bool,
     /// Whether the Node is ready, if there should be one and the API was asked.
     pub ready: Option<bool>,
-    /// Whether the Node takes no new pods.
     pub cordoned: bool,
     /// What the machine runs, if its configuration is known.
     pub versions: Option<Versions>,
 }
 
-/// Where a machine stands in its group.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum LifecycleState {
     /// The machine counts towards the group's size.
@@ -63,7 +60,6 @@ pub enum LifecycleState {
     Serving,
     /// A roll took the machine out of the group, which has started a successor.
     Detached,
-    /// The machine waits in the warm pool.
     Warm,
 }
 
@@ -227,7 +223,6 @@ impl LaunchHistory {
 }
 
 impl InstanceStatus {
-    /// Adds what the Node says.
     fn add_node(&mut self, node: Option<&Node>) {
         (self.has_node, self.ready) = (node.is_some(), Some(node.is_some_and(is_ready)));
         let Some(node) = node else { return };

@@ -12,7 +12,6 @@ use crate::{Result, Session};
 #[serde(rename_all = "camelCase")]
 pub struct ListedInstance {
     pub id: String,
-    /// The Node, if the API showed one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub node_name: Option<String>,
     /// `UpToDate`, `NeedsUpdate` or `Detached`.
@@ -20,7 +19,6 @@ pub struct ListedInstance {
     pub roles: Vec<&'static str>,
     #[serde(rename = "internalIP")]
     pub internal_ip: String,
-    /// Empty if the machine has no public address.
     #[serde(rename = "externalIP")]
     pub external_ip: String,
     /// The name of the Auto Scaling group, as kOps has it.

@@ -13,13 +13,11 @@ pub struct Keypair {
     pub name: &'static str,
     /// The start of the hash of the key's public part.
     pub id: String,
-    /// When the certificate expires, if there is one.
     pub not_after: Option<Timestamp>,
     /// Whether the key signs. During a rotation there is also one that is only trusted.
     pub is_primary: bool,
 }
 
-/// Every key that the cluster trusts.
 pub fn keypairs(keys: &Keys) -> Vec<Keypair> {
     let authorities = keys.authorities().map(|(name, authority)| {
         let Authority { certificate, standby, .. } = authority;

@@ -14,7 +14,6 @@ use kube::api::ListParams;
 use crate::cluster::Kubernetes;
 use crate::{Health, NodeHealth, Problem, Result};
 
-/// What counts as ready.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Goal {
     /// Every control-plane machine has a Node, and etcd is whole. Nothing is asked of the other groups.
@@ -28,7 +27,6 @@ pub enum Goal {
     },
 }
 
-/// The objects by which readiness is judged.
 #[derive(Default)]
 pub(crate) struct ApiObjects {
     pub(crate) nodes: Vec<Node>,
@@ -132,7 +130,6 @@ pub(crate) fn shortfall(group: &Group, fleet: &Fleet) -> Option<Problem> {
     Some(Problem::new("InstanceGroup", name, message))
 }
 
-/// Whether a Node's kubelet is at work.
 pub(crate) fn is_ready(node: &Node) -> bool {
     let mut conditions = node.status.iter().flat_map(|status| status.conditions.iter().flatten());
     conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")

@@ -48,7 +48,6 @@ impl WaitOptions {
     }
 }
 
-/// How a wait for a cluster ended.
 pub struct Validation {
     /// The last look.
     pub health: Health,

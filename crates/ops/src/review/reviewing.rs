@@ -30,7 +30,6 @@ pub struct ReviewOptions {
     pub agents: AgentSources,
 }
 
-/// What a cluster's check and diff came to.
 pub struct Review {
     pub verdict: ReviewVerdict,
     /// The changes, less those that are out of scope where kelson is to make them.
@@ -57,7 +56,6 @@ impl Review {
 }
 
 impl OpenCluster {
-    /// Checks the cluster, and plans.
     pub async fn review(&self, session: &Session, options: &ReviewOptions) -> Result<Review> {
         let ReviewOptions { skip_check, ref tolerance, target, ref scope, ref agents } = *options;
         scope.groups.vet(&self.spec)?;

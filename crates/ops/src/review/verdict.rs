@@ -28,7 +28,6 @@ impl Default for Tolerance {
 }
 
 impl Tolerance {
-    /// The verdict on a manifest that has errors, and so was checked no further.
     pub fn judge_invalid(&self, manifest: InvalidManifest) -> ReviewVerdict {
         self.judge(manifest.sources, &manifest.findings, &[])
     }

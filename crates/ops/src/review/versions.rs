@@ -12,7 +12,6 @@ use crate::{Error, Result};
 const FIT_FOR_3_6: EtcdVersion = EtcdVersion { minor: 5, patch: 26 };
 const NEWEST_3_5: EtcdVersion = EtcdVersion { minor: 5, patch: 31 };
 
-/// Why a cluster cannot go where it is asked to.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum VersionError {
     #[error("going from {program} {from} to {to} is a downgrade, which {program} does not support")]

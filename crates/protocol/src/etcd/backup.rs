@@ -9,7 +9,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::Sha256;
 
-/// The header of a backup.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Backup {
     /// The [`Self::FORMAT`] that the backup was written in.
@@ -20,13 +19,11 @@ pub struct Backup {
     pub taken: Timestamp,
     /// The number of the [`super::Generation`] that the backup was taken in.
     pub generation: u32,
-    /// The last revision in the snapshot.
     pub revision: u64,
     /// The snapshot's bytes, uncompressed.
     pub size: u64,
     /// The digest of the uncompressed snapshot.
     pub sha256: Sha256,
-    /// The release of etcd that wrote the snapshot.
     pub etcd_version: String,
     /// The release of Kubernetes on the node that took the backup.
     pub kubernetes_version: String,
@@ -39,7 +36,6 @@ pub struct Backup {
 impl Backup {
     /// The form that this kelson writes.
     pub const FORMAT: u32 = 1;
-    /// The most bytes in the first line.
     pub const LONGEST_HEADER: usize = 4096;
 
     /// What the user calls the backup, such as `20261225T150102Z`.

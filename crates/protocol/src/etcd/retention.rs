@@ -10,12 +10,9 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-/// How often one etcd cluster is backed up, and for how long.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct BackupPolicy {
-    /// The time between two snapshots.
     pub interval: Duration,
-    /// For how many days one snapshot a day is kept.
     pub retention_days: u32,
 }
 
@@ -67,7 +64,6 @@ pub enum Ring {
 impl Ring {
     const SCHEDULED: [Self; 3] = [Self::Daily, Self::Hourly, Self::Recent];
 
-    /// The ring's name in keys and listings.
     pub fn name(self) -> &'static str {
         match self {
             Self::Daily => "daily",
@@ -87,7 +83,6 @@ pub struct Slot {
 }
 
 impl Slot {
-    /// The slot that an object's name stands for, if any.
     pub fn named(name: &str) -> Option<Self> {
         let (ring, index) = name.strip_suffix(".backup")?.split_once('-')?;
         let ring =
@@ -107,7 +102,6 @@ impl fmt::Display for Slot {
 pub struct BackupIndex(pub BTreeMap<Slot, Timestamp>);
 
 impl BackupIndex {
-    /// When the last backup was stored.
     pub fn last(&self) -> Option<Timestamp> {
         self.0.values().copied().max()
     }

@@ -18,10 +18,8 @@ pub struct Orders {
     pub retired: BTreeSet<String>,
 }
 
-/// How one control-plane node and its etcd members are doing.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Status {
-    /// The node's instance ID.
     pub instance: String,
     /// When the status was written, by the node's clock.
     pub written: Timestamp,
@@ -34,7 +32,6 @@ pub struct Status {
 }
 
 impl Status {
-    /// How often a status is written when nothing changes.
     pub const HEARTBEAT: Duration = Duration::from_mins(1);
 }
 
@@ -48,7 +45,6 @@ pub struct MemberStatus {
     /// The number of the [`super::Generation`] whose data the member has.
     pub generation: Option<u32>,
     pub version: String,
-    /// The member's last revision.
     pub revision: u64,
     /// The bytes of the member's database.
     pub size: u64,

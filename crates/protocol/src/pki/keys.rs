@@ -14,10 +14,8 @@ use serde::{Deserialize, Serialize};
 use super::{Authority, Credential, Error, PrivateKey, Secret, Subject, random};
 use crate::Sha256;
 
-/// The common names of the three authorities.
 const NAMES: [&str; 3] = ["kubernetes-ca", "etcd-ca", "front-proxy-ca"];
 
-/// Every long-lived key of a cluster.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Keys {
     /// Vouches for the API server, the join service, Nodes and users.
@@ -26,13 +24,10 @@ pub struct Keys {
     pub etcd: Authority,
     /// Vouches for the API server towards aggregated APIs.
     pub front_proxy: Authority,
-    /// Signs service accounts' tokens.
     pub service_account: TokenKey,
     /// Encrypts Secrets in etcd: 32 bytes, in base64. It never changes, so every backup opens.
     pub encryption: Secret,
-    /// How often the keys have changed.
     pub revision: Revision,
-    /// The rotation that is under way.
     pub rotation: Option<Rotation>,
 }
 
@@ -46,7 +41,6 @@ pub struct Revision {
     pub workers: u32,
 }
 
-/// A key that signs service accounts' tokens.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TokenKey {
     pub key: PrivateKey,
@@ -65,13 +59,11 @@ pub struct Rotation {
     pub stage: Stage,
 }
 
-/// What a rotation replaces.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Rotated {
     /// All three authorities.
     Ca,
-    /// The key of service accounts' tokens.
     ServiceAccount,
 }
 
@@ -100,7 +92,6 @@ impl TokenKey {
 }
 
 impl Keys {
-    /// The keys of a new cluster.
     pub fn generate(now: Timestamp) -> Result<Self, Error> {
         let [cluster, etcd, front_proxy] = NAMES.map(|name| Authority::generate(name, now));
         Ok(Self {
@@ -145,7 +136,6 @@ impl Keys {
         self.cluster.credential(&Subject::admin(user), now, lifetime)
     }
 
-    /// The authorities, by name.
     pub fn authorities(&self) -> impl Iterator<Item = (&'static str, &Authority)> {
         NAMES.into_iter().zip([&self.cluster, &self.etcd, &self.front_proxy])
     }

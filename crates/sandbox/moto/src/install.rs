@@ -34,14 +34,12 @@ const SOURCES: &[(&str, &str)] = embed![
     "world.py",
 ];
 
-/// Where kelson keeps what it can fetch again.
 pub fn cache_dir() -> Result<PathBuf, Error> {
     let set = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
     let base = set("XDG_CACHE_HOME").or_else(|| Some(set("HOME")?.join(".cache")));
     Ok(base.ok_or(Error::NoCache)?.join("kelson"))
 }
 
-/// An installed emulator.
 #[derive(Clone, Debug)]
 pub struct Installation {
     venv: PathBuf,

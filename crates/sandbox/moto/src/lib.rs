@@ -17,7 +17,6 @@ use aws_credential_types::provider::SharedCredentialsProvider;
 
 pub use install::{Installation, cache_dir};
 
-/// The ID of the emulated account.
 pub const ACCOUNT: &str = "123456789012";
 /// The bucket that is there from the start.
 pub const STATE_BUCKET: &str = "kelson-sandbox";
@@ -34,28 +33,17 @@ pub enum Error {
     NoCache,
     /// A file of the installation could not be written.
     #[error("could not write {}", path.display())]
-    Write {
-        /// The file or folder.
-        path: PathBuf,
-        /// The cause.
-        source: io::Error,
-    },
+    Write { path: PathBuf, source: io::Error },
     /// Python could not be run.
     #[error("could not run {program}; the sandbox needs Python 3.10 or later, with venv")]
     Spawn {
         /// The interpreter.
         program: String,
-        /// The cause.
         source: io::Error,
     },
     /// `venv` or `pip` failed.
     #[error("could not {action}:\n{output}")]
-    Install {
-        /// What was tried.
-        action: &'static str,
-        /// What the tool said.
-        output: String,
-    },
+    Install { action: &'static str, output: String },
     /// The server ended before it listened.
     #[error("the AWS emulator ended before it listened; its error is on standard error")]
     Exited,
@@ -127,7 +115,6 @@ impl Drop for Emulator {
 /// How the operator reaches an emulated account.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Access {
-    /// The URL of every service.
     pub endpoint: String,
     /// The default region.
     pub region: String,

@@ -18,7 +18,6 @@ pub(super) struct Account {
 }
 
 impl Account {
-    /// The instances that are running or stopped.
     pub(super) fn instances(&self) -> impl Iterator<Item = &Instance> {
         self.vpcs.iter().flat_map(|vpc| &vpc.instances)
     }
@@ -100,7 +99,6 @@ pub(super) struct Interface {
 pub(super) struct Instance {
     pub(super) id: String,
     pub(super) running: bool,
-    /// How often the instance has been asked to reboot.
     pub(super) reboots: u32,
     pub(super) region: String,
     pub(super) zone: String,
@@ -182,6 +180,5 @@ pub(super) struct Target {
     pub(super) id: String,
     pub(super) address: Ipv4Addr,
     pub(super) port: u16,
-    /// The port of the health check.
     pub(super) checked: u16,
 }

@@ -18,12 +18,10 @@ use crate::moto::Moto;
 
 type Failure = Box<dyn std::error::Error + Send + Sync>;
 
-/// A cluster whose Nodes are to be watched.
 pub(super) struct NodeWatcher {
     pub(super) moto: Moto,
     pub(super) cluster: String,
     pub(super) region: String,
-    /// The loopback port for the cluster's API.
     pub(super) port: u16,
     pub(super) ranges: Sender<PodRanges>,
 }

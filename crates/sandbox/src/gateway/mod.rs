@@ -29,7 +29,6 @@ use self::signature::Signature;
 use crate::control::Call;
 use crate::moto::Moto;
 
-/// Gives what an instance has written to its console.
 type Consoles = Box<dyn Fn(&str) -> String + Send + Sync>;
 
 pub(crate) struct Gateway {
@@ -38,7 +37,6 @@ pub(crate) struct Gateway {
     calls: Mutex<BTreeMap<Call, u64>>,
 }
 
-/// What is known of a request so far.
 struct Exchange {
     request: Request,
     /// The service's signing name.

@@ -27,7 +27,6 @@ pub(super) enum Refusal {
     Broken(#[from] crate::Error),
 }
 
-/// The ways in which services write an error.
 #[derive(Clone, Copy)]
 enum Dialect {
     Ec2,

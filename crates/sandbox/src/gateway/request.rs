@@ -72,7 +72,6 @@ impl Request {
         format!("{service}:{name}")
     }
 
-    /// The partitions of the ARNs in the request.
     pub(super) fn partitions(&self) -> BTreeSet<String> {
         static ARN: LazyLock<Option<Regex>> =
             LazyLock::new(|| Regex::new("arn:(aws[a-z-]*):").ok());

@@ -20,7 +20,6 @@ const ALGORITHM: &str = "AWS4-HMAC-SHA256";
 const WINDOW: SignedDuration = SignedDuration::from_mins(15);
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
-/// What a request says about who signed it, and how.
 #[derive(Debug)]
 pub(super) struct Signature {
     pub(super) key: String,
@@ -36,7 +35,6 @@ pub(super) struct Signature {
 }
 
 impl Signature {
-    /// The request's signature, if it has one.
     pub(super) fn of(request: &Request) -> Result<Option<Self>, Refusal> {
         let read = if let Some(header) = request.header("authorization") {
             let field = |name: &str| {

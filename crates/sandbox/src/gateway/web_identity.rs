@@ -27,7 +27,6 @@ struct Header {
 struct Claims {
     iss: String,
     sub: String,
-    /// One text, or a list of them.
     aud: Value,
     exp: i64,
 }

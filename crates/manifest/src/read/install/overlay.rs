@@ -5,12 +5,10 @@ use serde::Serialize;
 use crate::yaml::{Entry, Node, Yaml};
 use crate::{Document, Span, Spanned};
 
-/// Changes to make to a document, in order.
 #[derive(Default)]
 pub(super) struct Overlay(Vec<(Vec<String>, Node)>);
 
 impl Overlay {
-    /// Sets the field at a dotted path.
     pub(super) fn set(&mut self, path: &str, value: Spanned<impl Serialize>) {
         self.0.push((keys(path).collect(), node(value)));
     }

@@ -108,7 +108,6 @@ fn guessed_zones(config: &InstallConfig<'_>) -> impl Iterator<Item = String> {
     ('a'..='z').map(|letter| format!("{}{letter}", config.region))
 }
 
-/// A subnet as the file names it.
 pub(super) struct ListedSubnet<'a> {
     pub id: Spanned<String>,
     item: Cursor<'a>,
@@ -129,7 +128,6 @@ pub(super) fn named(aws: Cursor<'_>) -> Vec<ListedSubnet<'_>> {
         .collect()
 }
 
-/// The user's subnets, if the file names any.
 pub(super) fn existing(config: &InstallConfig<'_>, pools: &mut Pools<'_>) -> Option<Subnets> {
     let named = named(config.aws);
     let first = named.first()?.item;

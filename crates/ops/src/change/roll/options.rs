@@ -10,21 +10,15 @@ use crate::review::MachineSelection;
 /// How a roll goes. The defaults are kOps', but for its pauses: a roll waits on conditions.
 #[derive(Clone, Debug)]
 pub struct RollOptions {
-    /// The machines that the roll may touch.
     pub selection: MachineSelection,
     /// Whether to replace the machines that are up to date too.
     pub force: bool,
-    /// How long one drain may take.
     pub drain_timeout: Duration,
     /// Whether a machine that was not drained in time stays, and stops the roll.
     pub fail_on_drain_error: bool,
-    /// A pause between a drain and the machine's end.
     pub post_drain_delay: Duration,
-    /// A pause after each replacement, by role.
     pub intervals: BTreeMap<Role, Duration>,
-    /// How long the cluster may take to be ready again.
     pub validation_timeout: Duration,
-    /// How many times in a row the cluster must be found ready.
     pub validate_count: u32,
     /// Whether a cluster that is not ready in time stops the roll.
     pub fail_on_validate_error: bool,

@@ -17,7 +17,6 @@ use crate::{Event, Result};
 /// At most one in so many of the machines is drained at once.
 const SHARE: usize = 10;
 
-/// How machines leave that are removed or replaced.
 #[derive(Clone, Debug, Default)]
 pub struct DrainOptions {
     /// Whether the machines are terminated undrained.

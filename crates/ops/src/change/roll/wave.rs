@@ -48,7 +48,6 @@ impl Limits {
     }
 }
 
-/// The machines that are replaced together.
 #[derive(Debug, Default)]
 pub(super) struct Wave<'a> {
     /// The machines that leave the group first, and work on until their successors are ready.
