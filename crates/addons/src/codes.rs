@@ -1,5 +1,3 @@
-//! The findings that add-ons can give.
-
 kelson_manifest::codes! {
     /// An add-on is asked for without something that it depends on.
     ADDON_NEEDS = "addon-needs";

@@ -84,7 +84,6 @@ impl Declaration {
         self
     }
 
-    /// Needs `protocol` between the machines, if `needed`.
     pub(crate) fn port(mut self, needed: bool, protocol: Protocol, purpose: &'static str) -> Self {
         self.ports.extend(needed.then_some(Port { protocol, purpose }));
         self

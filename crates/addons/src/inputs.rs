@@ -21,7 +21,6 @@ impl AddonInputs<'_> {
         self.options.get(field)
     }
 
-    /// The field's value, or `default`.
     pub(crate) fn or(&self, field: &str, default: impl Into<Value>) -> Value {
         self.get(field).cloned().unwrap_or_else(|| default.into())
     }

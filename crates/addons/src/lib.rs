@@ -36,7 +36,6 @@ pub use self::issuer::{Issuer, KeyError};
 pub struct LateValues {
     pub vpc_id: String,
     pub zone_id: Option<String>,
-    /// The URL of the [`TerminationQueue`], if there is one.
     pub queue_url: Option<String>,
     /// The ARN of each [`ServiceAccountRole`]'s role, by [`ServiceAccountRole::key`].
     pub role_arns: BTreeMap<String, String>,
@@ -99,7 +98,6 @@ pub fn select(cluster: &Cluster) -> Vec<Addon<'_>> {
     built_in.chain(own::addons(cluster)).collect()
 }
 
-/// The tags by which add-ons find `group` and its instances.
 pub fn group_tags(cluster: &Cluster, group: &Group) -> BTreeMap<String, String> {
     let managed = catalogue::termination_handler::handler(cluster).map(|h| h.managed_tag.clone());
     let scaled = catalogue::cluster_autoscaler::discovery_tags(cluster, group);

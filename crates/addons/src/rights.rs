@@ -50,7 +50,6 @@ pub(crate) trait Scoped: Sized {
     fn of_cluster(self, cluster: &Cluster) -> Self;
     /// The resource is not one that kelson made.
     fn not_kelsons(self) -> Self;
-    /// The tags are written as part of one of `service`'s `actions`.
     fn during(self, service: &str, actions: &str) -> Self;
     fn because(self, reason: &str) -> Grant;
 }

@@ -5,7 +5,6 @@
 //! answer is for its step to find out.
 
 use std::collections::BTreeMap;
-use std::ops::Deref;
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
@@ -82,8 +81,9 @@ impl Purpose {
 }
 
 /// A [`Cloud`], for one purpose.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Deref)]
 pub(crate) struct Cx<'a> {
+    #[deref(forward)]
     pub(crate) cloud: &'a Cloud,
     pub(crate) purpose: Purpose,
     /// Ends waits, but no call in flight.
@@ -92,14 +92,6 @@ pub(crate) struct Cx<'a> {
     pub(crate) waiting: &'a dyn Fn(String),
     /// The client token of a create, by which EC2 knows it when it comes again.
     pub(crate) token: String,
-}
-
-impl Deref for Cx<'_> {
-    type Target = Cloud;
-
-    fn deref(&self) -> &Cloud {
-        self.cloud
-    }
 }
 
 impl<'a> Cx<'a> {

@@ -39,7 +39,6 @@ pub(crate) trait Driver: Variant<Resource> + PartialEq + 'static {
     /// Returns when nothing that `old` names is held by it any longer.
     async fn delete(old: &Found<Self>, cx: &Cx<'_>) -> Result<()>;
 
-    /// What keeps `old` from being deleted, in words.
     async fn holders(_old: &Found<Self>, _cx: &Cx<'_>) -> Result<Vec<String>> {
         Ok(Vec::new())
     }
@@ -68,7 +67,6 @@ pub(crate) struct Actions {
 pub(crate) trait AnyDriver {
     fn actions(&self) -> Actions;
     fn made_by_kubernetes(&self) -> bool;
-    /// See [`Driver::optional_actions`] and [`Driver::arn`].
     fn scope(&self, resource: &Resource, partition: Partition) -> (Vec<&'static str>, String);
     fn list<'a>(&self, scan: &'a Scan<'_>) -> LocalBoxFuture<'a, Result<Vec<Found>>>;
     /// Carries out an operation whose late values are filled in. Only a create has attributes.
@@ -159,7 +157,6 @@ macro_rules! drivers {
 }
 kelson_model::resource_kinds!(drivers);
 
-/// The driver for `resource`.
 pub(crate) fn driver(resource: &Resource) -> &'static dyn AnyDriver {
     // Both come from the one list of kinds, in its order.
     DRIVERS[resource.kind() as usize].1

@@ -7,7 +7,6 @@ use aws_sdk_ec2::error::{BuildError, ProvideErrorMetadata, SdkError};
 use aws_smithy_runtime_api::http::StatusCode;
 use itertools::Itertools;
 
-/// A call to AWS, or a wait for it, that did not succeed.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
     #[error("{action} failed with {code}: {message}")]
@@ -88,7 +87,6 @@ impl Error {
         matches!(self, Self::Refused { message, .. } if message.contains(text))
     }
 
-    /// Whether AWS says that something does not exist.
     pub(crate) fn is_absent(&self) -> bool {
         let code = self.code();
         code.contains("NotFound") && !self.is_in_use()

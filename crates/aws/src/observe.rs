@@ -3,7 +3,6 @@
 use std::any::{Any, TypeId};
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
-use std::ops::Deref;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -60,7 +59,9 @@ impl Cloud {
 
 type SharedRead = Rc<OnceCell<Result<Rc<dyn Any>>>>;
 
+#[derive(derive_more::Deref)]
 pub(crate) struct Scan<'a> {
+    #[deref]
     cx: Cx<'a>,
     pub(crate) cluster: &'a str,
     pub(crate) model: Option<&'a Model>,
@@ -70,14 +71,6 @@ pub(crate) struct Scan<'a> {
     /// What the manifest names by ID.
     pub(crate) brought: BTreeSet<String>,
     read: RefCell<HashMap<TypeId, SharedRead>>,
-}
-
-impl<'a> Deref for Scan<'a> {
-    type Target = Cx<'a>;
-
-    fn deref(&self) -> &Cx<'a> {
-        &self.cx
-    }
 }
 
 impl<'a> Scan<'a> {
@@ -157,7 +150,6 @@ impl<'a> Scan<'a> {
         any.downcast().map_err(|_| Error::Unexpected("a shared answer changed its type".to_owned()))
     }
 
-    /// What the driver of `K` lists.
     pub(crate) async fn found<K: Driver>(&self) -> Result<Rc<Vec<Found<K>>>> {
         self.once(async || K::list(self).await).await
     }
@@ -168,7 +160,6 @@ impl<'a> Scan<'a> {
         Ok(found.iter().filter(|found| found.owner == Owner::Kelson).cloned().collect())
     }
 
-    /// The resources of kind `K` that should exist.
     pub(crate) fn wanted<K: Driver>(&self) -> impl Iterator<Item = (&'a Key, &'a K)> {
         self.wanted.iter().filter_map(|&(key, resource)| Some((key, K::within(resource)?)))
     }

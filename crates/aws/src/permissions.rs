@@ -39,7 +39,6 @@ pub fn policy(model: &Model, read_only: bool) -> Vec<Grant> {
     grants
 }
 
-/// The writes that `plan` will make.
 pub fn calls(model: &Model, plan: &Plan) -> Vec<Grant> {
     let mut writes = Writes::new(model);
     for step in plan.steps() {

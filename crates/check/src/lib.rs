@@ -45,7 +45,6 @@ pub fn check(model: &Model, account: &Account, plan: &Plan, rights: Rights<'_>) 
     judge(World::new(model, account, plan, false), rights, true)
 }
 
-/// As [`check`], for a cluster that Terraform is to make.
 pub fn check_for_terraform(
     model: &Model,
     account: &Account,

@@ -142,7 +142,6 @@ impl Outcomes {
         self.findings.extend(findings);
     }
 
-    /// Records how `subject`'s `need` fares.
     pub(crate) fn need(&mut self, subject: Requirer<'_>, need: String, outcome: Outcome) {
         let Requirer { noun, name, subnet, step, purpose, essential, span } = subject;
         let Outcome { verdict, why, path, blame } = outcome;
@@ -189,7 +188,6 @@ impl Outcomes {
     }
 }
 
-/// An error if `fatal`, and a warning otherwise.
 pub(crate) fn error_if(fatal: bool) -> Severity {
     if fatal { Severity::Error } else { Severity::Warning }
 }

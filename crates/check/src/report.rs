@@ -1,7 +1,5 @@
 //! What a check concludes: the findings, and the verdict on each need behind them.
 
-use std::fmt;
-
 use kelson_manifest::{Finding, Severity};
 use serde::Serialize;
 
@@ -41,22 +39,12 @@ pub struct Evaluation {
     pub path: Vec<String>,
 }
 
-/// Whether a need will be met. The worst sorts last.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Verdict {
     Holds,
     /// The need turns on something that could not be seen.
     Unknown,
     Fails,
-}
-
-impl fmt::Display for Verdict {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Holds => "holds",
-            Self::Unknown => "unknown",
-            Self::Fails => "fails",
-        })
-    }
 }

@@ -3,12 +3,24 @@
 //! GovCloud and China refuse an ARN of the commercial partition and do not resolve its hosts, so
 //! nothing else in kelson spells either out.
 
-use std::fmt;
-
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::IntoStaticStr,
+)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum Partition {
     Aws,
     AwsUsGov,
@@ -25,7 +37,6 @@ pub enum Partition {
 }
 
 impl Partition {
-    /// The partition that `region`, or a zone of it, belongs to.
     pub fn of(region: &str) -> Self {
         const PREFIXES: [(&str, Partition); 7] = [
             ("us-gov-", Partition::AwsUsGov),
@@ -42,16 +53,7 @@ impl Partition {
 
     /// The second segment of an ARN.
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Aws => "aws",
-            Self::AwsUsGov => "aws-us-gov",
-            Self::AwsCn => "aws-cn",
-            Self::AwsEusc => "aws-eusc",
-            Self::AwsIso => "aws-iso",
-            Self::AwsIsoB => "aws-iso-b",
-            Self::AwsIsoE => "aws-iso-e",
-            Self::AwsIsoF => "aws-iso-f",
-        }
+        self.into()
     }
 
     /// An ARN. IAM takes an empty `region`; S3 takes an empty `region` and `account`.
@@ -135,18 +137,11 @@ impl Partition {
         matches!(self, Self::Aws | Self::AwsCn)
     }
 
-    /// The domain of instances' private names in `region`.
     pub fn instance_domain(self, region: &str) -> String {
         match region {
             "us-east-1" => "ec2.internal".to_owned(),
             _ => format!("{region}.compute.internal"),
         }
-    }
-}
-
-impl fmt::Display for Partition {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
     }
 }
 

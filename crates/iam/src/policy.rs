@@ -59,7 +59,6 @@ impl FromIterator<Statement> for Policy {
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Statement {
     pub effect: Effect,
-    /// `Action` or `NotAction`.
     pub actions: Selection<String>,
     /// `Resource` or `NotResource`. A trust policy has neither.
     pub resources: Option<Selection<String>>,
@@ -71,7 +70,6 @@ pub struct Statement {
 }
 
 impl Statement {
-    /// Allows each of `actions` on each of `resources`.
     pub fn allow(
         actions: impl IntoIterator<Item = impl Into<String>>,
         resources: impl IntoIterator<Item = impl Into<String>>,
@@ -127,7 +125,6 @@ pub enum Effect {
 /// The items of an element such as `Action`, or of its `Not…` form.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Selection<T> {
-    /// The element selects whatever the items do not.
     pub negated: bool,
     pub items: BTreeSet<T>,
 }
@@ -145,12 +142,12 @@ pub struct Principal {
     pub id: String,
 }
 
-/// The keys of a `Principal` element.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr)]
 pub enum PrincipalKind {
-    /// The bare `"*"`.
+    #[strum(to_string = "*")]
     Anyone,
     /// An account, role, session or user.
+    #[strum(to_string = "AWS")]
     Aws,
     /// An AWS service, such as `ec2.amazonaws.com`.
     Service,
@@ -162,13 +159,7 @@ pub enum PrincipalKind {
 
 impl PrincipalKind {
     fn key(self) -> &'static str {
-        match self {
-            Self::Anyone => "*",
-            Self::Aws => "AWS",
-            Self::Service => "Service",
-            Self::Federated => "Federated",
-            Self::CanonicalUser => "CanonicalUser",
-        }
+        self.into()
     }
 }
 

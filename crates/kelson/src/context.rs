@@ -47,7 +47,6 @@ pub(crate) struct Context {
     pub(crate) printer: Printer,
     pub(crate) session: Session,
     pub(crate) opener: Opener,
-    /// The value of `--name`.
     pub(crate) name: Option<String>,
 }
 

@@ -22,7 +22,6 @@ pub(crate) fn sources(paths: &[PathBuf]) -> Result<Sources> {
     Ok(sources)
 }
 
-/// Reads a whole file, or standard input for `-`.
 pub(crate) fn bytes(path: &Path) -> Result<Vec<u8>> {
     let bytes = beginning(path)?;
     ensure!(bytes.len() <= MAX_BYTES, "{} is larger than {} MB", path.display(), MAX_BYTES >> 20);

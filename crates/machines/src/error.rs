@@ -1,5 +1,3 @@
-//! What can go wrong, and with which file or program.
-
 use std::io;
 use std::path::Path;
 use std::process::ExitStatus;
@@ -46,7 +44,6 @@ pub(crate) trait During<T> {
     /// `action` completes the sentence "cannot ...".
     fn during(self, action: &str) -> Result<T>;
 
-    /// The action is `verb`, done to `path`.
     fn at(self, verb: &str, path: impl AsRef<Path>) -> Result<T>;
 }
 

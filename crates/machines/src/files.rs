@@ -96,12 +96,10 @@ pub(crate) fn inside(root: &Path, path: impl AsRef<Path>) -> Result<PathBuf> {
     }
 }
 
-/// The SHA-256 of some bytes, in hex.
 pub(crate) fn digest(bytes: impl AsRef<[u8]>) -> String {
     Sha256::of(bytes).to_string()
 }
 
-/// The SHA-256 of a file, in hex.
 pub(crate) fn digest_of(path: &Path) -> Result<String> {
     Ok(File::open(path).and_then(Sha256::read).at("read", path)?.to_string())
 }

@@ -30,7 +30,6 @@ pub(crate) trait Run {
     /// Runs to a successful end, and returns the standard output.
     fn run(&mut self) -> Result<String>;
 
-    /// Like [`Self::run`], with `input` as the standard input.
     fn run_with(&mut self, input: &str) -> Result<String>;
 }
 

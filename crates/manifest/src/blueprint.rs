@@ -20,7 +20,6 @@ pub struct Blueprint {
     pub control_plane_zones: Vec<String>,
     /// By default one node for each of `control_plane_zones`, or else one.
     pub control_plane_count: Option<usize>,
-    /// How many workers: by default one for each zone.
     pub node_count: Option<usize>,
     /// Whether machines are in private subnets, with a utility subnet beside each.
     pub is_private: bool,
@@ -33,11 +32,8 @@ pub struct Blueprint {
     pub etcd_version: Option<String>,
     /// Fields of each etcd member.
     pub etcd_member: Value,
-    /// Fields of the Cluster's `spec`.
     pub cluster: Value,
-    /// Fields of each control-plane group's `spec`.
     pub control_plane: Value,
-    /// Fields of each worker group's `spec`.
     pub nodes: Value,
     /// Fields of the bastion group's `spec`, if there is to be one.
     pub bastion: Option<Value>,
@@ -203,7 +199,6 @@ pub fn new_group(
     document(Kind::InstanceGroup, &labelled(cluster, name), &overlaid(spec, fields))
 }
 
-/// The SSHCredential of `cluster`.
 pub fn new_ssh_credential(cluster: &str, public_key: &str) -> Document {
     document(
         Kind::SshCredential,

@@ -1,5 +1,3 @@
-//! The findings that reading a manifest can give.
-
 crate::codes! {
     /// A file is not text, or is not valid YAML or JSON.
     UNREADABLE = "manifest-unreadable";

@@ -1,7 +1,5 @@
 //! A manifest as a list of documents, each with its text, so that comments outlive edits.
 
-use std::fmt;
-
 use serde_json::Value;
 
 use crate::fields::{self, Shape};
@@ -63,7 +61,8 @@ const KINDS: [(&str, &str, Kind); 7] = [
 ];
 
 /// One document. It displays as it was written, with a final line break.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, derive_more::Display)]
+#[display("{text}")]
 pub struct Document {
     kind: Kind,
     text: String,
@@ -115,7 +114,6 @@ impl Document {
         }
     }
 
-    /// The document's `kind` and name, for messages.
     pub fn title(&self) -> String {
         let kind = self.root.text_at(&["kind"]).unwrap_or_default();
         format!("{} {}", kind.escape_debug(), self.name().escape_debug()).trim_end().to_owned()
@@ -149,12 +147,6 @@ impl Document {
     }
 }
 
-impl fmt::Display for Document {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.text)
-    }
-}
-
 fn typed_json(node: &Yaml, shape: Shape) -> Value {
     match (node, shape) {
         (Yaml::Plain(text), Shape::Text) => text.as_str().into(),
@@ -172,7 +164,8 @@ fn typed_json(node: &Yaml, shape: Shape) -> Value {
 }
 
 /// Documents in order. They display as one file.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, derive_more::Display)]
+#[display("{}", itertools::join(_0, "---\n"))]
 pub struct Documents(pub Vec<Document>);
 
 impl Documents {
@@ -191,12 +184,6 @@ impl Documents {
             Some(index) => self.0[index] = document,
             None => self.0.push(document),
         }
-    }
-}
-
-impl fmt::Display for Documents {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        itertools::Itertools::format(self.0.iter(), "---\n").fmt(f)
     }
 }
 

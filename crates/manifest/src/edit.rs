@@ -10,7 +10,6 @@ use crate::fields::{Field, Shape};
 use crate::yaml::{self, Budget, Entry, Node, Yaml, excerpt, hang, nearest};
 use crate::{Document, Span};
 
-/// Why a field could not be set or removed.
 #[derive(Debug, thiserror::Error)]
 pub enum EditError {
     #[error("{0} is not of the form PATH=VALUE")]
@@ -96,7 +95,6 @@ impl Document {
         changes.iter().try_for_each(|change| self.change(path, &steps, change))
     }
 
-    /// Removes the field or the item at `path`, if it is there.
     pub fn unset(&mut self, path: &str) -> Result<(), EditError> {
         let (steps, _) = resolve(path, self.kind().shape())?;
         self.change(path, &steps, &Edit::Remove)

@@ -7,8 +7,9 @@ use serde::Serialize;
 use crate::Span;
 
 /// How much a finding matters. The gravest sorts first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Severity {
     /// The manifest cannot be used, or the cluster would fail.
     Error,
@@ -18,28 +19,13 @@ pub enum Severity {
     Note,
 }
 
-impl fmt::Display for Severity {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Error => "error",
-            Self::Warning => "warning",
-            Self::Note => "note",
-        })
-    }
-}
-
 /// A kind of finding. Declare them with [`codes!`](crate::codes!).
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, derive_more::Display)]
+#[display("{name}")]
 pub struct Code {
     /// The stable name that people search for and pass to `--ignore`.
     pub name: &'static str,
     pub doc: &'static str,
-}
-
-impl fmt::Display for Code {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name)
-    }
 }
 
 /// Declares a [`Code`] constant for each entry, and `ALL`, which lists them.
@@ -63,7 +49,6 @@ macro_rules! codes {
     };
 }
 
-/// One problem: its cause, its place and a fix.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Finding {
     pub severity: Severity,

@@ -1,5 +1,3 @@
-//! How large a manifest or a template may be.
-
 pub const MAX_BYTES: usize = 10 * 1024 * 1024;
 
 /// How deep YAML and templates may nest. Their readers recurse.

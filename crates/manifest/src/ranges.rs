@@ -3,7 +3,6 @@
 use ipnet::Ipv4Net;
 use itertools::Itertools;
 
-/// What [`split`] needs to know of a subnet.
 pub(crate) struct WantedSubnet<'a> {
     pub zone: &'a str,
     pub is_utility: bool,

@@ -24,14 +24,9 @@ pub struct Source {
     fault: Option<Finding>,
 }
 
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("..")]
 struct RedactedText(String);
-
-impl std::fmt::Debug for RedactedText {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("..")
-    }
-}
 
 impl Source {
     pub fn new(name: String, bytes: &[u8]) -> Self {
@@ -69,7 +64,6 @@ impl Source {
     }
 }
 
-/// A [`Span`] as people read it.
 #[derive(Clone, Copy, Debug)]
 pub struct SourceLocation<'a> {
     pub source: &'a Source,

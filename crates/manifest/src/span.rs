@@ -1,7 +1,7 @@
 //! Places in the user's files, and values that remember theirs.
 
 use std::fmt;
-use std::ops::{Deref, Range};
+use std::ops::Range;
 
 /// A stretch of one of the [`Sources`](crate::Sources). The default span is nowhere.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -32,8 +32,10 @@ impl Span {
 /// A value and where it was written. A default points at the object that omits it.
 ///
 /// A `Spanned` dereferences to the value, and compares and prints as the value does.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, derive_more::Display, derive_more::Deref)]
+#[display("{value}")]
 pub struct Spanned<T> {
+    #[deref]
     pub value: T,
     pub span: Span,
 }
@@ -55,14 +57,6 @@ impl<T> From<T> for Spanned<T> {
     }
 }
 
-impl<T> Deref for Spanned<T> {
-    type Target = T;
-
-    fn deref(&self) -> &T {
-        &self.value
-    }
-}
-
 impl<T: PartialEq> PartialEq for Spanned<T> {
     fn eq(&self, other: &Self) -> bool {
         self.value == other.value
@@ -72,12 +66,6 @@ impl<T: PartialEq> PartialEq for Spanned<T> {
 impl<T: Eq> Eq for Spanned<T> {}
 
 impl<T: fmt::Debug> fmt::Debug for Spanned<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.value.fmt(f)
-    }
-}
-
-impl<T: fmt::Display> fmt::Display for Spanned<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.value.fmt(f)
     }

@@ -9,7 +9,6 @@ use crate::Document;
 /// What an install-config leaves to flags, the state and the account.
 #[derive(Clone, Debug, Default)]
 pub struct Supplement {
-    /// `--kubernetes-version`.
     pub kubernetes_version: Option<String>,
     /// `--discovery-store`, to which the cluster's name is added.
     pub discovery_store: Option<String>,
@@ -32,7 +31,6 @@ pub struct AccountQuery {
     pub identities: Vec<PoolIdentity>,
 }
 
-/// What the account has of the things in an [`AccountQuery`].
 #[derive(Clone, Debug, Default)]
 pub struct AccountAnswers {
     pub zones: Vec<String>,
@@ -55,8 +53,6 @@ pub struct FoundSubnet {
 /// What a pool's machines are to run as, by name.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum PoolIdentity {
-    /// `iamProfile`
     Profile(String),
-    /// `iamRole`
     Role(String),
 }

@@ -60,7 +60,6 @@ pub enum Manager {
 }
 
 impl<R> Found<R> {
-    /// The value of `attr`, which is empty if AWS reported none.
     pub fn attr(&self, attr: Attr) -> &str {
         self.attrs.get(&attr).map_or("", String::as_str)
     }

@@ -63,7 +63,8 @@ pub enum Tagging {
 
 pub type Tags = BTreeMap<String, String>;
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, derive_more::Display)]
+#[display("{kind} {name}")]
 pub struct Key {
     pub kind: KindId,
     /// The name is kOps' where kOps has the same resource.
@@ -80,15 +81,10 @@ impl Key {
     }
 }
 
-impl fmt::Display for Key {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}", self.kind, self.name)
-    }
-}
-
 /// A reference to a `K`: a late value while it is only planned, and its ID once it exists.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, derive_more::Debug)]
 #[serde(transparent, bound = "")]
+#[debug("{}", crate::late::readable(text))]
 pub struct Ref<K> {
     text: String,
     #[serde(skip)]
@@ -101,7 +97,6 @@ impl<K> Ref<K> {
         Self { text: id.into(), kind: PhantomData }
     }
 
-    /// Refers to the model's resource called `name`.
     pub fn to(name: impl Into<String>) -> Self
     where
         K: Kind,
@@ -129,12 +124,6 @@ impl<K> Ref<K> {
 impl<K> Clone for Ref<K> {
     fn clone(&self) -> Self {
         Self::new(&self.text)
-    }
-}
-
-impl<K> fmt::Debug for Ref<K> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&crate::late::readable(&self.text))
     }
 }
 

@@ -82,7 +82,8 @@ attributes! {
 
 pub type Attrs = BTreeMap<Attr, String>;
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, derive_more::Display)]
+#[display("<{} of {key}>", attr.name())]
 pub struct Late {
     pub key: Key,
     pub attr: Attr,
@@ -106,12 +107,6 @@ impl Late {
         let (attr, name) = rest.split_once(' ')?;
         let key = Key { kind: KindId::named(kind)?, name: name.to_owned() };
         Some(Self { key, attr: Attr::named(attr)? })
-    }
-}
-
-impl fmt::Display for Late {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "<{} of {}>", self.attr.name(), self.key)
     }
 }
 
@@ -174,7 +169,6 @@ pub fn mentioned(text: &str) -> impl Iterator<Item = Late> {
     })
 }
 
-/// `text` with each token replaced by what `with` makes of it.
 pub fn replace(text: &str, mut with: impl FnMut(&Late) -> String) -> String {
     pieces(text).iter().fold(String::new(), |done, piece| match piece {
         Piece::Text(text) => done + text,

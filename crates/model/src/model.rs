@@ -16,7 +16,6 @@ use crate::kinds::{
 };
 use crate::late::{self, Known, Late};
 
-/// What a model needs beside the manifest. None of it is secret.
 #[derive(Clone, Debug)]
 pub struct Inputs {
     pub state: Location,
@@ -142,7 +141,6 @@ impl Model {
             .filter_map(|(key, declared)| Some((key, K::within(&declared.resource)?)))
     }
 
-    /// The resource with this key, if it is a `K`.
     pub fn get<K: Variant<Resource>>(&self, key: &Key) -> Option<&K> {
         K::within(&self.resources.get(key)?.resource)
     }

@@ -79,7 +79,6 @@ impl Aws {
         })
     }
 
-    /// The instances among `ids` that are running.
     pub(crate) async fn running_instances(&self, ids: &[String]) -> Result<Vec<Instance>> {
         let up = |instance: &_| matches!(state(instance), Some(InstanceStateName::Running));
         let described = match self.describe(ids).await {
@@ -123,7 +122,6 @@ impl Aws {
         Ok(self.matching(filters).await?.into_iter().filter_map(facts).collect())
     }
 
-    /// The private addresses of the running instances of `cluster`.
     pub(crate) async fn addresses_in(&self, cluster: &str) -> Result<Vec<IpAddr>> {
         let filters = [
             (format!("tag:{}", tags::CLUSTER), vec![cluster.to_owned()]),

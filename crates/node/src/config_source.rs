@@ -10,7 +10,6 @@ use crate::context::InstanceContext;
 use crate::join::client::JoinClient;
 use crate::machine::WRONG_ROLE;
 
-/// A client for the [`Source`] in the user data.
 pub(crate) enum ConfigSource {
     State(Box<Store>),
     ControlPlane(JoinClient),

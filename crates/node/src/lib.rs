@@ -49,7 +49,6 @@ enum Command {
     CredentialProvider,
 }
 
-/// The whole of `kelson-agent`.
 pub fn main() -> ExitCode {
     let command = Command::parse();
     let filter =

@@ -1,8 +1,5 @@
-//! Where things are on a machine.
-
 /// The agent, Kubernetes, etcd, containerd, runc and Helm.
 pub(crate) const BIN: &str = "/opt/kelson/bin";
-/// The name of the agent in [`BIN`].
 pub(crate) const AGENT: &str = "kelson-agent";
 pub(crate) const CNI_BIN: &str = "/opt/cni/bin";
 /// Downloads in progress, and a mark for each asset that is installed.

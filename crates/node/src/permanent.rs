@@ -2,7 +2,6 @@
 
 use kelson_protocol::join::Refusal;
 
-/// A failure that only a repair will end.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub(crate) struct Permanent(pub(crate) String);

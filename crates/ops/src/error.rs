@@ -3,7 +3,6 @@
 //! [`Error`] has the failures that several operations share. An operation keeps those of its own
 //! beside its code, and gives each its hint through [`Error::hinted`].
 
-use std::fmt;
 use std::path::PathBuf;
 
 use itertools::Itertools;
@@ -65,7 +64,8 @@ pub struct InvalidManifest {
 }
 
 /// A failure that is particular to one operation, with the way forward if there is one.
-#[derive(Debug)]
+#[derive(Debug, derive_more::Display)]
+#[display("{error}")]
 pub struct Particular {
     error: Cause,
     hint: Option<String>,
@@ -122,7 +122,6 @@ impl Error {
         }
     }
 
-    /// Whether the failure is an operation's own, of the type `E`.
     pub(crate) fn is<E: std::error::Error + 'static>(&self) -> bool {
         matches!(self, Self::Particular(particular) if particular.error.is::<E>())
     }
@@ -150,12 +149,6 @@ pub(crate) const RUN_AGAIN: &str =
 impl From<Stopped> for Error {
     fn from(stopped: Stopped) -> Self {
         if stopped.failures.is_empty() { Self::Interrupted } else { Self::Stopped(stopped) }
-    }
-}
-
-impl fmt::Display for Particular {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.error.fmt(f)
     }
 }
 

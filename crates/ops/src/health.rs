@@ -13,7 +13,6 @@ pub struct Health {
     pub nodes: Vec<NodeHealth>,
 }
 
-/// One reason why a cluster is not ready.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Problem {
     /// What sort of thing is at fault, such as `Machine` or `Pod`.
@@ -52,7 +51,6 @@ impl Health {
     }
 }
 
-/// Why a cluster is not ready.
 #[derive(Debug, Default)]
 pub struct Diagnosis {
     /// The machines that are not ready, and the groups that lack some.

@@ -4,7 +4,6 @@
 //! each in a ConfigMap, which outlives any one leader and is all that `validate` needs to read.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -112,30 +111,26 @@ pub struct Status {
     pub patched: BTreeSet<ObjectId>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, derive_more::Display)]
 #[serde(rename_all = "camelCase")]
 pub enum State {
     /// No attempt at this document has ended yet.
     #[default]
+    #[display("is being installed")]
     Installing,
     /// The API server has accepted the whole add-on.
+    #[display("is installed")]
     Installed,
     /// The attempt failed for this cause, and will be repeated.
+    #[display("failed: {_0}")]
     Failed(String),
 }
 
-impl fmt::Display for State {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Installing => f.write_str("is being installed"),
-            Self::Installed => f.write_str("is installed"),
-            Self::Failed(cause) => write!(f, "failed: {cause}"),
-        }
-    }
-}
-
 /// What identifies a Kubernetes object, whichever version of its API it was written in.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, derive_more::Display,
+)]
+#[display("{kind} {name}")]
 pub struct ObjectId {
     /// The API group, which is empty for the core.
     pub group: String,
@@ -143,10 +138,4 @@ pub struct ObjectId {
     /// The namespace, which means nothing if the kind has none.
     pub namespace: String,
     pub name: String,
-}
-
-impl fmt::Display for ObjectId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}", self.kind, self.name)
-    }
 }

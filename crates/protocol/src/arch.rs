@@ -1,20 +1,30 @@
-//! The processor architectures that kelson runs on.
-
-use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
 /// A processor architecture, under the name that Kubernetes gives it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::IntoStaticStr,
+)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Arch {
     Amd64,
     /// 64-bit ARM, such as Graviton.
     Arm64,
 }
 
-/// A name that is no [`Arch`].
 #[derive(Debug, thiserror::Error)]
 #[error("`{0}` is not a supported architecture: use amd64 or arm64")]
 pub struct UnknownArch(String);
@@ -27,13 +37,9 @@ impl Arch {
 
     /// The name in labels and download paths.
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Amd64 => "amd64",
-            Self::Arm64 => "arm64",
-        }
+        self.into()
     }
 
-    /// What `uname -m` prints.
     pub fn uname(self) -> &'static str {
         match self {
             Self::Amd64 => "x86_64",
@@ -49,11 +55,5 @@ impl FromStr for Arch {
     fn from_str(name: &str) -> Result<Self, UnknownArch> {
         let named = |arch: &Self| name == arch.name() || name == arch.uname();
         Self::ALL.into_iter().find(named).ok_or_else(|| UnknownArch(name.to_owned()))
-    }
-}
-
-impl fmt::Display for Arch {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
     }
 }

@@ -1,15 +1,27 @@
 //! The programs and images that machines run, and where upstream publishes them.
 
-use std::fmt;
-
 use serde::{Deserialize, Serialize};
 
 use crate::{Arch, KubernetesVersion, Role, Sha256};
 
 pub const PAUSE_IMAGE: &str = "registry.k8s.io/pause:3.10.1";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::IntoStaticStr,
+)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum Program {
     Kubelet,
     KubeProxy,
@@ -27,7 +39,6 @@ pub enum Program {
 }
 
 impl Program {
-    /// All that a machine of `role` may need.
     pub fn of(role: Role) -> &'static [Self] {
         const ALL: &[Program] = &[
             Program::Kubelet,
@@ -51,29 +62,12 @@ impl Program {
 
     /// Upstream's name for the program.
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Kubelet => "kubelet",
-            Self::KubeProxy => "kube-proxy",
-            Self::KubeApiserver => "kube-apiserver",
-            Self::KubeControllerManager => "kube-controller-manager",
-            Self::KubeScheduler => "kube-scheduler",
-            Self::Etcd => "etcd",
-            Self::Containerd => "containerd",
-            Self::Runc => "runc",
-            Self::CniPlugins => "cni-plugins",
-            Self::Helm => "helm",
-        }
+        self.into()
     }
 
     /// Whether the program comes as a gzipped tar archive rather than as one executable.
     pub fn is_archive(self) -> bool {
         matches!(self, Self::Etcd | Self::Containerd | Self::CniPlugins | Self::Helm)
-    }
-}
-
-impl fmt::Display for Program {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
     }
 }
 
@@ -112,7 +106,6 @@ impl Versions {
         }
     }
 
-    /// The download of `program` for `arch`.
     pub fn asset(&self, program: Program, arch: Arch) -> Asset {
         let Self { kubernetes, etcd, containerd, runc, cni_plugins, helm, mirror } = self;
         let release = |project, version| format!("{project}/releases/download/v{version}");
@@ -154,7 +147,6 @@ impl Versions {
         Asset { program, upstream, base, path, checksum_path }
     }
 
-    /// Every download that a machine of `role` and `arch` may need.
     pub fn assets(&self, role: Role, arch: Arch) -> Vec<Asset> {
         Program::of(role).iter().map(|&program| self.asset(program, arch)).collect()
     }

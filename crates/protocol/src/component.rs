@@ -23,7 +23,6 @@ pub struct ComponentSettings {
 }
 
 impl ComponentSettings {
-    /// Gives the flag `name` this one value.
     pub fn set_flag(&mut self, name: &str, value: impl Into<String>) {
         self.flags.insert(name.to_owned(), vec![value.into()]);
     }

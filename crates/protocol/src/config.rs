@@ -38,12 +38,10 @@ impl NodeConfig {
         format!("{value:#}\n")
     }
 
-    /// The digest of [`Self::to_json`].
     pub fn hash(&self) -> Sha256 {
         Sha256::of(self.to_json())
     }
 
-    /// See [`ControlPlane::keys_on_volume`].
     pub fn keys_on_volume(&self) -> bool {
         self.control_plane.as_ref().is_some_and(|plane| plane.keys_on_volume)
     }
@@ -107,7 +105,6 @@ pub struct ControlPlane {
     pub iam_authenticator: bool,
 }
 
-/// One entry of `etcdClusters`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct EtcdCluster {
     /// One of [`crate::ports::ETCD_CLUSTERS`].

@@ -4,14 +4,23 @@ use std::str::FromStr;
 use std::{fmt, io};
 
 use aws_lc_rs::digest::{Context, SHA256};
-use serde::{Deserialize, Serialize};
 
 /// A SHA-256 digest. It is written as 64 hexadecimal digits.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
+#[derive(
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    derive_more::Display,
+    serde_with::SerializeDisplay,
+    serde_with::DeserializeFromStr,
+)]
+#[display("{}", hex::encode(_0))]
 pub struct Sha256([u8; 32]);
 
-/// Text that is no [`Sha256`].
 #[derive(Debug, thiserror::Error)]
 #[error("a SHA-256 digest is 64 hexadecimal digits")]
 pub struct InvalidDigest;
@@ -45,7 +54,6 @@ impl Sha256 {
         hasher.finish()
     }
 
-    /// The digest of all that `reader` gives.
     pub fn read(mut reader: impl io::Read) -> io::Result<Self> {
         let (mut hasher, mut block) = (Hasher::default(), vec![0; 1 << 18]);
         loop {
@@ -66,26 +74,6 @@ impl FromStr for Sha256 {
 
     fn from_str(text: &str) -> Result<Self, InvalidDigest> {
         hex::FromHex::from_hex(text).map(Self).map_err(|_| InvalidDigest)
-    }
-}
-
-impl TryFrom<String> for Sha256 {
-    type Error = InvalidDigest;
-
-    fn try_from(text: String) -> Result<Self, InvalidDigest> {
-        text.parse()
-    }
-}
-
-impl From<Sha256> for String {
-    fn from(digest: Sha256) -> Self {
-        digest.to_string()
-    }
-}
-
-impl fmt::Display for Sha256 {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&hex::encode(self.0))
     }
 }
 

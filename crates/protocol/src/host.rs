@@ -53,7 +53,6 @@ pub struct Hook {
     pub action: HookAction,
 }
 
-/// What a [`Hook`] does.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum HookAction {
@@ -97,7 +96,6 @@ impl Proxy {
             .collect()
     }
 
-    /// Whether requests to `host` go through the proxy.
     pub fn carries(&self, host: &str) -> bool {
         let host = host.to_ascii_lowercase();
         !self.direct().any(|exclude| {
@@ -144,12 +142,9 @@ pub struct Containerd {
 pub struct Mount {
     /// The device, as the launch template or the kernel names it.
     pub device: String,
-    /// The type, such as `ext4` or `xfs`.
     pub filesystem: String,
     pub path: String,
-    /// Arguments for `mkfs`.
     pub format_options: Vec<String>,
-    /// Options for `mount`.
     pub mount_options: Vec<String>,
 }
 

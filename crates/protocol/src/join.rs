@@ -212,13 +212,11 @@ impl Caller {
     }
 }
 
-/// Whether `text` has the form of an instance's ID.
 pub fn is_instance_id(text: &str) -> bool {
     let digits = text.strip_prefix("i-").unwrap_or_default();
     (8..=17).contains(&digits.len()) && digits.bytes().all(|digit| digit.is_ascii_hexdigit())
 }
 
-/// A running instance, as EC2 describes it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Instance {
     pub id: String,

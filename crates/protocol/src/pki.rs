@@ -5,7 +5,6 @@
 
 mod keys;
 
-use std::fmt;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -24,10 +23,8 @@ const AUTHORITY_LIFETIME: Duration = Duration::from_hours(10 * 365 * 24);
 /// Certificates begin this much early, for clocks that disagree.
 const BACKDATE: Duration = Duration::from_hours(1);
 
-/// A key or a certificate could not be made or read.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    /// From the X.509 library.
     #[error("cannot make or read a key or certificate")]
     X509(#[from] rcgen::Error),
     #[error("cannot get random bytes")]
@@ -38,25 +35,14 @@ pub enum Error {
 }
 
 /// Text that must not be logged. `Debug` hides it, and it has no `Display`.
-#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize, derive_more::Debug, derive_more::From)]
 #[serde(transparent)]
+#[debug("<secret>")]
 pub struct Secret(String);
 
 impl Secret {
     pub fn expose(&self) -> &str {
         &self.0
-    }
-}
-
-impl From<String> for Secret {
-    fn from(text: String) -> Self {
-        Self(text)
-    }
-}
-
-impl fmt::Debug for Secret {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("<secret>")
     }
 }
 
@@ -66,7 +52,6 @@ impl fmt::Debug for Secret {
 pub struct PrivateKey(Secret);
 
 impl PrivateKey {
-    /// A new P-256 key.
     pub fn generate() -> Result<Self, Error> {
         Ok(Self::from_pem(KeyPair::generate()?.serialize_pem()))
     }
@@ -84,7 +69,6 @@ impl PrivateKey {
         Ok(PublicKey(self.pair()?.subject_public_key_info()))
     }
 
-    /// A signing request for `common_name`, in PEM.
     pub fn request(&self, common_name: &str) -> Result<String, Error> {
         let mut params = CertificateParams::default();
         params.distinguished_name = distinguished_name(common_name, None);
@@ -193,7 +177,6 @@ impl Authority {
         format!("{}{standby}", self.certificate)
     }
 
-    /// A certificate for `key`, in PEM.
     pub fn issue(
         &self,
         subject: &Subject,

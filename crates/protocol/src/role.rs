@@ -1,15 +1,14 @@
-//! What a machine is for.
-
-use std::fmt;
-
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, strum::Display,
+)]
 #[serde(rename_all = "kebab-case")]
 pub enum Role {
     /// A control-plane node: etcd, the API server, the controllers and the join service.
     ControlPlane,
     /// An API server without etcd or controllers.
+    #[strum(to_string = "APIServer")]
     ApiServer,
     Node,
     /// A way in for SSH. It runs no agent and is no Node.
@@ -58,18 +57,5 @@ impl Role {
             Self::Node => Some("node-role.kubernetes.io/node"),
             Self::Bastion | Self::Bootstrap => None,
         }
-    }
-}
-
-/// The name that kOps prints.
-impl fmt::Display for Role {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::ControlPlane => "ControlPlane",
-            Self::ApiServer => "APIServer",
-            Self::Node => "Node",
-            Self::Bastion => "Bastion",
-            Self::Bootstrap => "Bootstrap",
-        })
     }
 }

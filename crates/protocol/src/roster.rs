@@ -88,7 +88,6 @@ pub struct ControlPlaneNode {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct EtcdMember {
-    /// The name in `etcdMembers`.
     pub name: String,
     /// The ID of the EBS volume that holds the member's data.
     pub volume: String,

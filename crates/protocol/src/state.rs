@@ -10,13 +10,13 @@ use crate::assets::Asset;
 
 /// The secret that holds the kubelets' registry credentials.
 pub const DOCKER_CONFIG: &str = "dockerconfig";
-/// The secret that holds the user's own `EncryptionConfiguration`.
 pub const ENCRYPTION_CONFIG: &str = "encryptionconfig";
 
 /// Where one cluster's state lives: `s3://<bucket>/<prefix>/<cluster>/kelson/`.
 ///
 /// Methods give whole object keys. Those of folders end in `/`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, derive_more::Display)]
+#[display("s3://{bucket}/{}", self.root())]
 pub struct Location {
     pub bucket: String,
     /// The bucket's region, which may not be the cluster's.
@@ -45,7 +45,6 @@ impl Location {
         format!("{}/{key}", self.bucket_arn())
     }
 
-    /// The regional host of S3 that serves the bucket.
     pub(crate) fn s3_host(&self, fips: bool) -> String {
         Partition::of(&self.region).host(if fips { "s3-fips" } else { "s3" }, &self.region)
     }
@@ -63,7 +62,6 @@ impl Location {
         self.key("manifest.yaml")
     }
 
-    /// The [`crate::pki::Keys`].
     pub fn keys(&self) -> String {
         self.key("keys.json")
     }
@@ -73,7 +71,6 @@ impl Location {
         self.key("upgrade.json")
     }
 
-    /// The [`crate::bootstrap::Authorisation`].
     pub fn bootstrap_authorisation(&self) -> String {
         self.key("bootstrap/authorisation.json")
     }
@@ -91,7 +88,6 @@ impl Location {
         self.key("bootstrap/holdings/")
     }
 
-    /// A control-plane node's [`crate::bootstrap::HeldKeys`].
     pub fn bootstrap_holding(&self, group: &str) -> String {
         format!("{}{group}.json", self.bootstrap_holdings())
     }
@@ -105,7 +101,6 @@ impl Location {
         self.secrets() + name
     }
 
-    /// The [`crate::Roster`].
     pub fn roster(&self) -> String {
         self.key("roster.json")
     }
@@ -114,7 +109,6 @@ impl Location {
         self.key("configs/")
     }
 
-    /// A [`crate::NodeConfig`].
     pub fn node_config(&self, group: &str, hash: Sha256) -> String {
         format!("{}{group}/{hash}.json", self.node_configs())
     }
@@ -152,7 +146,6 @@ impl Location {
         self.key("reports/")
     }
 
-    /// An instance's [`crate::Report`].
     pub fn report(&self, instance: &str) -> String {
         format!("{}{instance}.json", self.reports())
     }
@@ -162,12 +155,10 @@ impl Location {
         self.key("etcd/")
     }
 
-    /// The current [`crate::etcd::Generation`].
     pub fn etcd_generation(&self) -> String {
         self.etcd() + "generation.json"
     }
 
-    /// The [`crate::etcd::Orders`].
     pub fn etcd_orders(&self) -> String {
         self.etcd() + "orders.json"
     }
@@ -185,7 +176,6 @@ impl Location {
         self.etcd() + "records/"
     }
 
-    /// The [`crate::etcd::Founders`] of one etcd cluster.
     pub fn etcd_founders(&self, generation: u32, etcd: &str) -> String {
         format!("{}{generation}/{etcd}/founders.json", self.etcd_records())
     }
@@ -194,7 +184,6 @@ impl Location {
         format!("{}{generation}/{etcd}/started/", self.etcd_records())
     }
 
-    /// A member's [`crate::etcd::FirstStart`].
     pub fn etcd_first_start(&self, generation: u32, etcd: &str, member: &str) -> String {
         format!("{}{member}.json", self.etcd_first_starts(generation, etcd))
     }
@@ -221,11 +210,5 @@ impl Location {
     /// The folder of one etcd cluster's backups. Each is named by its [`crate::etcd::Slot`].
     pub fn backups_of(&self, etcd: &str) -> String {
         format!("{}{etcd}/", self.etcd_backups())
-    }
-}
-
-impl fmt::Display for Location {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "s3://{}/{}", self.bucket, self.root())
     }
 }

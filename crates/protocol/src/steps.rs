@@ -6,7 +6,6 @@
 mod needs;
 
 use std::collections::BTreeSet;
-use std::fmt;
 
 use kelson_iam::policy::{Grant, Operator, Statement};
 use serde::{Deserialize, Serialize};
@@ -15,8 +14,21 @@ use crate::state::Location;
 use crate::{NodeConfig, Role};
 
 /// A step of a machine's boot, by who runs it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    derive_more::Display,
+)]
 #[serde(rename_all = "kebab-case")]
+#[display("{}", self.name())]
 pub enum StepId {
     /// The script in the user data downloads the agent.
     FetchAgent,
@@ -25,7 +37,19 @@ pub enum StepId {
     Agent(AgentStep),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    strum::VariantArray,
+)]
 #[serde(rename_all = "kebab-case")]
 pub enum AgentStep {
     /// The machine gets its group's configuration, which decides the steps that follow.
@@ -51,21 +75,8 @@ pub enum AgentStep {
 }
 
 impl AgentStep {
-    /// Every step, in the order in which the agent begins them.
-    pub const ALL: [Self; 12] = [
-        Self::ReadConfig,
-        Self::ReceiveKeys,
-        Self::DeliverKeys,
-        Self::ServeJoins,
-        Self::PrepareHost,
-        Self::InstallAssets,
-        Self::AttachVolumes,
-        Self::StartEtcd,
-        Self::StartControlPlane,
-        Self::EnterService,
-        Self::Join,
-        Self::StartKubelet,
-    ];
+    /// The agent begins the steps in the order in which they are declared.
+    pub const ALL: &[Self] = <Self as strum::VariantArray>::VARIANTS;
 
     pub fn applies_to(self, config: &NodeConfig) -> bool {
         let role = config.role;
@@ -102,7 +113,7 @@ impl AgentStep {
 
 impl StepId {
     fn all() -> impl Iterator<Item = Self> {
-        [Self::FetchAgent].into_iter().chain(AgentStep::ALL.map(Self::Agent))
+        [Self::FetchAgent].into_iter().chain(AgentStep::ALL.iter().copied().map(Self::Agent))
     }
 
     fn of(config: &NodeConfig) -> impl Iterator<Item = Self> {
@@ -131,12 +142,6 @@ impl StepId {
             Self::FetchAgent => ("fetch-agent", "download the agent"),
             Self::Agent(step) => step.words(),
         }
-    }
-}
-
-impl fmt::Display for StepId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
     }
 }
 
@@ -184,7 +189,6 @@ pub struct Permission {
     pub reason: &'static str,
 }
 
-/// A condition of a [`Permission`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Condition {
     pub operator: Operator,

@@ -23,7 +23,6 @@ pub struct Seed {
     pub cluster: String,
     pub region: String,
     pub group: String,
-    /// The hash of the group's [`crate::NodeConfig`].
     pub config: Sha256,
     /// The [revision](crate::pki::Revision) of the keys that the machine must have at least.
     pub keys: u32,

@@ -1,14 +1,21 @@
-//! Kubernetes releases.
-
-use std::fmt;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
 
-use serde::{Deserialize, Serialize};
-
 /// A release of Kubernetes 1. It prints without a `v`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    derive_more::Display,
+    serde_with::SerializeDisplay,
+    serde_with::DeserializeFromStr,
+)]
+#[display("1.{minor}.{patch}")]
 pub struct KubernetesVersion {
     /// The 34 of 1.34.3.
     pub minor: u32,
@@ -16,7 +23,6 @@ pub struct KubernetesVersion {
     pub patch: u32,
 }
 
-/// Text that is no [`KubernetesVersion`].
 #[derive(Debug, thiserror::Error)]
 #[error("`{0}` is not a Kubernetes release such as {newest}", newest = KubernetesVersion::NEWEST)]
 pub struct InvalidVersion(String);
@@ -26,7 +32,6 @@ impl KubernetesVersion {
 
     pub const NEWEST: Self = Self::new(36, 3);
 
-    /// The release 1.`minor`.`patch`.
     pub const fn new(minor: u32, patch: u32) -> Self {
         Self { minor, patch }
     }
@@ -48,26 +53,6 @@ impl FromStr for KubernetesVersion {
             Some(Self::new(minor.parse().ok()?, patch.parse().ok()?))
         };
         parse().ok_or_else(|| InvalidVersion(text.to_owned()))
-    }
-}
-
-impl TryFrom<String> for KubernetesVersion {
-    type Error = InvalidVersion;
-
-    fn try_from(text: String) -> Result<Self, InvalidVersion> {
-        text.parse()
-    }
-}
-
-impl From<KubernetesVersion> for String {
-    fn from(version: KubernetesVersion) -> Self {
-        version.to_string()
-    }
-}
-
-impl fmt::Display for KubernetesVersion {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "1.{}.{}", self.minor, self.patch)
     }
 }
 

@@ -35,7 +35,6 @@ pub struct Sandbox {
 }
 
 impl Sandbox {
-    /// The sandbox at `home`, if it runs.
     pub async fn connect(home: &Home) -> Result<Option<Self>> {
         use io::ErrorKind::{ConnectionRefused, NotFound};
         match ask::<Status>(home, &Request::Status).await {

@@ -44,7 +44,6 @@ pub(crate) enum StandIn {
 pub struct Status {
     pub pid: u32,
     pub endpoint: String,
-    /// Why instances do not boot, if they do not.
     pub api_only: Option<String>,
     /// The instances that have been started, and not terminated.
     pub machines: Vec<MachineStatus>,

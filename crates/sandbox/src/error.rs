@@ -1,21 +1,16 @@
-//! What can go wrong with a sandbox.
-
 use std::io;
 use std::path::PathBuf;
 
 use itertools::Itertools;
 
-/// Why the sandbox could not do what was asked.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("there is no folder for the sandbox: set HOME or KELSON_SANDBOX_HOME")]
     NoHome,
     #[error("could not {action}")]
     Io { action: String, source: io::Error },
-    /// The emulator could not be installed or started.
     #[error(transparent)]
     Emulator(#[from] kelson_moto::Error),
-    /// The emulator did not answer.
     #[error("could not reach the AWS emulator")]
     Unreachable(#[from] reqwest::Error),
     #[error(transparent)]
@@ -23,7 +18,6 @@ pub enum Error {
     /// The daemon ended, or hung, before it answered.
     #[error("the sandbox did not start; {} says:\n{said}", log.display())]
     Start { log: PathBuf, said: String },
-    /// The daemon's answer could not be read.
     #[error("the running sandbox is of another version of kelson; run `kelson sandbox down`")]
     Protocol(#[from] serde_json::Error),
     /// The daemon or the emulator said no.

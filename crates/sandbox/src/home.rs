@@ -23,7 +23,6 @@ impl Home {
         Self::at(&set(Self::VARIABLE).or(default).ok_or(Error::NoHome)?)
     }
 
-    /// The home at `path`, which need not exist.
     pub fn at(path: &Path) -> Result<Self> {
         path::absolute(path).map(Self).during(format!("resolve {}", path.display()))
     }

@@ -17,7 +17,6 @@ use crate::{Error, Result, Store};
 const MAX_CHECKSUM_BYTES: usize = 1 << 20;
 
 impl Store {
-    /// The hash that `asset` is pinned to, if it is.
     pub async fn asset_pin(&self, asset: &Asset) -> Result<Option<Sha256>> {
         let key = self.location().asset_pin(asset);
         self.bucket().get(&key).await?.map(|pin| self.parse_pin(&key, &pin.value)).transpose()

@@ -18,7 +18,6 @@ use crate::{Error, Result, Store};
 const AT_ONCE: usize = 32;
 
 impl Store {
-    /// The key of a slot of the etcd cluster `etcd`.
     pub fn slot(&self, etcd: &str, slot: Slot) -> String {
         format!("{}{slot}", self.location().backups_of(etcd))
     }
@@ -42,7 +41,6 @@ impl Store {
         stream::iter(slots).map(read).buffered(AT_ONCE).try_collect().await
     }
 
-    /// The header of the backup at `key`.
     pub async fn backup_at(&self, key: &str) -> Result<Backup> {
         let start = self.bucket().head(key, Backup::LONGEST_HEADER).await?;
         Ok(self.split(key, &start)?.0)

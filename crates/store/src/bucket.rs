@@ -21,7 +21,6 @@ use serde::de::DeserializeOwned;
 use crate::error::Cause;
 use crate::{Error, Result};
 
-/// The most keys that one `DeleteObjects` takes.
 const DELETE_BATCH: usize = 1000;
 
 /// Names one version of an object. It is opaque: with SSE-KMS it is no hash of the content.
@@ -214,7 +213,6 @@ impl Bucket {
         Ok(())
     }
 
-    /// Deletes an object if it is still at version `etag`.
     pub async fn delete_version(&self, key: &str, etag: &ETag) -> Result<()> {
         let attempt = || async {
             let request = self.client.delete_object().bucket(&self.name).key(key).if_match(&etag.0);

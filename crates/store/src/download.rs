@@ -51,7 +51,6 @@ pub(crate) struct Download {
 }
 
 impl Download {
-    /// Starts a temporary file in `folder`.
     pub(crate) fn new(folder: &Path) -> Result<Self> {
         let (file, path) = NamedTempFile::new_in(folder).map_err(Error::file(folder))?.into_parts();
         let file = BufWriter::with_capacity(1 << 20, file.into());

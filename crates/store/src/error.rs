@@ -1,5 +1,3 @@
-//! What can go wrong with the state.
-
 use std::path::PathBuf;
 
 use aws_sdk_s3::config::http::HttpResponse;
@@ -51,7 +49,6 @@ pub enum Error {
 }
 
 impl Error {
-    /// The HTTP status with which S3 refused, if it did.
     pub fn status(&self) -> Option<u16> {
         match self {
             Self::Request { status, .. } => *status,

@@ -5,7 +5,6 @@
 //! for [`ABANDONED_AFTER`]. Each side times this on its own clock, so clocks need not agree, and
 //! the ten seconds between the two limits are for calls in flight.
 
-use std::fmt;
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
@@ -25,7 +24,8 @@ const ABANDONED_AFTER: Duration = Duration::from_secs(30);
 const POLL_EVERY: Duration = Duration::from_secs(1);
 
 /// Who holds a lease, for the person who finds the cluster locked.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, derive_more::Display)]
+#[display("{who} (`{operation}`, process {pid}, since {since:.0})")]
 pub struct Holder {
     /// `user@host`.
     pub who: String,
@@ -33,13 +33,6 @@ pub struct Holder {
     /// The command that it runs, such as `apply`.
     pub operation: String,
     pub since: Timestamp,
-}
-
-impl fmt::Display for Holder {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { who, pid, operation, since } = self;
-        write!(f, "{who} (`{operation}`, process {pid}, since {since:.0})")
-    }
 }
 
 impl Holder {

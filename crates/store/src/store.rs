@@ -104,7 +104,6 @@ impl Store {
         Ok(keys)
     }
 
-    /// The [`Roster`] that was last applied, if one was.
     pub async fn roster(&self) -> Result<Option<Roster>> {
         self.bucket.get_json(&self.location.roster()).await
     }

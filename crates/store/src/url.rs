@@ -32,7 +32,6 @@ impl StoreUrl {
         Location { bucket, region: region.to_owned(), prefix, cluster: cluster.to_owned() }
     }
 
-    /// The key of `path` under this store.
     pub fn key(&self, path: &str) -> String {
         if self.prefix.is_empty() { path.to_owned() } else { format!("{}/{path}", self.prefix) }
     }

@@ -3,7 +3,6 @@
 /// No more of a word is compared, as the work grows with its length.
 pub const LONGEST: usize = 80;
 
-/// The known name that `word` is most likely a misspelling of.
 pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     nearest_within(2, word, known)
 }

@@ -1,5 +1,3 @@
-//! The cluster autoscaler.
-
 use std::collections::BTreeMap;
 
 use kelson_iam::policy::{Grant, Operator};

@@ -1,5 +1,3 @@
-//! The EBS CSI driver.
-
 use kelson_iam::policy::{Grant, Operator};
 use kelson_manifest::{Cluster, Finding, Options};
 use serde_json::json;

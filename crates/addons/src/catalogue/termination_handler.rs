@@ -45,7 +45,6 @@ pub struct LifecycleHook {
     pub default_result: &'static str,
 }
 
-/// The queue of `cluster`, if its handler reads one.
 pub fn termination_queue(cluster: &Cluster) -> Option<TerminationQueue> {
     let handler = handler(cluster).filter(|handler| handler.queue)?;
     let event = |source: &str, kind: &str| json!({"source": [source], "detail-type": [kind]});

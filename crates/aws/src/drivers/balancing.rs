@@ -14,7 +14,6 @@ use crate::driver::{Actions, Driver};
 use crate::error::{Result, sent};
 use crate::observe::Scan;
 
-/// The most resources that one `DescribeTags` takes.
 pub(super) const TAG_BATCH: usize = 20;
 
 const CROSS_ZONE: &str = "load_balancing.cross_zone.enabled";

@@ -15,7 +15,6 @@ pub(crate) fn filter(name: &str, values: impl IntoIterator<Item = impl Into<Stri
     Filter::builder().name(name).set_values(super::list(values)).build()
 }
 
-/// Selects what dies with `cluster`.
 pub(crate) fn owned_by(cluster: &str) -> Filter {
     filter(&format!("tag:{}", ownership(cluster)), [OWNED])
 }

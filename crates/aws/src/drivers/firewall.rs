@@ -1,5 +1,3 @@
-//! Security groups and their rules.
-
 use aws_sdk_ec2::types::{
     self as api, IpPermission, IpRange, Ipv6Range, PrefixListId, ResourceType, UserIdGroupPair,
 };

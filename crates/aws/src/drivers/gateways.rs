@@ -1,5 +1,3 @@
-//! Internet and NAT gateways, and Elastic IPs.
-
 use aws_sdk_ec2::types::{self as api, DomainType, NatGatewayState, ResourceType};
 use kelson_model::kinds::{
     AddressAssociation, ElasticIp, InternetGateway, NatGateway, NetworkInterface,

@@ -1,5 +1,3 @@
-//! The lifecycle hooks of Auto Scaling groups.
-
 use futures::{StreamExt, TryStreamExt, stream};
 use kelson_model::kinds::{AutoscalingGroup, LifecycleHook, Placement};
 use kelson_model::{Attrs, Found, Owner, Ref, Tags};

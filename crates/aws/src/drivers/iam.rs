@@ -271,7 +271,6 @@ async fn read_profile(scan: &Scan<'_>, name: &str) -> Result<Option<Found<Instan
     }))
 }
 
-/// Takes the role `old` out of a profile, and puts `new` in.
 async fn swap_role(
     cx: &Cx<'_>,
     profile: &str,

@@ -1,5 +1,3 @@
-//! The listeners of network load balancers.
-
 use aws_sdk_elasticloadbalancingv2::types as api;
 use futures::future::try_join_all;
 use kelson_model::kinds::{Listener, LoadBalancer, Tls};

@@ -1,5 +1,3 @@
-//! The VPC and its subnets.
-
 use aws_sdk_ec2::types::{
     self as api, AttributeBooleanValue, ResourceType, VpcAttributeName, VpcCidrBlockStateCode,
 };

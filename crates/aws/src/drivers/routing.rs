@@ -1,5 +1,3 @@
-//! Route tables and what is in them.
-
 use std::rc::Rc;
 
 use aws_sdk_ec2::types::{self as api, ResourceType, VpcEndpointType};

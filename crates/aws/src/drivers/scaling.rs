@@ -1,5 +1,3 @@
-//! Auto Scaling groups.
-
 use std::collections::BTreeSet;
 
 use aws_sdk_autoscaling::operation::describe_auto_scaling_groups::builders::DescribeAutoScalingGroupsFluentBuilder;

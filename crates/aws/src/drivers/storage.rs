@@ -1,5 +1,3 @@
-//! EBS volumes.
-
 use aws_sdk_ec2::types::{self as api, ResourceType, VolumeState};
 use kelson_model::kinds::{Disk, Volume};
 use kelson_model::{Attrs, Found, Tags};

@@ -1,5 +1,3 @@
-//! Launch templates.
-
 use std::collections::{BTreeSet, HashMap};
 use std::io::{Read, Write};
 

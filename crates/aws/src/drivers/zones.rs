@@ -22,7 +22,6 @@ const TAGS_AT_ONCE: usize = 10;
 const RECORDS_AT_ONCE: usize = 50;
 
 impl Zone {
-    /// Whether kelson made the zone for `cluster`.
     pub(super) fn is_of(&self, cluster: &str) -> bool {
         self.private && self.name == cluster && self.comment == PrivateZone::COMMENT
     }

@@ -30,7 +30,6 @@ use crate::drivers::ec2::{filter, tags};
 use crate::error::Error;
 use crate::observe::Scan;
 
-/// Surveys the account for the cluster of `model`.
 pub(crate) fn read<'a>(scan: &'a Scan<'_>, model: &'a Model) -> LocalBoxFuture<'a, Survey> {
     survey(Surveyor::new(scan, model)).boxed_local()
 }
@@ -91,7 +90,6 @@ async fn survey(reader: Surveyor<'_>) -> Survey {
     }
 }
 
-/// The IAM actions that [`read`] may call.
 pub(crate) fn actions(cluster: &Cluster) -> impl Iterator<Item = &'static str> {
     let all = [
         compute::actions,

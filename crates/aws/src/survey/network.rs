@@ -1,5 +1,3 @@
-//! Reads the cluster's VPC and its contents.
-
 use aws_sdk_ec2::types as ec2;
 use ipnet::Ipv4Net;
 use kelson_iam::policy::Policy;

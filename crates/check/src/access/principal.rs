@@ -99,7 +99,6 @@ impl<'a> Principal<'a> {
         Some(Self::new(world, Cow::Owned(identity), "i-"))
     }
 
-    /// `role masters.example.com`, or `user alice`.
     pub(super) fn name(&self) -> String {
         let kind = if matches!(self.caller, Caller::User(_)) { "user" } else { "role" };
         format!("{kind} {}", self.identity.arn.rsplit('/').next().unwrap_or_default())

@@ -8,7 +8,7 @@ use flate2::write::GzEncoder;
 use kelson_manifest::Span;
 use kelson_manifest::codes::DUPLICATE;
 use kelson_model::kinds::LaunchTemplate;
-use kelson_model::{Key, KindId, Resource, Tags, late};
+use kelson_model::{Key, KindId, Resource, Tags, any_kind, late};
 
 use crate::codes::LIMIT;
 use crate::outcome::Outcomes;
@@ -157,42 +157,22 @@ enum Demand<'a> {
 }
 
 fn demand(resource: &Resource) -> Demand<'_> {
-    #[allow(clippy::enum_glob_use, reason = "every kind is named")]
-    use Resource::*;
     match resource {
-        LaunchTemplate(it) => Demand::NameWithin(&it.name, 128),
-        SecurityGroup(it) => Demand::NameWithin(&it.name, 255),
-        KeyPair(it) => Demand::NameWithin(&it.name, 255),
-        RolePolicy(it) => Demand::NameWithin(&it.name, 128),
-        LifecycleHook(it) => Demand::NameWithin(&it.name, 255),
-        EventRule(_) | InstanceProfile(_) | Listener(_) | LoadBalancer(_) | ManagedPolicy(_)
-        | OidcProvider(_) | Queue(_) | Role(_) | TargetGroup(_) => Demand::StrictTags,
-        Vpc(_)
-        | VpcRange(_)
-        | DhcpOptions(_)
-        | DhcpAssociation(_)
-        | Subnet(_)
-        | SharedTag(_)
-        | SecurityGroupRule(_)
-        | NetworkInterface(_)
-        | ElasticIp(_)
-        | AddressAssociation(_)
-        | InternetGateway(_)
-        | NatGateway(_)
-        | RouteTable(_)
-        | Route(_)
-        | RouteTableAssociation(_)
-        | VpcEndpoint(_)
-        | RoleAttachment(_)
-        | Volume(_)
-        | Object(_)
-        | ClassicLoadBalancer(_)
-        | PrivateZone(_)
-        | ZoneAssociation(_)
-        | Record(_)
-        | EventTarget(_)
-        | AutoscalingGroup(_)
-        | Instance(_) => Demand::Nothing,
+        Resource::LaunchTemplate(it) => Demand::NameWithin(&it.name, 128),
+        Resource::SecurityGroup(it) => Demand::NameWithin(&it.name, 255),
+        Resource::KeyPair(it) => Demand::NameWithin(&it.name, 255),
+        Resource::RolePolicy(it) => Demand::NameWithin(&it.name, 128),
+        Resource::LifecycleHook(it) => Demand::NameWithin(&it.name, 255),
+        any_kind!(
+            EventRule InstanceProfile Listener LoadBalancer ManagedPolicy OidcProvider Queue Role
+            TargetGroup
+        ) => Demand::StrictTags,
+        any_kind!(
+            Vpc VpcRange DhcpOptions DhcpAssociation Subnet SharedTag SecurityGroupRule
+            NetworkInterface ElasticIp AddressAssociation InternetGateway NatGateway RouteTable
+            Route RouteTableAssociation VpcEndpoint RoleAttachment Volume Object ClassicLoadBalancer
+            PrivateZone ZoneAssociation Record EventTarget AutoscalingGroup Instance
+        ) => Demand::Nothing,
     }
 }
 

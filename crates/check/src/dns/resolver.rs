@@ -16,7 +16,6 @@ fn vpc_span(world: &World<'_>) -> Option<Span> {
     if let Vpc::Existing { id, .. } = &world.cluster.network.vpc { Some(id.span) } else { None }
 }
 
-/// Whether a machine at `host` can resolve a public name.
 pub(crate) fn resolves(world: &World<'_>, host: Option<&Host<'_>>) -> Outcome {
     let (network, vpc) = (&world.network, &world.network.id);
     let amazons =

@@ -1,5 +1,3 @@
-//! The hosted zones that hold the cluster's names.
-
 use itertools::Itertools;
 use kelson_manifest::{Dns, Severity, Span, Spanned, Vpc, Zone};
 use kelson_model::kinds::Record;

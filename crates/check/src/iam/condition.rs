@@ -1,5 +1,3 @@
-//! Evaluates a statement's `Condition` element.
-
 use std::cmp::Ordering;
 use std::collections::BTreeSet;
 use std::net::IpAddr;

@@ -4,12 +4,14 @@ use std::fmt;
 
 use kelson_iam::policy::Statement;
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, derive_more::Display)]
 pub enum Decision {
     /// Allowed, by this statement among others.
+    #[display("{_0} allows it")]
     Allowed(Citation),
     Denied(Denial),
     /// Allowed or denied, according to something that is not known.
+    #[display("{statement} depends on {key}")]
     Unknown {
         statement: Citation,
         /// The condition key on which the decision turns.
@@ -94,16 +96,6 @@ impl fmt::Display for Denial {
                 f.write_str("no identity policy allows it")
             }
             Self::Implicit { .. } => f.write_str("the resource has no policy that allows it"),
-        }
-    }
-}
-
-impl fmt::Display for Decision {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Allowed(citation) => write!(f, "{citation} allows it"),
-            Self::Denied(denial) => denial.fmt(f),
-            Self::Unknown { statement, key } => write!(f, "{statement} depends on {key}"),
         }
     }
 }

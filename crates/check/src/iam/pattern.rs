@@ -6,9 +6,7 @@ use super::truth::Truth;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Symbol {
     Char(char),
-    /// `?`
     One,
-    /// `*`
     Many,
 }
 

@@ -1,5 +1,3 @@
-//! The two ends of a connection.
-
 use std::net::Ipv4Addr;
 use std::ops::RangeInclusive;
 

@@ -1,7 +1,6 @@
 //! The IDs in the network: AWS's own, and those that stand for what the plan has yet to make.
 
 use std::collections::BTreeMap;
-use std::fmt;
 
 use kelson_model::{Attr, Key, KindId, Known, Model, late};
 
@@ -12,18 +11,28 @@ use kelson_model::{Attr, Key, KindId, Known, Model, late};
 pub struct PlannedIds(BTreeMap<String, Key>);
 
 /// What a packet passes, or a route leads to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
 pub(crate) enum Hop {
+    #[strum(to_string = "subnet")]
     Subnet,
+    #[strum(to_string = "internet gateway")]
     InternetGateway,
+    #[strum(to_string = "NAT gateway")]
     NatGateway,
+    #[strum(to_string = "NAT instance")]
     NatInstance,
+    #[strum(to_string = "transit gateway")]
     TransitGateway,
+    #[strum(to_string = "peering connection")]
     Peering,
+    #[strum(to_string = "virtual private gateway")]
     PrivateGateway,
+    #[strum(to_string = "VPC endpoint")]
     Endpoint,
+    #[strum(to_string = "network interface")]
     Interface,
     /// Anything that kelson does not know, and so cannot see past.
+    #[strum(to_string = "gateway")]
     Other,
 }
 
@@ -92,21 +101,4 @@ fn prefix(kind: KindId) -> Option<&'static str> {
         KindId::SecurityGroup => "sg",
         _ => return None,
     })
-}
-
-impl fmt::Display for Hop {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Subnet => "subnet",
-            Self::InternetGateway => "internet gateway",
-            Self::NatGateway => "NAT gateway",
-            Self::NatInstance => "NAT instance",
-            Self::TransitGateway => "transit gateway",
-            Self::Peering => "peering connection",
-            Self::PrivateGateway => "virtual private gateway",
-            Self::Endpoint => "VPC endpoint",
-            Self::Interface => "network interface",
-            Self::Other => "gateway",
-        })
-    }
 }

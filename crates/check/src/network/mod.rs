@@ -47,7 +47,6 @@ pub(crate) struct Network {
 }
 
 impl Network {
-    /// The subnet that the manifest calls `name`.
     pub(crate) fn subnet_named(&self, name: &str) -> Option<&Subnet> {
         self.subnet(self.ids.get(name)?)
     }

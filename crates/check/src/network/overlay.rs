@@ -6,7 +6,7 @@ use kelson_model::survey::{
     Acl, AclRule, Endpoint, NatGateway, Peer, Route, RouteTable, Rule, SecurityGroup, Seen, Subnet,
     Survey, Traffic, Vpc,
 };
-use kelson_model::{Attr, Key, Known, Model, Plan, Resource};
+use kelson_model::{Attr, Key, Known, Model, Plan, Resource, any_kind};
 
 use super::{Network, PlannedIds, id};
 
@@ -16,34 +16,12 @@ const RESERVED_ADDRESSES: u32 = 5;
 /// A pattern for the kinds that neither carry nor filter packets, or that are read from the model.
 macro_rules! off_the_path {
     () => {
-        Resource::DhcpAssociation(_)
-            | Resource::SharedTag(_)
-            | Resource::NetworkInterface(_)
-            | Resource::ElasticIp(_)
-            | Resource::AddressAssociation(_)
-            | Resource::OidcProvider(_)
-            | Resource::Role(_)
-            | Resource::RolePolicy(_)
-            | Resource::ManagedPolicy(_)
-            | Resource::RoleAttachment(_)
-            | Resource::InstanceProfile(_)
-            | Resource::Volume(_)
-            | Resource::Object(_)
-            | Resource::LoadBalancer(_)
-            | Resource::TargetGroup(_)
-            | Resource::Listener(_)
-            | Resource::ClassicLoadBalancer(_)
-            | Resource::PrivateZone(_)
-            | Resource::ZoneAssociation(_)
-            | Resource::Record(_)
-            | Resource::Queue(_)
-            | Resource::EventRule(_)
-            | Resource::EventTarget(_)
-            | Resource::KeyPair(_)
-            | Resource::LaunchTemplate(_)
-            | Resource::AutoscalingGroup(_)
-            | Resource::LifecycleHook(_)
-            | Resource::Instance(_)
+        any_kind!(
+            DhcpAssociation SharedTag NetworkInterface ElasticIp AddressAssociation OidcProvider
+            Role RolePolicy ManagedPolicy RoleAttachment InstanceProfile Volume Object LoadBalancer
+            TargetGroup Listener ClassicLoadBalancer PrivateZone ZoneAssociation Record Queue
+            EventRule EventTarget KeyPair LaunchTemplate AutoscalingGroup LifecycleHook Instance
+        )
     };
 }
 
@@ -136,12 +114,7 @@ impl Network {
                 }
             }
             // The plan takes away the routes and rules that lead to these, or the whole VPC.
-            Resource::Vpc(_)
-            | Resource::VpcRange(_)
-            | Resource::DhcpOptions(_)
-            | Resource::InternetGateway(_)
-            | Resource::NatGateway(_)
-            | Resource::SecurityGroup(_)
+            any_kind!(Vpc VpcRange DhcpOptions InternetGateway NatGateway SecurityGroup)
             | off_the_path!() => {}
         }
     }
@@ -214,10 +187,7 @@ impl Network {
                 }
             }
             // The first three were surveyed, and are not changed in place.
-            Resource::NatGateway(_)
-            | Resource::RouteTable(_)
-            | Resource::SecurityGroup(_)
-            | off_the_path!() => {}
+            any_kind!(NatGateway RouteTable SecurityGroup) | off_the_path!() => {}
         }
     }
 

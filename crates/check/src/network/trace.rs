@@ -159,7 +159,6 @@ impl Network {
             .find(|target| self.planned.hop(target) == Hop::TransitGateway)
     }
 
-    /// The live route of `subnet` to the internet, if it has one.
     pub(super) fn way_out(&self, subnet: &Subnet) -> Option<&Route> {
         route(self.table_of(subnet)?, Remote::Internet.address()).filter(|route| !route.blackhole)
     }

@@ -227,7 +227,6 @@ impl<'a> Entrypoint<'a> {
     }
 }
 
-/// The IPv4 ranges of an access list.
 fn ranges(access: &[Spanned<Peer>]) -> impl Iterator<Item = (Ipv4Net, Span)> {
     access.iter().filter_map(|peer| match peer.value {
         Peer::Cidr(IpNet::V4(range)) => Some((range.trunc(), peer.span)),

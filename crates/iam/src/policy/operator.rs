@@ -1,5 +1,3 @@
-//! The operators of a `Condition` element.
-
 use std::fmt;
 
 /// A condition operator, such as `ForAllValues:StringNotLikeIfExists`.
@@ -26,16 +24,13 @@ pub enum Quantifier {
 pub enum Comparison {
     StringEquals,
     StringEqualsIgnoreCase,
-    /// Text against a pattern with `*` and `?`.
     StringLike,
     /// Numbers: the request's is ordered against the policy's as the first field says, or, if
     /// the second is set, equal to it.
     Numeric(std::cmp::Ordering, bool),
     /// Times, with the fields of [`Self::Numeric`].
     Date(std::cmp::Ordering, bool),
-    /// `true` or `false`.
     Bool,
-    /// Base64 text.
     BinaryEquals,
     IpAddress,
     /// The same as [`Self::ArnLike`], despite its name.
@@ -81,25 +76,19 @@ const NAMES: [(&str, Comparison, bool); 27] = {
 };
 
 impl Operator {
-    /// `StringEquals`
     pub const STRING_EQUALS: Self = Self::plain(Comparison::StringEquals);
-    /// `StringLike`
     pub const STRING_LIKE: Self = Self::plain(Comparison::StringLike);
-    /// `Bool`
     pub const BOOL: Self = Self::plain(Comparison::Bool);
-    /// `Null`
     pub const NULL: Self = Self::plain(Comparison::Null);
 
     const fn plain(comparison: Comparison) -> Self {
         Self { comparison, negated: false, quantifier: None, if_exists: false }
     }
 
-    /// With the suffix `IfExists`.
     pub const fn if_exists(self) -> Self {
         Self { if_exists: true, ..self }
     }
 
-    /// The operator that IAM calls `name`.
     pub fn named(name: &str) -> Option<Self> {
         let (quantifier, name) = match name.split_once(':') {
             None => (None, name),

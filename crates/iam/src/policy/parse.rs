@@ -25,7 +25,6 @@ const ELEMENTS: [&str; 9] = [
     "Condition",
 ];
 
-/// Why a text is not a policy.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum PolicyError {
     /// The text is not JSON, or repeats a key.

@@ -1,5 +1,3 @@
-//! `kelson apply`
-
 use std::time::Duration;
 
 use anyhow::Result;

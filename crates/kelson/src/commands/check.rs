@@ -1,5 +1,3 @@
-//! `kelson check`
-
 use std::path::PathBuf;
 
 use anyhow::{Context as _, Result};

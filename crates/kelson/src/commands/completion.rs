@@ -1,5 +1,3 @@
-//! `kelson completion`
-
 use clap::CommandFactory;
 use clap_complete::Shell;
 

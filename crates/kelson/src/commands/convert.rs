@@ -1,5 +1,3 @@
-//! `kelson convert`
-
 use std::path::PathBuf;
 
 use anyhow::Result;

@@ -1,5 +1,3 @@
-//! `kelson create instancegroup`
-
 use anyhow::Result;
 use kelson_ops::change::Edit;
 use kelson_protocol::Role;

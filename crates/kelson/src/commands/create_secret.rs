@@ -1,5 +1,3 @@
-//! `kelson create secret`
-
 use std::path::PathBuf;
 
 use anyhow::Result;

@@ -1,5 +1,3 @@
-//! `kelson delete cluster`
-
 use std::time::Duration;
 
 use anyhow::Result;

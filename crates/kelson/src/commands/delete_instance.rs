@@ -1,5 +1,3 @@
-//! `kelson delete instance`
-
 use anyhow::Result;
 use kelson_ops::change::DeleteInstance;
 use kelson_ops::inspect::ListedInstance;

@@ -1,5 +1,3 @@
-//! `kelson destroy bootstrap`
-
 use anyhow::Result;
 use kelson_ops::change::DestroyBootstrap;
 

@@ -1,5 +1,3 @@
-//! `kelson diagnose`
-
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};

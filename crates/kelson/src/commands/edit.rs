@@ -1,5 +1,3 @@
-//! `kelson edit`
-
 use anyhow::Result;
 use kelson_ops::change::Edit;
 

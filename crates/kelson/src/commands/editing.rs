@@ -55,7 +55,6 @@ fn run_editor(file: &std::path::Path) -> Result<()> {
     }
 }
 
-/// `--set` and `--unset`.
 #[derive(Debug, clap::Args)]
 pub(crate) struct SetArgs {
     /// Set a field, as in spec.kubernetesVersion=1.35.7; a value for a list is appended

@@ -1,5 +1,3 @@
-//! `kelson etcd`
-
 use std::time::Duration;
 
 use anyhow::{Result, bail};

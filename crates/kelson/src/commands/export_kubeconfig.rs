@@ -1,5 +1,3 @@
-//! `kelson export kubeconfig`
-
 use anyhow::Result;
 use kelson_ops::cluster::ApiAccess;
 

@@ -1,5 +1,3 @@
-//! Groups of flags that several commands share.
-
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -80,7 +78,6 @@ impl InstallConfigArgs {
         self.kubernetes_version.is_none() && self.discovery_store.is_none()
     }
 
-    /// Reads `files`, with these flags as their supplement.
     pub(crate) fn read(&self, files: &[PathBuf]) -> Result<Sources> {
         let mut sources = input::sources(files)?;
         sources.supplement.kubernetes_version.clone_from(&self.kubernetes_version);

@@ -1,5 +1,3 @@
-//! `kelson gather`
-
 use std::fs::File;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;

@@ -1,5 +1,3 @@
-//! `kelson get assets`
-
 use anyhow::Result;
 use kelson_ops::change::CopyAssets;
 use kelson_ops::cluster::ApiAccess;
@@ -48,7 +46,11 @@ pub(crate) async fn run(args: Args, format: Format, context: &Context) -> Result
     let document = Document { files: files.collect() };
     context.printer.data(format, &document, || {
         let rows = document.files.iter().map(|File { canonical, download, sha }| {
-            [canonical.clone(), download.clone(), sha.map_or_else(|| "-".to_owned(), String::from)]
+            [
+                canonical.clone(),
+                download.clone(),
+                sha.map_or_else(|| "-".to_owned(), |hash| hash.to_string()),
+            ]
         });
         Table::new(["CANONICAL", "DOWNLOAD", "SHA"], rows)
     })?;

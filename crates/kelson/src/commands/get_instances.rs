@@ -1,5 +1,3 @@
-//! `kelson get instances`
-
 use anyhow::Result;
 use kelson_ops::inspect::instances;
 

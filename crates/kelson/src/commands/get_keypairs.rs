@@ -1,5 +1,3 @@
-//! `kelson get keypairs`
-
 use anyhow::Result;
 use kelson_ops::cluster::ApiAccess;
 use kelson_ops::inspect::{Keypair, keypairs};

@@ -1,5 +1,3 @@
-//! `kelson get permissions`
-
 use std::collections::BTreeSet;
 use std::fmt::Write as _;
 

@@ -1,5 +1,3 @@
-//! `kelson manual`
-
 use std::fmt;
 use std::path::PathBuf;
 

@@ -1,5 +1,3 @@
-//! `kelson plan`
-
 use anyhow::Result;
 use kelson_ops::cluster::ApiAccess;
 

@@ -1,5 +1,3 @@
-//! `kelson policy`
-
 use anyhow::Result;
 use kelson_ops::cluster::{AgentSources, UNNAMED_BUCKET};
 use kelson_ops::review::operator_policy;

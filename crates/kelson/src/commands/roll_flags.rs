@@ -1,5 +1,3 @@
-//! The flags of the commands that replace machines.
-
 use std::time::Duration;
 
 use kelson_ops::change::{DrainOptions, RollOptions};

@@ -1,5 +1,3 @@
-//! `kelson rolling-update cluster`
-
 use anyhow::Result;
 use kelson_ops::change::{RollPlan, Rolled, RollingUpdate};
 use kelson_ops::inspect::{GroupStatus, InstanceStatus, LifecycleState};

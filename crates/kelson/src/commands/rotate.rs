@@ -1,5 +1,3 @@
-//! `kelson rotate`
-
 use anyhow::Result;
 use kelson_ops::change::{Rotate, describe_stage};
 use kelson_protocol::pki::{Rotated, Rotation};

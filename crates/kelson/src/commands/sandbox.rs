@@ -1,5 +1,3 @@
-//! `kelson sandbox`
-
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;

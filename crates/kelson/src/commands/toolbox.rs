@@ -1,5 +1,3 @@
-//! `kelson toolbox template`
-
 use std::fs;
 use std::path::PathBuf;
 

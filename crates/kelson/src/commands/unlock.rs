@@ -1,5 +1,3 @@
-//! `kelson unlock`
-
 use anyhow::Result;
 
 use super::Status;

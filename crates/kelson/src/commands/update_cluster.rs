@@ -1,5 +1,3 @@
-//! `kelson update cluster`
-
 use anyhow::Result;
 use kelson_ops::change::DrainOptions;
 

@@ -1,5 +1,3 @@
-//! `kelson upgrade cluster`
-
 use anyhow::Result;
 use kelson_ops::Error;
 use kelson_ops::change::{Upgrade, Upgraded};

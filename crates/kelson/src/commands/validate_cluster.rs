@@ -1,5 +1,3 @@
-//! `kelson validate cluster`
-
 use std::time::Duration;
 
 use anyhow::{Result, ensure};

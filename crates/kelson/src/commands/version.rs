@@ -1,5 +1,3 @@
-//! `kelson version`
-
 use anyhow::Result;
 use kelson_ops::cluster::ApiAccess;
 

@@ -1,5 +1,3 @@
-//! `kelson wait-for`
-
 use std::time::Duration;
 
 use anyhow::Result;

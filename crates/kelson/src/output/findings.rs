@@ -19,7 +19,6 @@ pub(crate) struct Findings<'a> {
 }
 
 impl Findings<'_> {
-    /// Such as `1 error, 2 warnings`.
     pub(crate) fn summary(self) -> String {
         let count =
             |severity| self.findings.iter().filter(|each| each.severity == severity).count();

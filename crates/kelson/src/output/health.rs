@@ -13,7 +13,6 @@ use super::{Table, harmless};
 /// How many differences from the manifest a diagnosis lists.
 const MOST_DRIFT: usize = 10;
 
-/// What `validate cluster` prints.
 pub(crate) struct ValidationTables<'a> {
     pub(crate) cluster: &'a Cluster,
     pub(crate) health: &'a Health,

@@ -14,7 +14,6 @@ pub(crate) mod review;
 pub(crate) use printer::Printer;
 pub(crate) use table::Table;
 
-/// The value of `-o`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub(crate) enum Format {
     /// For people

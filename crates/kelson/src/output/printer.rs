@@ -35,7 +35,6 @@ impl Printer {
         if format == Format::Table { self.out(line) } else { self.note(line) }
     }
 
-    /// A warning that is not a finding, on stderr.
     pub(crate) fn warn(&self, message: impl Display) {
         self.note(format_args!("{}: {message}", style("warning").for_stderr().yellow().bold()));
     }

@@ -1,5 +1,3 @@
-//! Aligned columns.
-
 use std::fmt;
 
 use console::{Alignment, measure_text_width, pad_str};

@@ -28,7 +28,6 @@ impl Console {
     }
 }
 
-/// All that the machine in `dir` has written to its console.
 pub(crate) fn read(dir: &Path) -> Result<String> {
     let log = dir.join(LOG);
     let bytes = fs::read(&log).at("read", &log)?;

@@ -71,7 +71,6 @@ impl Namespace {
         sys::enter_network(&self.0)
     }
 
-    /// Runs commands of `ip`, one a line.
     pub(crate) fn ip(&self, batch: &str) -> Result<()> {
         self.within(|| command("ip").args(["-batch", "-"]).run_with(batch).map(drop))
     }

@@ -1,5 +1,3 @@
-//! The calls that machines are made of.
-
 use std::ffi::{CStr, c_int};
 use std::fs::File;
 use std::io;
@@ -25,7 +23,6 @@ pub(crate) fn unshare_pids() -> nix::Result<()> {
     unshare(CloneFlags::CLONE_NEWPID)
 }
 
-/// Makes a name for the block device `number`.
 pub(crate) fn make_block_device(path: &Path, number: u64) -> nix::Result<()> {
     mknod(path, SFlag::S_IFBLK, Mode::S_IRUSR | Mode::S_IWUSR, number)
 }

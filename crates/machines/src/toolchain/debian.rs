@@ -79,7 +79,6 @@ pub(super) fn install_host_tools(progress: &dyn Fn(&str)) -> Result<()> {
     apt_get().args(["install", "--yes", "--no-install-recommends"]).args(packages).run().map(drop)
 }
 
-/// All that decides what [`Installer::bootstrap`] makes.
 pub(super) fn recipe() -> String {
     format!("{SUITE} {}", PACKAGES.join(","))
 }

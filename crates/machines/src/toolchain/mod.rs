@@ -78,7 +78,6 @@ impl Toolchain {
         &self.mirror
     }
 
-    /// The path of a `kubectl`, installed if need be.
     pub fn kubectl(&self, progress: &dyn Fn(&str)) -> Result<PathBuf> {
         let path = self.cache.join("bin/kubectl");
         self.unless(

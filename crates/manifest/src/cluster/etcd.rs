@@ -1,5 +1,3 @@
-//! The etcd clusters and their members.
-
 use std::collections::BTreeMap;
 
 use kelson_protocol::etcd::BackupPolicy;

@@ -1,7 +1,6 @@
 //! Instance groups, each with the cluster's and its role's settings merged in.
 
 use std::collections::BTreeMap;
-use std::fmt;
 
 use kelson_protocol::roster::Taint;
 use kelson_protocol::user_data::Part;
@@ -9,7 +8,6 @@ use kelson_protocol::{Arch, ComponentSettings, HostSettings, Role};
 
 use crate::Spanned;
 
-/// AWS tags by key. A value may be empty.
 pub type Tags = BTreeMap<String, Spanned<String>>;
 
 /// An instance group.
@@ -68,43 +66,32 @@ pub struct MachineSpec {
     pub ignition: bool,
     pub root_volume: Volume,
     pub volumes: Vec<ExtraVolume>,
-    /// `rootVolumeOptimization`, if written.
     pub ebs_optimized: Option<bool>,
     /// `default`, `dedicated` or `host`, if written.
     pub tenancy: Option<Spanned<String>>,
     /// `standard` or `unlimited`, if written.
     pub cpu_credits: Option<Spanned<String>>,
     pub detailed_monitoring: bool,
-    /// Whether the metadata service demands IMDSv2.
     pub metadata_tokens_required: Spanned<bool>,
     pub metadata_hop_limit: Spanned<u32>,
     /// Set by `maxPrice`. With mixed instances the price belongs in their distribution.
     pub spot: Option<Spanned<Spot>>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, derive_more::Display)]
 pub enum Image {
-    /// `ami-…`
     Id(String),
     /// The SSM parameter that holds the image's ID.
+    #[display("ssm:{_0}")]
     Parameter(String),
     /// The newest image that matches.
+    #[display("{owner}/{name}")]
     Named {
         /// An account ID, `self` or `amazon`. kOps' other aliases are already resolved.
         owner: String,
         /// The name, which may hold `*`.
         name: String,
     },
-}
-
-impl fmt::Display for Image {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Id(id) => f.write_str(id),
-            Self::Parameter(name) => write!(f, "ssm:{name}"),
-            Self::Named { owner, name } => write!(f, "{owner}/{name}"),
-        }
-    }
 }
 
 #[derive(Clone, Debug)]

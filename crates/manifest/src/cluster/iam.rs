@@ -82,7 +82,6 @@ pub struct CredentialsRequest {
     pub role: RequestedRole,
 }
 
-/// The role of a [`CredentialsRequest`].
 #[derive(Clone, Debug)]
 pub enum RequestedRole {
     /// A role that kelson makes, with this policy.

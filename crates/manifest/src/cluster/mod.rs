@@ -92,7 +92,6 @@ impl Cluster {
         self.network.subnets.iter().find(|subnet| *subnet.name == name)
     }
 
-    /// The subnets of `group`, in its order.
     pub fn subnets_of<'a>(&'a self, group: &'a Group) -> impl Iterator<Item = &'a Subnet> {
         group.subnets.iter().filter_map(|name| self.subnet(name))
     }

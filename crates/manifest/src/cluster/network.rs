@@ -1,6 +1,5 @@
 //! The VPC, its subnets and routes, and the ranges that Kubernetes hands out.
 
-use std::fmt;
 use std::net::Ipv4Addr;
 
 use ipnet::{IpNet, Ipv4Net};
@@ -78,7 +77,7 @@ impl Subnet {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, strum::IntoStaticStr)]
 pub enum SubnetKind {
     /// Machines, routed through the internet gateway.
     Public,
@@ -91,11 +90,7 @@ pub enum SubnetKind {
 impl SubnetKind {
     /// kOps' spelling, which is also the value of the `SubnetType` tag.
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Public => "Public",
-            Self::Private => "Private",
-            Self::Utility => "Utility",
-        }
+        self.into()
     }
 }
 
@@ -132,41 +127,24 @@ pub struct Route {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum RouteTarget {
-    /// `pcx-…`
     Peering(String),
-    /// `i-…`
     Instance(String),
-    /// `nat-…`
     NatGateway(String),
-    /// `tgw-…`
     TransitGateway(String),
-    /// `igw-…`
     InternetGateway(String),
 }
 
 /// Who may reach the machines from outside. An empty list admits nobody.
 #[derive(Clone, Debug, Default)]
 pub struct Access {
-    /// `sshAccess`.
     pub ssh: Vec<Spanned<Peer>>,
-    /// `nodePortAccess`.
     pub node_ports: Vec<Spanned<Peer>>,
     /// The first and last node port: `kubeAPIServer.serviceNodePortRange`.
     pub node_port_range: (u16, u16),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, derive_more::Display)]
 pub enum Peer {
-    /// An IPv4 or IPv6 range.
     Cidr(IpNet),
     PrefixList(String),
-}
-
-impl fmt::Display for Peer {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Cidr(cidr) => cidr.fmt(f),
-            Self::PrefixList(id) => id.fmt(f),
-        }
-    }
 }

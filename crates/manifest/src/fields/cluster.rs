@@ -1,5 +1,3 @@
-//! The fields of a Cluster.
-
 use super::common::{HEAD, NOT_READ_BY_KOPS, OTHER_CLOUD, RECORDS, ROLLING_UPDATE};
 use super::table::{
     Field, Shape, bookkeeping, boolean, choice, duration, ignored, integer, object, objects,

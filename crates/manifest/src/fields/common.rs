@@ -1,5 +1,3 @@
-//! The entries and reasons that several tables share.
-
 use super::table::{Field, Shape, bookkeeping, boolean, field, object, objects, refused, text};
 
 /// What every kind of document has beside its `spec`.

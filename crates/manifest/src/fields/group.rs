@@ -1,5 +1,3 @@
-//! The fields of an InstanceGroup.
-
 use super::common::{HEAD, METADATA, OTHER_CLOUD, ROLLING_UPDATE};
 use super::table::{
     Field, Shape, boolean, choice, duration, ignored, integer, object, objects, quantity, refused,

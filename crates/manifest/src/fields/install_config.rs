@@ -1,5 +1,3 @@
-//! The fields of OpenShift's install-config.yaml.
-
 use super::common::RECORDS;
 use super::table::{
     Field, Shape, bookkeeping, choice, ignored, integer, object, objects, refused, text, text_map,

@@ -1,5 +1,3 @@
-//! The fields of the pod networks.
-
 use super::addons::REQUESTS;
 use super::common::NOT_READ_BY_KOPS;
 use super::table::{

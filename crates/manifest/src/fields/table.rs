@@ -78,7 +78,6 @@ impl Field {
 }
 
 impl Shape {
-    /// The fields of an object; none for any other shape.
     pub(crate) fn fields(self) -> &'static [Field] {
         if let Self::Object(fields) = self { fields } else { &[] }
     }
@@ -87,7 +86,6 @@ impl Shape {
         self.fields().iter().find(|field| field.names().any(|known| known == name))
     }
 
-    /// The shape of the value under `key`.
     pub(crate) fn below(self, key: &str) -> Self {
         match self {
             Self::Map(value) => *value,

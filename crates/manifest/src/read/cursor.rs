@@ -55,7 +55,8 @@ impl<'a> Tree<'a> {
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, derive_more::Display)]
+#[display("`{}`{}", item.path, tree.owner)]
 pub(super) struct Cursor<'a> {
     /// The field, or its nearest ancestor if it is not written.
     item: &'a Item,
@@ -251,11 +252,5 @@ impl<'a> Cursor<'a> {
         if self.json().is_some() {
             self.report().ignored(&self.item.path, why, self.span());
         }
-    }
-}
-
-impl fmt::Display for Cursor<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "`{}`{}", self.item.path, self.tree.owner)
     }
 }

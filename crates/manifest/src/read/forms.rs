@@ -28,7 +28,6 @@ pub(super) fn is_dns_name(text: &str) -> bool {
     text.len() <= 253 && text.split('.').all(is_dns_label)
 }
 
-/// Whether `text` can be the key of a Kubernetes label or taint.
 pub(super) fn is_label_key(text: &str) -> bool {
     let (prefix, name) = text.split_once('/').unwrap_or(("a", text));
     is_dns_name(prefix) && !name.is_empty() && is_label_value(name)
@@ -107,7 +106,6 @@ impl Cursor<'_> {
         })
     }
 
-    /// An IPv4 or IPv6 range.
     pub(super) fn range(self) -> Option<Spanned<IpNet>> {
         let expected = "a range such as 10.0.0.0/16, or 10.0.0.1/32 for one address";
         let range = self.parse(expected, |text| text.parse::<IpNet>().ok())?;

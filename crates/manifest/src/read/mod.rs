@@ -48,7 +48,6 @@ pub struct Reading {
     pub findings: Vec<Finding>,
 }
 
-/// Reads the one cluster that `sources` describe.
 pub fn read(sources: &Sources) -> Reading {
     let (mut documents, mut earlier) = split::documents(sources);
     earlier.extend(install::translate(&mut documents, &sources.supplement));

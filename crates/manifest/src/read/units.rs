@@ -3,7 +3,6 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-/// A duration that lies `within` bounds.
 pub(super) fn duration(text: &str, within: RangeInclusive<Duration>) -> Option<Duration> {
     kelson_text::duration::parse(text).ok().filter(|duration| within.contains(duration))
 }

@@ -1,5 +1,3 @@
-//! A template's errors, each with its file and line.
-
 /// Why a template, or its values, could not be used.
 #[derive(Debug, thiserror::Error)]
 #[error("{file}:{line}: {reason}")]

@@ -45,7 +45,6 @@ impl Templates {
         Ok(())
     }
 
-    /// The text that the template `name` gives for `values`.
     pub fn render(&self, name: &str, values: &Values) -> Result<String, Error> {
         let outside = Evaluator {
             templates: self,

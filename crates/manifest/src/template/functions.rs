@@ -60,7 +60,6 @@ pub(super) fn call(
     }
 }
 
-/// About how many bytes `value` takes in memory.
 pub(super) fn size(value: &Value) -> usize {
     let content: usize = match value {
         Value::String(text) => text.len(),

@@ -68,7 +68,6 @@ fn action(text: &str) -> Result<(Option<Vec<Token>>, &str), String> {
     }
 }
 
-/// The token that `text` starts with, and its length.
 fn token(text: &str) -> Result<(Token, usize), String> {
     let run = |from: usize, others: &str| {
         let ends = |c: char| !c.is_alphanumeric() && !others.contains(c);

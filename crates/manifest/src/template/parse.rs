@@ -1,5 +1,3 @@
-//! Builds a template's tree from its segments.
-
 use std::iter::Peekable;
 use std::vec::IntoIter;
 
@@ -51,7 +49,6 @@ pub(super) enum Operand {
 
 type Tokens = Peekable<IntoIter<Token>>;
 
-/// The template `name`, and those that it defines.
 pub(super) fn parse(name: &str, segments: Vec<Segment>) -> Result<Vec<(String, Vec<Node>)>, Fault> {
     let mut parser = Parser { segments: segments.into_iter(), defined: Vec::new() };
     match parser.nodes(0)? {

@@ -4,7 +4,6 @@ use std::fmt::{self, Write};
 
 use super::tree::{Entry, Yaml};
 
-/// Whether `text` is lines that a literal block holds exactly.
 fn is_block_text(text: &str) -> bool {
     text.ends_with('\n')
         && !text.ends_with("\n\n")

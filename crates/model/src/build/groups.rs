@@ -1,5 +1,3 @@
-//! Auto Scaling groups, one for each instance group.
-
 use std::collections::{BTreeMap, BTreeSet};
 
 use kelson_manifest::{Group, InstanceRequirements, MixedInstances, Spanned};

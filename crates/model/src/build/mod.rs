@@ -122,7 +122,6 @@ impl<'a> Builder<'a> {
         }
     }
 
-    /// `<part>.<cluster>`, the usual form of a name.
     fn qualified(&self, part: &str) -> String {
         format!("{part}.{}", self.name)
     }

@@ -1,5 +1,3 @@
-//! Load balancers.
-
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
@@ -140,7 +138,6 @@ pub struct Tls {
 }
 
 impl Listener {
-    /// `TCP` or `TLS`.
     pub fn protocol(&self) -> &'static str {
         if self.tls.is_some() { "TLS" } else { "TCP" }
     }

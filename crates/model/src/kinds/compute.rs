@@ -113,7 +113,6 @@ pub struct Device {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Metadata {
-    /// Whether only IMDSv2 is served.
     pub tokens_required: bool,
     /// How far a token travels. With 1 it reaches no pod off the host's network.
     pub hop_limit: i32,

@@ -1,5 +1,3 @@
-//! Route 53.
-
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};

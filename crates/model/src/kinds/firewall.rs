@@ -1,5 +1,3 @@
-//! Security groups and their rules.
-
 use std::fmt;
 
 use ipnet::IpNet;
@@ -40,7 +38,8 @@ pub struct SecurityGroupRule {
     pub peer: Peer,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[strum(serialize_all = "lowercase")]
 pub enum Direction {
     Ingress,
     Egress,
@@ -65,7 +64,6 @@ pub enum Peer {
 }
 
 impl Traffic {
-    /// The protocol as EC2 spells it.
     pub fn protocol(self) -> String {
         match self {
             Self::All => "-1".to_owned(),
@@ -95,15 +93,6 @@ impl Traffic {
             "icmp" | "1" => Self::Icmp(first.unwrap_or(-1), last.unwrap_or(-1)),
             "icmpv6" => Self::Protocol(58),
             number => Self::Protocol(number.parse().ok()?),
-        })
-    }
-}
-
-impl fmt::Display for Direction {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Ingress => "ingress",
-            Self::Egress => "egress",
         })
     }
 }

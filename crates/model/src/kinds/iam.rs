@@ -1,5 +1,3 @@
-//! Roles, what they may do, and who may assume them.
-
 use std::collections::BTreeSet;
 
 use kelson_iam::Partition;

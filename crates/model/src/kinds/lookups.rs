@@ -40,25 +40,18 @@ impl Kind for Parameter {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, derive_more::Display)]
 pub enum Image {
+    #[display("{}", crate::late::readable(_0))]
     Id(String),
     /// The newest image with a name.
+    #[display("{owner}/{name}")]
     Named {
         /// The account that publishes the image, or `self`.
         owner: String,
         /// The name, which may hold `*`.
         name: String,
     },
-}
-
-impl fmt::Display for Image {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Id(id) => f.write_str(&crate::late::readable(id)),
-            Self::Named { owner, name } => write!(f, "{owner}/{name}"),
-        }
-    }
 }
 
 impl Kind for Image {

@@ -51,6 +51,12 @@ macro_rules! resource_kinds {
     };
 }
 
+/// A pattern for a [`Resource`] of any of these kinds, for matches that name every kind.
+#[macro_export]
+macro_rules! any_kind {
+    ($($kind:ident)+) => { $($crate::Resource::$kind(_))|+ };
+}
+
 /// Declares an enum with one variant for each of the given kinds.
 macro_rules! any_of {
     ($(#[$doc:meta])* $name:ident [$($kind:ident)*]) => {
@@ -103,7 +109,6 @@ macro_rules! declare {
         declare!(@ids $($resource)* $($lookup)*);
 
         impl KindId {
-            /// Whether this is a kind of look-up and not of resource.
             pub fn is_lookup(self) -> bool {
                 matches!(self, $(Self::$lookup)|*)
             }
@@ -150,7 +155,6 @@ resource_kinds!(
 /// One of the kinds that `Any`, a [`Resource`] or a [`Lookup`], can hold.
 pub trait Variant<Any>: Kind {
     fn wrap(self) -> Any;
-    /// What `any` holds, if it is of this kind.
     fn within(any: &Any) -> Option<&Self>;
 }
 

@@ -1,5 +1,3 @@
-//! The VPC and its subnets.
-
 use ipnet::Ipv4Net;
 use serde::{Deserialize, Serialize};
 

@@ -1,5 +1,3 @@
-//! Auto Scaling groups.
-
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use super::{Lookups, Seen, Tags};
 
-/// What EC2 offers the account in the region.
 #[derive(Clone, Debug, Default)]
 pub struct Compute {
     pub zones: Seen<Vec<String>>,

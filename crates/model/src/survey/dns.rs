@@ -1,5 +1,3 @@
-//! Route 53's hosted zones.
-
 use super::Seen;
 
 /// A hosted zone. Names are in lower case, without the final dot.

@@ -22,7 +22,6 @@ pub struct Survey {
     pub operator: Seen<Operator>,
     /// The cluster's VPC, whether the user brings it or an earlier run made it.
     pub vpc: Seen<Vpc>,
-    /// What else the manifest names in EC2's network.
     pub named: NamedResources,
     pub compute: Compute,
     pub zones: Seen<Vec<HostedZone>>,
@@ -97,7 +96,6 @@ impl<T> Seen<T> {
 pub struct Lookups<T>(BTreeMap<String, Seen<T>>);
 
 impl<T> Lookups<T> {
-    /// The answer for `name`, which is unseen if nobody asked.
     pub fn get(&self, name: &str) -> Seen<&T> {
         self.0.get(name).map_or(Seen::Unseen, Seen::as_ref)
     }

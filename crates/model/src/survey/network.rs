@@ -97,9 +97,7 @@ pub struct Acl {
     pub id: String,
     pub default: bool,
     pub subnets: Vec<String>,
-    /// The inbound IPv4 rules.
     pub inbound: Vec<AclRule>,
-    /// The outbound IPv4 rules.
     pub outbound: Vec<AclRule>,
 }
 

@@ -64,7 +64,6 @@ pub(super) fn list(items: impl IntoIterator<Item = String>) -> String {
     }
 }
 
-/// A string that means just `text`.
 pub(super) fn quoted(text: &str) -> String {
     format!("\"{}\"", in_string(text, false))
 }

@@ -128,7 +128,6 @@ impl<'a> Helm<'a> {
 }
 
 impl FetchedChart<'_> {
-    /// The definitions in the chart's `crds` folder.
     pub(super) async fn definitions(&self) -> Result<Vec<Value>> {
         let args = [OsStr::new("show"), OsStr::new("crds"), self.path.as_os_str()];
         let text = String::from_utf8(self.helm.run(self.scratch.path(), args).await?)?;

@@ -131,7 +131,6 @@ impl Objects {
         lay_over(&api, &id, patch).await
     }
 
-    /// Takes an earlier [`patch`](Self::patch) back.
     pub(super) async fn unpatch(&self, id: &ObjectId) -> Result<()> {
         let Some((endpoint, _)) = self.find(id).await? else { return Ok(()) };
         let nothing = json!({

@@ -1,5 +1,3 @@
-//! One member of one etcd cluster.
-
 use std::net::IpAddr;
 
 use kelson_protocol::config::EtcdCluster;

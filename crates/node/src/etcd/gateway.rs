@@ -1,13 +1,12 @@
 //! etcd's calls for membership and maintenance, through its JSON gateway.
 
 use std::net::IpAddr;
-use std::num::ParseIntError;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
 use reqwest::Client;
+use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::components::etcd::url;
@@ -72,23 +71,18 @@ pub(super) struct Alarm {
 }
 
 /// A 64-bit number, which the gateway writes as text.
-#[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize, Serialize)]
-#[serde(try_from = "String", into = "String")]
+#[derive(
+    Clone,
+    Copy,
+    Default,
+    PartialEq,
+    Eq,
+    derive_more::Display,
+    derive_more::FromStr,
+    serde_with::SerializeDisplay,
+    serde_with::DeserializeFromStr,
+)]
 pub(super) struct Number(pub(super) u64);
-
-impl TryFrom<String> for Number {
-    type Error = ParseIntError;
-
-    fn try_from(text: String) -> Result<Self, ParseIntError> {
-        text.parse().map(Self)
-    }
-}
-
-impl From<Number> for String {
-    fn from(number: Number) -> Self {
-        number.0.to_string()
-    }
-}
 
 #[derive(Deserialize)]
 struct Members {
@@ -112,7 +106,6 @@ impl EtcdClient {
         Ok(self.call::<Members>("cluster/member/list", json!({}), SHORT).await?.members)
     }
 
-    /// Adds a member that does not vote yet, and returns all members.
     pub(super) async fn add_learner(&self, peer_url: &str) -> Result<Vec<Member>> {
         let body = json!({"peerURLs": [peer_url], "isLearner": true});
         Ok(self.call::<Members>("cluster/member/add", body, SHORT).await?.members)

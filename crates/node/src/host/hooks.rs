@@ -1,5 +1,3 @@
-//! The user's own units.
-
 use std::collections::BTreeMap;
 use std::fmt::Write;
 

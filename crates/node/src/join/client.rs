@@ -1,5 +1,3 @@
-//! A worker's end of the join.
-
 use std::net::{IpAddr, SocketAddr};
 use std::time::{Duration, SystemTime};
 
@@ -117,7 +115,6 @@ pub(crate) struct Requester<'a> {
 }
 
 impl Requester<'_> {
-    /// A request with a proof that is dated `now`.
     pub(crate) async fn request(&self, now: SystemTime) -> Result<Request> {
         Ok(Request {
             proof: self.proof(self.aws.credentials().await?, now)?,

@@ -36,7 +36,6 @@ impl Instances {
         Self { described, questions }
     }
 
-    /// The instance `id`, if it is running.
     pub(super) async fn running(&self, id: &str) -> Result<Option<Instance>> {
         const GONE: &str = "the task that asks EC2 has ended";
         if let Some(instance) = self.described.get(id) {

@@ -49,7 +49,6 @@ impl StandaloneService {
     }
 }
 
-/// AWS, as the stand-in at `endpoint` plays it.
 pub(super) fn aws(endpoint: &Url, region: &str, credentials: Credentials) -> Aws {
     let config = SdkConfig::builder()
         .behavior_version(BehaviorVersion::latest())

@@ -1,5 +1,3 @@
-//! Running the image's own programs.
-
 use std::ffi::OsStr;
 use std::process::{Output, Stdio};
 

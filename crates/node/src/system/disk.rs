@@ -69,7 +69,6 @@ async fn blkid(args: &[&str]) -> Option<String> {
     said.lines().next().map(str::to_owned)
 }
 
-/// Whether something is mounted at `path`.
 pub(crate) async fn is_mount_point(path: &str) -> bool {
     command::succeeds("mountpoint", ["--quiet", path]).await
 }

@@ -21,7 +21,6 @@ impl File {
         Self { path: path.into(), content: content.into(), mode: 0o644 }
     }
 
-    /// A file that only root may read.
     pub(crate) fn private(path: impl Into<PathBuf>, content: impl Into<Vec<u8>>) -> Self {
         Self { mode: 0o600, ..Self::public(path, content) }
     }

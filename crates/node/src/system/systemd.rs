@@ -22,9 +22,7 @@ pub(crate) struct Service {
     /// The program and the arguments that come before its flags.
     pub(crate) command: Vec<String>,
     pub(crate) settings: ComponentSettings,
-    /// More lines for `[Unit]`.
     pub(crate) unit: Vec<String>,
-    /// More lines for `[Service]`.
     pub(crate) process: Vec<String>,
     pub(crate) files: Vec<File>,
 }

@@ -1,5 +1,3 @@
-//! Listening sockets.
-
 use std::net::SocketAddr;
 use std::time::Duration;
 

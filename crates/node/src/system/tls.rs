@@ -14,7 +14,6 @@ use tokio_rustls::{TlsAcceptor, TlsConnector};
 
 use crate::paths::Pem;
 
-/// The server's side of TLS, under `credential`.
 pub(crate) fn acceptor(credential: &Credential) -> Result<TlsAcceptor> {
     let certificate = CertificateDer::from_pem_slice(credential.certificate.as_bytes())?;
     let key = PrivateKeyDer::from_pem_slice(credential.key.expose().as_bytes())?;

@@ -54,13 +54,7 @@ pub struct AppliedCluster {
 impl Operation for Apply {
     type Preview = Review;
     type Outcome = Applied;
-
-    fn name(&self) -> &'static str {
-        match self.options.review.target {
-            Target::Direct => "apply",
-            Target::Terraform => "render",
-        }
-    }
+    const NAME: &'static str = "apply";
 
     fn state(&self) -> Option<(&Store, &State)> {
         Some((&self.cluster.store, &self.cluster.state))

@@ -18,7 +18,6 @@ use crate::cluster::{KeyCustody, Kubernetes, OpenCluster};
 use crate::inspect::{StillNeeded, await_bootstrap};
 use crate::{Error, Event, Result, Session};
 
-/// `destroy bootstrap`
 pub struct DestroyBootstrap {
     pub cluster: OpenCluster,
 }
@@ -26,10 +25,7 @@ pub struct DestroyBootstrap {
 impl Operation for DestroyBootstrap {
     type Preview = ();
     type Outcome = ();
-
-    fn name(&self) -> &'static str {
-        "destroy bootstrap"
-    }
+    const NAME: &'static str = "destroy bootstrap";
 
     fn state(&self) -> Option<(&Store, &State)> {
         Some((&self.cluster.store, &self.cluster.state))

@@ -24,10 +24,7 @@ impl Operation for CopyAssets {
     /// Every asset, with the hash that it is pinned to if it is.
     type Preview = Vec<(Asset, Option<Sha256>)>;
     type Outcome = Self::Preview;
-
-    fn name(&self) -> &'static str {
-        "get assets --copy"
-    }
+    const NAME: &'static str = "get assets --copy";
 
     fn state(&self) -> Option<(&Store, &State)> {
         Some((&self.cluster.store, &self.cluster.state))

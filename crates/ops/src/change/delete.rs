@@ -159,10 +159,7 @@ impl Operation for DeleteCluster {
     /// What goes from the account, unless that is left alone.
     type Preview = Option<Plan>;
     type Outcome = Option<KeptBackups>;
-
-    fn name(&self) -> &'static str {
-        "delete cluster"
-    }
+    const NAME: &'static str = "delete cluster";
 
     fn state(&self) -> Option<(&Store, &State)> {
         self.state.as_ref().map(|(store, state)| (store, state))

@@ -25,10 +25,7 @@ impl Operation for DeleteDocuments {
     /// The groups among the documents, if the manifest describes a whole cluster.
     type Preview = Vec<Group>;
     type Outcome = ();
-
-    fn name(&self) -> &'static str {
-        "delete instancegroup"
-    }
+    const NAME: &'static str = "delete instancegroup";
 
     fn state(&self) -> Option<(&Store, &State)> {
         Some((&self.stored.store, &self.stored.state))

@@ -76,7 +76,6 @@ impl Edit {
         Ok(Self { stored, new: documents, written: sources })
     }
 
-    /// Removes the namesakes of `doomed`.
     pub fn remove(mut stored: StoredManifest, doomed: &Documents) -> Self {
         stored.documents.0.retain(|stored| doomed.position(stored).is_none());
         Self { stored, new: Documents::default(), written: Sources::default() }
@@ -87,10 +86,7 @@ impl Operation for Edit {
     /// The text of the whole manifest, as it will be stored.
     type Preview = String;
     type Outcome = ();
-
-    fn name(&self) -> &'static str {
-        "edit"
-    }
+    const NAME: &'static str = "edit";
 
     fn state(&self) -> Option<(&Store, &State)> {
         Some((&self.stored.store, &self.stored.state))

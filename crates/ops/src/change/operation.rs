@@ -1,7 +1,5 @@
 //! The shape of every operation that writes, and the one place that takes the lease.
 
-use std::ops::Deref;
-
 use kelson_store::{Holder, Lease, State, StateWriter, Store};
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
@@ -16,7 +14,7 @@ pub trait Operation: Sized {
     type Outcome;
 
     /// What a run that finds the cluster locked is told that this one does.
-    fn name(&self) -> &'static str;
+    const NAME: &'static str;
 
     /// The state to lock, as it was read. Only a cluster that is known by its tags alone has none.
     fn state(&self) -> Option<(&Store, &State)>;
@@ -40,7 +38,7 @@ pub trait Operation: Sized {
         session: &Session,
         show: impl FnOnce(&Self::Preview) -> Result<(), E>,
     ) -> Result<Self::Outcome, E> {
-        let leased = Leased::take(session, self.state(), self.name()).await?;
+        let leased = Leased::take(session, self.state(), Self::NAME).await?;
         let work = async {
             let prepared = leased.interruptible(Box::pin(self.prepare(&leased)));
             let (current, preview) = tokio::join!(ensure_current(self.state()), prepared);
@@ -56,18 +54,12 @@ pub trait Operation: Sized {
 
 /// The session of an operation that holds its cluster's lease. Whatever writes asks for one. It is
 /// interrupted when the lease is lost.
+#[derive(derive_more::Deref)]
 pub struct Leased {
+    #[deref]
     session: Session,
     lease: Option<Lease>,
     _writing: TaskTrackerToken,
-}
-
-impl Deref for Leased {
-    type Target = Session;
-
-    fn deref(&self) -> &Session {
-        &self.session
-    }
 }
 
 impl Leased {

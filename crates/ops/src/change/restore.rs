@@ -34,7 +34,6 @@ const MAIN: &str = "main";
 /// The time for the API server to start, and then for a silent Node to be marked as not ready.
 const KUBELET_PATIENCE: Duration = Duration::from_mins(3);
 
-/// `etcd restore`
 pub struct Restore {
     pub cluster: OpenCluster,
     /// The name of a backup of `main`, if not the last.
@@ -63,10 +62,7 @@ impl Operation for Restore {
     type Preview = RestorePlan;
     /// Why the cluster is not ready with the restored data, unless it is.
     type Outcome = Option<Diagnosis>;
-
-    fn name(&self) -> &'static str {
-        "etcd restore"
-    }
+    const NAME: &'static str = "etcd restore";
 
     fn state(&self) -> Option<(&Store, &State)> {
         Some((&self.cluster.store, &self.cluster.state))

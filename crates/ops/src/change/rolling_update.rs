@@ -1,5 +1,3 @@
-//! `rolling-update cluster` and `delete instance`
-
 use kelson_store::{State, Store};
 
 use super::bootstrap::tidy_bootstrap_machine;
@@ -23,7 +21,6 @@ pub struct RollPlan {
 
 pub enum Rolled {
     Unneeded,
-    /// The operator would not go on.
     Declined,
     Replaced(usize),
 }
@@ -39,10 +36,7 @@ impl RollPlan {
 impl<Confirm: AsyncFn(&str) -> bool> Operation for RollingUpdate<Confirm> {
     type Preview = RollPlan;
     type Outcome = Rolled;
-
-    fn name(&self) -> &'static str {
-        "rolling-update"
-    }
+    const NAME: &'static str = "rolling-update";
 
     fn state(&self) -> Option<(&Store, &State)> {
         Some((&self.cluster.store, &self.cluster.state))
@@ -95,10 +89,7 @@ pub struct DeleteInstance {
 impl Operation for DeleteInstance {
     type Preview = ListedInstance;
     type Outcome = ();
-
-    fn name(&self) -> &'static str {
-        "delete instance"
-    }
+    const NAME: &'static str = "delete instance";
 
     fn state(&self) -> Option<(&Store, &State)> {
         Some((&self.cluster.store, &self.cluster.state))

@@ -77,10 +77,7 @@ impl Operation for Rotate {
     type Preview = Vec<Rotation>;
     /// Whether the rotation is over.
     type Outcome = bool;
-
-    fn name(&self) -> &'static str {
-        "rotate"
-    }
+    const NAME: &'static str = "rotate";
 
     fn state(&self) -> Option<(&Store, &State)> {
         Some((&self.cluster.store, &self.cluster.state))

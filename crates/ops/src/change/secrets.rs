@@ -35,10 +35,7 @@ impl Operation for CreateSecret {
     /// The version of the secret that is stored now, if one is.
     type Preview = Option<ETag>;
     type Outcome = ();
-
-    fn name(&self) -> &'static str {
-        "create secret"
-    }
+    const NAME: &'static str = "create secret";
 
     fn state(&self) -> Option<(&Store, &State)> {
         Some((&self.store, &self.state))

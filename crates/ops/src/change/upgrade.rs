@@ -29,7 +29,6 @@ pub struct Upgrade<'a> {
     /// The release of etcd, if not kelson's own.
     pub etcd: Option<EtcdVersion>,
     pub agents: AgentSources,
-    /// Whether to change only the stored manifest.
     pub manifest_only: bool,
     pub options: ApplyOptions,
     /// Hears of each step as it is begun, with its number and the number of steps.
@@ -42,7 +41,6 @@ pub enum Upgraded {
     /// The steps are in the stored manifest, and nothing was applied.
     InManifest,
     Rejected,
-    /// One step is in Terraform's files, in `out`.
     Rendered {
         out: PathBuf,
         is_last: bool,
@@ -55,10 +53,7 @@ pub enum Upgraded {
 impl Operation for Upgrade<'_> {
     type Preview = Vec<UpgradeStep>;
     type Outcome = Upgraded;
-
-    fn name(&self) -> &'static str {
-        "upgrade cluster"
-    }
+    const NAME: &'static str = "upgrade cluster";
 
     fn state(&self) -> Option<(&Store, &State)> {
         Some((&self.cluster.store, &self.cluster.state))

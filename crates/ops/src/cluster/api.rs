@@ -14,7 +14,6 @@ use crate::{Error, Event, Result, Session};
 
 #[derive(Clone, Debug, Default)]
 pub struct KubeconfigOptions {
-    /// The file, if not the one that kubectl would write.
     pub path: Option<PathBuf>,
     /// A user of that file for the context to act as.
     pub user: Option<String>,
@@ -25,7 +24,6 @@ pub struct KubeconfigOptions {
 }
 
 impl OpenCluster {
-    /// A client of the API, as [`OpenCluster::access`] says.
     pub async fn connect(&self) -> Result<Kubernetes> {
         if self.access.use_kubeconfig {
             let (path, name) = (self.access.kubeconfig.as_deref(), self.context_name());
@@ -61,7 +59,6 @@ impl OpenCluster {
         Ok(file.path().to_owned())
     }
 
-    /// The API's own address, if what is `known` has it.
     pub(crate) fn own_address(&self, model: &Model, known: &Known) -> Option<ApiEndpoint> {
         let of_a_node = || {
             let interface = model.groups.values().find_map(|it| it.interface.as_ref()?.key())?;

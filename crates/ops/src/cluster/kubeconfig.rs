@@ -162,7 +162,6 @@ impl Kubeconfig {
     }
 }
 
-/// A kubeconfig that holds nothing but `entry`.
 pub(super) fn standalone(entry: &Entry) -> Value {
     let mut kubeconfig = Kubeconfig { path: PathBuf::new(), document: Map::new() };
     kubeconfig.merge(entry);

@@ -40,7 +40,6 @@ impl ApiEndpoint {
         }
     }
 
-    /// The entries of a kubeconfig, under the context `name`.
     pub(super) fn entry(&self, name: &str, keys: &Keys, user: User) -> Entry {
         Entry {
             name: name.to_owned(),
@@ -101,7 +100,6 @@ impl Kubernetes {
         Self { client: Client::new(api, "default"), url: "https://scripted".to_owned() }
     }
 
-    /// The API server's version, such as `v1.34.3`.
     pub async fn version(&self) -> Result<String> {
         let info = self.client.apiserver_version().await;
         Ok(info.map_err(self.failed("read the version"))?.git_version)

@@ -7,7 +7,6 @@ use kelson_manifest::ExistingSubnet;
 use super::opener::Opener;
 use crate::{Error, Result};
 
-/// What the flags of `create cluster` say of the network.
 pub struct NetworkRequest<'a> {
     pub region: Option<&'a str>,
     pub vpc: Option<&'a str>,

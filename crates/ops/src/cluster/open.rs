@@ -90,7 +90,6 @@ impl Opener {
         Ok(clusters)
     }
 
-    /// Reads the manifest that `state` holds.
     pub(crate) async fn open_stored(&self, store: Store, state: State) -> Result<OpenCluster> {
         let Some(manifest) = &state.manifest else { return Err(not_found(&store).await) };
         let manifest = ValidManifest::read(stored_sources(&store, &manifest.value))?;

@@ -32,7 +32,6 @@ impl Opener {
         Self { environment, named_store, configured_store, account: Rc::default() }
     }
 
-    /// The state of the cluster called `name`, which may not exist.
     pub async fn store(&self, name: &str) -> Result<Store> {
         let (url, bucket) = self.state_store(None).await?;
         Ok(Store::within(bucket, &url, name))

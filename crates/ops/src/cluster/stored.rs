@@ -20,7 +20,6 @@ pub struct StoredManifest {
 }
 
 impl Opener {
-    /// The stored manifest of the cluster `name`, which must exist.
     pub async fn manifest(&self, name: &str) -> Result<StoredManifest> {
         self.manifest_or_new(name, None).await?.existing().await
     }
@@ -107,7 +106,6 @@ pub(super) fn stored_sources(store: &Store, manifest: &str) -> Sources {
     Sources::single(store.bucket().url(&store.location().manifest()), manifest)
 }
 
-/// The error for a cluster that `store` has no manifest of.
 pub(super) async fn not_found(store: &Store) -> Error {
     let (name, url) = (&store.location().cluster, store.bucket().url(&store.location().manifest()));
     let hint = if store.has_kops_state().await.unwrap_or(false) {

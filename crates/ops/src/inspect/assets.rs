@@ -1,5 +1,3 @@
-//! The programs that a cluster's machines download.
-
 use std::collections::BTreeSet;
 
 use kelson_protocol::Sha256;

@@ -1,7 +1,6 @@
 //! How etcd stands, judged from what its members have written to the state.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::time::Duration;
 
 use futures::future::try_join_all;
@@ -11,7 +10,7 @@ use kelson_aws::Fleet;
 use kelson_protocol::Roster;
 use kelson_protocol::etcd::{BackupPolicy, MemberState, MemberStatus, Orders, Peer, Status};
 use kelson_store::Store;
-use serde::{Serialize, Serializer};
+use serde::Serialize;
 
 use crate::cluster::OpenCluster;
 use crate::{Problem, Result};
@@ -38,7 +37,6 @@ pub struct EtcdStatus {
 
 #[derive(Clone, Debug, Serialize)]
 pub struct EtcdClusterStatus {
-    /// Such as `main`.
     pub name: String,
     /// The members that the roster names.
     pub members: Vec<MemberHealth>,
@@ -47,9 +45,9 @@ pub struct EtcdClusterStatus {
     policy: BackupPolicy,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, derive_more::Display)]
+#[display("{name} ({state})")]
 pub struct MemberHealth {
-    /// The name in `etcdMembers`.
     pub name: String,
     pub group: String,
     /// The volume's ID.
@@ -60,14 +58,18 @@ pub struct MemberHealth {
 }
 
 /// How a member stands. It prints as a word or two.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, derive_more::Display, serde_with::SerializeDisplay)]
 pub enum MemberCondition {
+    #[display("no-machine")]
     NoMachine,
     /// The machine has said nothing lately.
+    #[display("silent")]
     Silent,
     /// The member has not yet given up the data from before a restore.
+    #[display("superseded")]
     Superseded,
     /// The member was told to leave, since its volume is to be deleted.
+    #[display("retired")]
     Retired,
     Said(MemberState),
 }
@@ -277,35 +279,6 @@ impl MemberCondition {
     /// Whether the member is a working part of a quorum, and is to stay one.
     pub fn votes(self) -> bool {
         matches!(self, Self::Said(standing) if standing.votes())
-    }
-}
-
-impl fmt::Display for MemberCondition {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::NoMachine => "no-machine",
-            Self::Silent => "silent",
-            Self::Superseded => "superseded",
-            Self::Retired => "retired",
-            Self::Said(MemberState::Empty) => "empty",
-            Self::Said(MemberState::Down) => "down",
-            Self::Said(MemberState::Isolated) => "isolated",
-            Self::Said(MemberState::Learner) => "learner",
-            Self::Said(MemberState::Follower) => "follower",
-            Self::Said(MemberState::Leader) => "leader",
-        })
-    }
-}
-
-impl Serialize for MemberCondition {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(self)
-    }
-}
-
-impl fmt::Display for MemberHealth {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} ({})", self.name, self.state)
     }
 }
 

@@ -21,7 +21,6 @@ enum Lifecycle {
     ExistsAndWarnIfChanges,
 }
 
-/// One `Type=Lifecycle` pair.
 #[derive(Clone, Debug)]
 pub struct Override {
     kinds: Vec<KindId>,
@@ -57,7 +56,6 @@ impl FromStr for Override {
 /// The limits of one run. The default has none.
 #[derive(Clone, Debug, Default)]
 pub struct Scope {
-    /// The only phase to make.
     pub phase: Option<Phase>,
     /// Kinds to treat differently. These win over the phase, and the last one over the others.
     pub overrides: Vec<Override>,

@@ -1,5 +1,3 @@
-//! Which of a cluster's machines a command is about.
-
 use kelson_manifest::Cluster;
 use kelson_protocol::Role;
 

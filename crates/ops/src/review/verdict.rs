@@ -1,5 +1,3 @@
-//! What a cluster's findings lead to.
-
 use kelson_manifest::{Finding, Severity, Sources};
 
 use crate::InvalidManifest;

@@ -49,17 +49,20 @@ impl From<VersionError> for Error {
 }
 
 /// One change, which is applied and rolled by itself.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, derive_more::Display)]
 pub enum UpgradeStep {
     /// No change: the machines catch up with the manifest as it is.
+    #[display("bring the machines up to the stored manifest")]
     Finish,
+    #[display("move to the agent that came with this kelson, or that --agent names")]
     Agent,
+    #[display("move etcd from {_0} to {_1}")]
     Etcd(EtcdVersion, EtcdVersion),
+    #[display("move Kubernetes from {_0} to {_1}")]
     Kubernetes(KubernetesVersion, KubernetesVersion),
 }
 
 impl UpgradeStep {
-    /// What the step sets in the manifest, as `PATH=VALUE`.
     pub(crate) fn assignment(self) -> Option<String> {
         match self {
             Self::Finish | Self::Agent => None,
@@ -69,21 +72,8 @@ impl UpgradeStep {
     }
 }
 
-impl fmt::Display for UpgradeStep {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Finish => f.write_str("bring the machines up to the stored manifest"),
-            Self::Agent => {
-                f.write_str("move to the agent that came with this kelson, or that --agent names")
-            }
-            Self::Etcd(from, to) => write!(f, "move etcd from {from} to {to}"),
-            Self::Kubernetes(from, to) => write!(f, "move Kubernetes from {from} to {to}"),
-        }
-    }
-}
-
-/// A release of etcd 3.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, derive_more::Display)]
+#[display("3.{minor}.{patch}")]
 pub struct EtcdVersion {
     minor: u32,
     patch: u32,
@@ -99,12 +89,6 @@ impl FromStr for EtcdVersion {
             Some(Self { minor: minor.parse().ok()?, patch: patch.parse().ok()? })
         };
         parse().ok_or_else(|| format!("it is not a release of etcd, such as {NEWEST_3_5}"))
-    }
-}
-
-impl fmt::Display for EtcdVersion {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "3.{}.{}", self.minor, self.patch)
     }
 }
 

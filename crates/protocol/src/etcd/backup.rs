@@ -13,7 +13,6 @@ use crate::Sha256;
 pub struct Backup {
     /// The [`Self::FORMAT`] that the backup was written in.
     pub format: u32,
-    /// The etcd cluster, such as `main`.
     pub etcd: String,
     /// When the snapshot began.
     pub taken: Timestamp,

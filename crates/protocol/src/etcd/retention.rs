@@ -4,7 +4,6 @@
 //! slots, in four rings, and a new backup overwrites the oldest of its ring.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -23,7 +22,6 @@ impl Default for BackupPolicy {
 }
 
 impl BackupPolicy {
-    /// How many backups `ring` holds.
     fn slots(self, ring: Ring) -> u32 {
         let days = self.retention_days.max(1);
         match ring {
@@ -48,8 +46,9 @@ impl BackupPolicy {
 }
 
 /// Backups that are kept alike. The scheduled rings are ordered by how long, the longest first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::IntoStaticStr)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Ring {
     /// One a day, for the days of retention.
     Daily,
@@ -65,17 +64,13 @@ impl Ring {
     const SCHEDULED: [Self; 3] = [Self::Daily, Self::Hourly, Self::Recent];
 
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Daily => "daily",
-            Self::Hourly => "hourly",
-            Self::Recent => "recent",
-            Self::Manual => "manual",
-        }
+        self.into()
     }
 }
 
 /// The place of one backup. It prints as its object's name, such as `daily-7.backup`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, derive_more::Display)]
+#[display("{}-{index}.backup", ring.name())]
 pub struct Slot {
     pub ring: Ring,
     /// The place in the ring, from 0.
@@ -91,12 +86,6 @@ impl Slot {
     }
 }
 
-impl fmt::Display for Slot {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}-{}.backup", self.ring.name(), self.index)
-    }
-}
-
 /// The slots of one etcd cluster that hold a backup, and since when.
 #[derive(Clone, Debug, Default)]
 pub struct BackupIndex(pub BTreeMap<Slot, Timestamp>);
@@ -106,7 +95,6 @@ impl BackupIndex {
         self.0.values().copied().max()
     }
 
-    /// The slot of the last backup in `ring`.
     pub fn newest(&self, ring: Ring) -> Option<Slot> {
         self.newest_first(ring).first().copied()
     }

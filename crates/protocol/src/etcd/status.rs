@@ -52,15 +52,15 @@ pub struct MemberStatus {
     pub size_in_use: u64,
     /// The cluster's members, as a quorum agrees on them.
     pub peers: Vec<Peer>,
-    /// The cluster's alarms, such as `NOSPACE`.
     pub alarms: BTreeSet<String>,
     /// Why the leader's last attempt at a backup, or at another of its duties, failed.
     pub failure: Option<String>,
 }
 
 /// How far an etcd member takes part in its cluster.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "lowercase")]
 pub enum MemberState {
     /// The member's volume is not mounted, or holds no data.
     #[default]

@@ -3,8 +3,8 @@
 //! Machines at two neighbouring stages always trust each other. So a rotation may move on as soon
 //! as no machine is left at the stage before, and the cluster serves throughout.
 
+use std::mem;
 use std::time::Duration;
-use std::{fmt, mem};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
@@ -59,22 +59,28 @@ pub struct Rotation {
     pub stage: Stage,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum Rotated {
     /// All three authorities.
     Ca,
     ServiceAccount,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display,
+)]
 #[serde(rename_all = "kebab-case")]
 pub enum Stage {
     /// The old key signs, and both are trusted.
+    #[strum(to_string = "trust the new key")]
     Trust,
     /// The new key signs, and both are trusted.
+    #[strum(to_string = "sign with the new key")]
     Promote,
     /// The old key is gone.
+    #[strum(to_string = "drop the old key")]
     Distrust,
 }
 
@@ -195,25 +201,6 @@ impl Stage {
             Self::Distrust => None,
         };
         Ok(())
-    }
-}
-
-impl fmt::Display for Rotated {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Ca => "ca",
-            Self::ServiceAccount => "service-account",
-        })
-    }
-}
-
-impl fmt::Display for Stage {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Trust => "trust the new key",
-            Self::Promote => "sign with the new key",
-            Self::Distrust => "drop the old key",
-        })
     }
 }
 

@@ -1,5 +1,3 @@
-//! What each step depends on.
-
 use kelson_iam::Partition;
 use kelson_iam::policy::Operator;
 

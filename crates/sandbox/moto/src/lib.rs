@@ -25,16 +25,12 @@ pub const OPERATOR_KEY: &str = "SANDBOXOPERATOR00000";
 /// The secret of [`OPERATOR_KEY`]. It opens nothing but the emulator.
 pub const OPERATOR_SECRET: &str = "sandbox";
 
-/// Why the emulator could not be installed or started.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    /// Neither `XDG_CACHE_HOME` nor `HOME` is set.
     #[error("there is no cache folder: set HOME or XDG_CACHE_HOME")]
     NoCache,
-    /// A file of the installation could not be written.
     #[error("could not write {}", path.display())]
     Write { path: PathBuf, source: io::Error },
-    /// Python could not be run.
     #[error("could not run {program}; the sandbox needs Python 3.10 or later, with venv")]
     Spawn {
         /// The interpreter.
@@ -63,7 +59,6 @@ impl Emulator {
         Self::start_from(&Installation::ensure(&|_| {})?)
     }
 
-    /// Starts an emulator from `installation`.
     pub fn start_from(installation: &Installation) -> Result<Self, Error> {
         // The server ends when its input closes, so not even a killed parent leaves it behind.
         let mut server = Command::new(installation.python())
@@ -98,7 +93,6 @@ impl Emulator {
         &self.url
     }
 
-    /// How the operator reaches it, with `region` as the default.
     pub fn access(&self, region: &str) -> Access {
         Access { endpoint: self.url.clone(), region: region.to_owned() }
     }

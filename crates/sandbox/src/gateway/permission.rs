@@ -210,7 +210,6 @@ pub(super) async fn allow_anonymous(
     Err(refusal)
 }
 
-/// Whether EC2 may assume `role` for an instance.
 pub(crate) async fn trusts_ec2(moto: &Moto, region: &str, role: &str) -> bool {
     let need =
         Need { action: "sts:AssumeRole".to_owned(), resource: role.to_owned(), ..Need::default() };

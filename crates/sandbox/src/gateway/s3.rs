@@ -118,7 +118,6 @@ impl Operation {
     }
 }
 
-/// The keys in the body of a `DeleteObjects`.
 fn listed_keys(body: &[u8]) -> Vec<String> {
     let text = String::from_utf8_lossy(body);
     let mut xml = Document::new(&text);

@@ -152,7 +152,6 @@ async fn read_anonymously<T: DeserializeOwned>(
     serde_json::from_str(&text).map_err(|error| invalid(format!("{url} is unreadable: {error}")))
 }
 
-/// The bucket and the key behind a URL of S3, in either style.
 fn object_at(url: &str) -> Option<(&str, &str)> {
     let (host, path) = url.strip_prefix("https://")?.split_once('/')?;
     match host.rsplit_once(".s3.") {

@@ -41,7 +41,6 @@ impl Bucket {
         keep(download.finish(&self.url(key), hash).await?, to)
     }
 
-    /// Copies an object inside S3.
     pub async fn copy(&self, from: &str, to: &str) -> Result<()> {
         let source = format!("{}/{}", self.name, utf8_percent_encode(from, ESCAPED));
         let sent = self.client.copy_object().bucket(&self.name).key(to).copy_source(source).send();

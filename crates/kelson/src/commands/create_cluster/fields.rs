@@ -13,7 +13,6 @@ fn listed<T>(items: &[T]) -> Option<&[T]> {
     Some(items).filter(|items| !items.is_empty())
 }
 
-/// `Public` for `public`.
 fn capitalised(word: &str) -> String {
     let (first, rest) = word.split_at_checked(1).unwrap_or_default();
     first.to_uppercase() + &rest.to_lowercase()

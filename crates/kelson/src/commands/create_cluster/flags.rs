@@ -1,5 +1,3 @@
-//! kOps' flags for a new cluster on AWS.
-
 use std::path::PathBuf;
 
 use clap::ValueEnum;

@@ -1,5 +1,3 @@
-//! `kelson create cluster`
-
 mod fields;
 mod flags;
 

@@ -9,7 +9,6 @@ use crate::{Finding, Spanned, Supplement, codes};
 
 pub(super) struct InstallConfig<'a> {
     pub root: Cursor<'a>,
-    /// `platform.aws`
     pub aws: Cursor<'a>,
     /// `<metadata.name>.<baseDomain>`
     pub name: Spanned<String>,

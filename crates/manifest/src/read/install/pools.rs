@@ -23,7 +23,6 @@ pub(super) struct Pools<'a> {
 struct Pool<'a> {
     /// `controlPlane` or an item of `compute`. It may not be written.
     own: Cursor<'a>,
-    /// `platform.aws`
     aws: Cursor<'a>,
     replicas: Spanned<u32>,
     zones: Vec<Spanned<String>>,

@@ -23,7 +23,6 @@ pub(super) struct Subnets {
     pub for_api: Vec<Spanned<String>>,
 }
 
-/// An item of kOps' `spec.subnets`.
 #[derive(Serialize)]
 pub(super) struct Subnet {
     name: String,

@@ -30,10 +30,7 @@ pub struct RetireMembers {
 impl Operation for RetireMembers {
     type Preview = Departures;
     type Outcome = ();
-
-    fn name(&self) -> &'static str {
-        "etcd retire"
-    }
+    const NAME: &'static str = "etcd retire";
 
     fn state(&self) -> Option<(&Store, &State)> {
         Some((&self.cluster.store, &self.cluster.state))

@@ -1,5 +1,3 @@
-//! Why a roll stopped, and what to do about it.
-
 use crate::Error;
 
 #[derive(Debug, thiserror::Error)]

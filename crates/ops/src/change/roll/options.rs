@@ -1,5 +1,3 @@
-//! Which machines a roll replaces, and at what pace.
-
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -20,7 +18,6 @@ pub struct RollOptions {
     pub intervals: BTreeMap<Role, Duration>,
     pub validation_timeout: Duration,
     pub validate_count: u32,
-    /// Whether a cluster that is not ready in time stops the roll.
     pub fail_on_validate_error: bool,
 }
 

@@ -260,7 +260,6 @@ impl<'a> Roller<'a> {
     }
 }
 
-/// Drains the Node of a machine of `group`.
 pub(super) async fn drain_node(
     leased: &Leased,
     kubernetes: &Kubernetes,

@@ -33,11 +33,9 @@ const AT_ONCE: usize = 8;
 /// How many workers of each group are looked into, those that are not ready first.
 const WORKERS: usize = 3;
 
-/// A support bundle: files by their paths.
 #[derive(Default)]
 pub struct Bundle {
     files: BTreeMap<String, String>,
-    /// What could not be read, and why.
     pub gaps: BTreeMap<String, String>,
 }
 

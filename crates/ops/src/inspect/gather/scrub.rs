@@ -36,7 +36,6 @@ const FREE_TEXT: [&str; 12] = [
     "value",
 ];
 
-/// `text` without anything that has the form of a secret.
 pub(super) fn text(text: &str) -> String {
     FORMS.iter().fold(text.to_owned(), |text, form| {
         form.replace_all(&text, format!("${{1}}{REMOVED}")).into_owned()
