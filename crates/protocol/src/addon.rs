@@ -127,9 +127,8 @@ pub enum State {
 }
 
 /// What identifies a Kubernetes object, whichever version of its API it was written in.
-#[derive(
-    Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, derive_more::Display,
-)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(derive_more::Display)]
 #[display("{kind} {name}")]
 pub struct ObjectId {
     /// The API group, which is empty for the core.

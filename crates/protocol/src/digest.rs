@@ -6,18 +6,8 @@ use std::{fmt, io};
 use aws_lc_rs::digest::{Context, SHA256};
 
 /// A SHA-256 digest. It is written as 64 hexadecimal digits.
-#[derive(
-    Clone,
-    Copy,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Hash,
-    derive_more::Display,
-    serde_with::SerializeDisplay,
-    serde_with::DeserializeFromStr,
-)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(derive_more::Display, serde_with::SerializeDisplay, serde_with::DeserializeFromStr)]
 #[display("{}", hex::encode(_0))]
 pub struct Sha256([u8; 32]);
 

@@ -14,19 +14,8 @@ use crate::state::Location;
 use crate::{NodeConfig, Role};
 
 /// A step of a machine's boot, by who runs it.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Hash,
-    Serialize,
-    Deserialize,
-    derive_more::Display,
-)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(derive_more::Display)]
 #[serde(rename_all = "kebab-case")]
 #[display("{}", self.name())]
 pub enum StepId {
@@ -37,19 +26,8 @@ pub enum StepId {
     Agent(AgentStep),
 }
 
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Hash,
-    Serialize,
-    Deserialize,
-    strum::VariantArray,
-)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(strum::VariantArray)]
 #[serde(rename_all = "kebab-case")]
 pub enum AgentStep {
     /// The machine gets its group's configuration, which decides the steps that follow.

@@ -2,19 +2,8 @@ use std::ops::RangeInclusive;
 use std::str::FromStr;
 
 /// A release of Kubernetes 1. It prints without a `v`.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Hash,
-    derive_more::Display,
-    serde_with::SerializeDisplay,
-    serde_with::DeserializeFromStr,
-)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(derive_more::Display, serde_with::SerializeDisplay, serde_with::DeserializeFromStr)]
 #[display("1.{minor}.{patch}")]
 pub struct KubernetesVersion {
     /// The 34 of 1.34.3.

@@ -5,11 +5,14 @@ This file imports nothing of its folder, so that it can be run by itself on any 
 
 import copy
 import functools
+import gc
 from collections.abc import Callable
 from typing import Any
 
+from moto import backends
 from moto.autoscaling.models import AutoScalingBackend, FakeAutoScalingGroup
 from moto.autoscaling.responses import AutoScalingResponse
+from moto.core import responses
 from moto.core.exceptions import ServiceException
 from moto.core.responses import ActionResult, EmptyResult
 from moto.ec2.models.elastic_block_store import VolumeAttachment
@@ -17,6 +20,7 @@ from moto.ec2.models.launch_templates import LaunchTemplate
 from moto.ec2.models.subnets import Subnet
 from moto.ec2.responses import EC2Response
 from moto.elbv2.models import ELBv2Backend
+from moto.iam.models import IAMBackend
 from moto.iam.responses import IamResponse
 from moto.route53.responses import Route53
 from moto.s3.models import S3Backend
@@ -289,6 +293,29 @@ def repair_balancers_and_zones() -> None:
         return stock(response)
 
 
+def spare_repeated_work() -> None:
+    """Makes moto quicker, and changes none of its answers."""
+    # Its models are millions of lasting objects, which each collection would walk.
+    gc.set_threshold(200_000, 20, 100)
+
+    # It lists its own folders and methods at each request.
+    modules = list(backends.list_of_moto_modules())
+    around(backends, "list_of_moto_modules")(lambda _: modules)
+    around(responses, "method_names_from_class")(functools.cache(lambda stock, kind: stock(kind)))
+
+    # It parses all of AWS's managed policies for each account, and again at each reset.
+    parsed: dict[str, list[Any]] = {}
+
+    @around(IAMBackend)
+    def _init_aws_policies(stock: Method, backend: Any) -> list[Any]:
+        if backend.partition not in parsed:
+            parsed[backend.partition] = stock(backend)
+        policies = [copy.copy(policy) for policy in parsed[backend.partition]]
+        for policy in policies:
+            policy.account_id = backend.account_id
+        return policies
+
+
 def apply() -> None:
     keep_group_settings()
     keep_lifecycle_hooks()
@@ -300,3 +327,4 @@ def apply() -> None:
 
 if __name__ == "<run_path>":
     apply()
+    spare_repeated_work()

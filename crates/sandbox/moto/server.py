@@ -4,7 +4,6 @@ Beside AWS's API it answers the sandbox's gateway: `POST /_sandbox/<function>` w
 with the header `X-Sandbox-Needs`, which is described instead of carried out.
 """
 
-import functools
 import io
 import json
 import logging
@@ -17,8 +16,6 @@ from collections.abc import Callable, Iterable
 from typing import Any
 from urllib.parse import unquote
 
-from moto import backends
-from moto.core import responses
 from moto.core.exceptions import ServiceException
 from moto.core.responses import BaseResponse
 from moto.moto_server.werkzeug_app import DomainDispatcherApplication, MotoRequestHandler, create_backend_app
@@ -115,13 +112,6 @@ def serve(request: dict[str, Any], respond: Callable[..., Any]) -> Iterable[byte
         return answer
 
 
-def remember_constants() -> None:
-    """moto lists its own folders and methods anew at each request, which is a sixth of its work."""
-    modules = list(backends.list_of_moto_modules())
-    repairs.around(backends, "list_of_moto_modules")(lambda _: modules)
-    repairs.around(responses, "method_names_from_class")(functools.cache(lambda stock, kind: stock(kind)))
-
-
 def main() -> None:
     os.environ["MOTO_IAM_LOAD_MANAGED_POLICIES"] = "true"
     for module in (base_repairs, repairs, catalog, addresses, groups, refusals):
@@ -129,7 +119,7 @@ def main() -> None:
     repairs.around(BaseResponse, "call_action")(describe_or_carry_out)
     # The benchmark is compared with figures that were taken without this.
     if "--stock-speed" not in sys.argv:
-        remember_constants()
+        repairs.spare_repeated_work()
     warnings.filterwarnings("ignore", ".* does not match an error shape")
     logging.getLogger("werkzeug").setLevel(logging.ERROR)
     server = make_server("127.0.0.1", 0, serve, threaded=True, request_handler=MotoRequestHandler)

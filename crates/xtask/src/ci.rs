@@ -10,13 +10,19 @@ use crate::shell::{Result, cargo, command, root, run, target, workspace};
 const PYTHON_SOURCE: &str = "crates/sandbox/moto";
 const PYTHON_TOOLS: [&str; 2] = ["ruff==0.17.8", "mypy==2.5.0"];
 
-/// The tests that boot machines. They take turns and often wait, so the others run beside them.
+/// The tests that boot machines. They take turns.
 const BOOTS: [&str; 5] = [
     "boot::one_control_plane_node_serves_pods_and_never_forgets_its_data",
     "bootstrap::an_install_config_becomes_a_cluster_whose_control_plane_cannot_read_the_keys",
     "faults::a_few",
     "rolling::upgrade::an_upgrade_loses_no_write_and_no_endpoint",
     "sandbox::down_leaves_nothing_even_after_a_crash",
+];
+
+/// The tests that spend minutes waiting for OpenTofu's provider.
+const TOFU: [&str; 2] = [
+    "bootstrap::in_terraform_one_variable_removes_it",
+    "terraform::opentofu_creates_extends_and_destroys_a_cluster",
 ];
 
 /// The linters, the quick ones first. The last is the build that the tests use.
@@ -32,32 +38,39 @@ pub(crate) fn lint() -> Result {
 /// Every test. Those that need the emulator or machines install them on first use.
 pub(crate) fn test() -> Result {
     build()?;
-    let mut boots = timed_tests("--test e2e");
-    boots.args(BOOTS);
-
-    let path = target().join("other-tests.log");
-    let log = File::create(&path)?;
-    let mut others = timed_tests("--tests");
-    others.args(BOOTS.iter().flat_map(|boot| ["--skip", boot]));
-    others.stdout(log.try_clone()?).stderr(log);
-
-    let (boots, others) = thread::scope(|scope| {
-        let others = scope.spawn(|| run("other tests", &mut others));
-        (run("tests that boot", &mut boots), others.join())
-    });
-    eprint!("{}", String::from_utf8_lossy(&fs::read(path)?));
-    boots.and(others.map_err(|_| "the other tests were not run to their end")?)?;
+    // Boots and OpenTofu leave the processor idle for much of their time, so all three run at once.
+    let skips = BOOTS.iter().chain(&TOFU).flat_map(|test| ["--skip", test]).collect();
+    let lanes = [
+        ("boot-tests", "--test e2e", 1, BOOTS.to_vec()),
+        ("tofu-tests", "--test e2e", 1, TOFU.to_vec()),
+        ("other-tests", "--tests", 2, skips),
+    ];
+    thread::scope(|scope| {
+        let running = lanes.map(|(lane, targets, threads, names)| {
+            scope.spawn(move || run_logged(lane, timed_tests(targets, threads).args(names)))
+        });
+        running.into_iter().try_for_each(|lane| lane.join().map_err(|_| "a lane was cut short")?)
+    })?;
     run("doctests", &mut workspace("test", "--doc"))
+}
+
+/// Shows the output at the end, in one piece. Until then it can be followed in the file.
+fn run_logged(step: &str, command: &mut Command) -> Result {
+    let path = target().join(format!("{step}.log"));
+    let log = File::create(&path)?;
+    let outcome = run(step, command.stdout(log.try_clone()?).stderr(log));
+    eprint!("{}", String::from_utf8_lossy(&fs::read(path)?));
+    outcome
 }
 
 fn build() -> Result {
     run("clippy and build", &mut workspace("build", "--lib --bins --tests"))
 }
 
-/// The selected tests, one at a time and each with its duration. Tests are then named in full.
-fn timed_tests(selection: &str) -> Command {
+/// The selected tests, each with its duration. Tests are then named in full.
+fn timed_tests(selection: &str, threads: u8) -> Command {
     // libtest reports durations only when it is told that it may use unstable options.
     let runner = r#"target."cfg(all())".runner=["env","RUSTC_BOOTSTRAP=1"]"#;
-    let libtest = "--exact --test-threads=1 -Zunstable-options --report-time";
+    let libtest = format!("--exact --test-threads={threads} -Zunstable-options --report-time");
     workspace("test", &format!("{selection} --no-fail-fast --config {runner} -- {libtest}"))
 }

@@ -56,9 +56,12 @@ fn what_only_a_machine_decodes_forges_no_late_value() {
     let cluster = kelson_manifest::testing::cluster(&text);
     assert_eq!(cluster.groups[0].host.files[0].content, "\u{FDD0}Vpc id forged\u{FDD1}".as_bytes());
     let model = kelson_model::build(&cluster, &Inputs::bare(&cluster, "state")).unwrap();
-    let resources = format!("{:?}", model.resources);
-    assert!(resources.contains("77eQVnBj") && resources.contains(r"\u{fdd0}Vpc id minimal"));
-    assert!(!resources.contains(r"\u{fdd0}Vpc id forged"));
+    for config in model.groups.values().map(|group| group.config.as_ref().unwrap().to_json()) {
+        assert!(config.contains("77eQVnBj") && !config.contains('\u{FDD0}'), "{config}");
+    }
+    let late = model.resources.values().flat_map(kelson_model::Declared::late_values);
+    let names: Vec<_> = late.map(|late| late.key.name).collect();
+    assert!(names.contains(&cluster.name) && !names.contains(&"forged".to_owned()), "{names:?}");
 }
 
 /// A manifest gives a cluster or an error, and one that gives a cluster still does once it is stored.

@@ -27,7 +27,7 @@ pub(crate) struct Args {
 
 #[derive(Debug, clap::Subcommand)]
 enum Command {
-    /// Show the members and the last backups; this needs no API
+    /// Show etcd's members and the last backups; this needs no API
     Status(ShowArgs),
     /// Back up every etcd cluster now, and wait for that
     Backup(ShowArgs),

@@ -1,7 +1,7 @@
 //! End-to-end tests: the real binaries, in a sandbox whose instances boot real Kubernetes.
 //!
-//! A boot is dear, so each test is a scenario that gets all it can out of one cluster. They take
-//! turns; see [`harness::Rig`].
+//! A boot is dear, so each test is a scenario that gets all it can out of one cluster. Those
+//! that boot take turns; see [`harness::Rig`].
 
 #![cfg(test)]
 

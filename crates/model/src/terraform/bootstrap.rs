@@ -14,7 +14,7 @@ impl<'a> Renderer<'a> {
     /// Writes the module's files, and calls it from `root`.
     pub(super) fn bootstrap(&mut self, root: &mut Body, bootstrap: &'a Bootstrap) {
         let Bootstrap { needed, resources } = bootstrap;
-        let about = "Whether the machine that hands the keys to new members exists";
+        let about = "Whether the machine that hands the keys to new control-plane nodes exists";
         let switch = [
             ("description", quoted(about)),
             ("type", "bool".to_owned()),

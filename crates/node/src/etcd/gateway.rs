@@ -71,16 +71,12 @@ pub(super) struct Alarm {
 }
 
 /// A 64-bit number, which the gateway writes as text.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 #[derive(
-    Clone,
-    Copy,
-    Default,
-    PartialEq,
-    Eq,
     derive_more::Display,
     derive_more::FromStr,
     serde_with::SerializeDisplay,
-    serde_with::DeserializeFromStr,
+    serde_with::DeserializeFromStr
 )]
 pub(super) struct Number(pub(super) u64);
 

@@ -68,9 +68,8 @@ pub enum Rotated {
     ServiceAccount,
 }
 
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display,
-)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(strum::Display)]
 #[serde(rename_all = "kebab-case")]
 pub enum Stage {
     /// The old key signs, and both are trusted.

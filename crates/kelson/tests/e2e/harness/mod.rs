@@ -27,6 +27,9 @@ pub(crate) const WORKERS: &str = "workers";
 /// How long anything may take, on a busy machine with two cores.
 const PATIENCE: Duration = Duration::from_mins(6);
 
+/// The right to boot machines, which one test has at a time.
+type Turn = MutexGuard<'static, ()>;
+
 /// The test rig: a running sandbox and the folder that commands run in. The sandbox is taken
 /// down when this is dropped, and also when the test is killed. If the test fails, the logs are
 /// kept first.
@@ -43,24 +46,26 @@ struct WorkDir {
     janitor: Child,
     root: TempDir,
     variables: Vec<(&'static str, String)>,
-    _turn: MutexGuard<'static, ()>,
+    _turn: Option<Turn>,
 }
 
 impl Rig {
     /// A sandbox whose instances boot. On a host that cannot have one, the test is skipped aloud,
     /// or fails in CI.
     pub(crate) async fn with_machines(region: &str) -> Option<Self> {
-        let rig = Self::start(region, "").await;
+        static TURN: Mutex<()> = Mutex::const_new(());
+        let rig = Self::start(region, Some(TURN.lock().await)).await;
         rig.sandbox.status().await.unwrap().api_only.map_or(Some(rig), |why| skip(&why))
     }
 
     /// A sandbox with the gateway and the account, whose instances stay off. It needs no root.
     pub(crate) async fn api_only(region: &str) -> Self {
-        Self::start(region, "1").await
+        Self::start(region, None).await
     }
 
-    async fn start(region: &str, api_only: &str) -> Self {
-        let mut dir = WorkDir::new().await;
+    async fn start(region: &str, turn: Option<Turn>) -> Self {
+        let api_only = if turn.is_some() { "" } else { "1" };
+        let mut dir = WorkDir::new(turn);
         dir.variables.push(("KELSON_SANDBOX_API_ONLY", api_only.to_owned()));
         dir.run(&dir.path("bin/kelson"), &["sandbox", "up"]).ok().await;
         let home = Home::at(&dir.path("sandbox")).unwrap();
@@ -193,9 +198,7 @@ impl Drop for Rig {
 }
 
 impl WorkDir {
-    async fn new() -> Self {
-        static TURN: Mutex<()> = Mutex::const_new(());
-        let turn = TURN.lock().await;
+    fn new(turn: Option<Turn>) -> Self {
         let root = tempfile::Builder::new()
             .prefix("e2e-")
             .tempdir_in(env!("CARGO_TARGET_TMPDIR"))

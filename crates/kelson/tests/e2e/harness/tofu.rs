@@ -10,6 +10,7 @@ const PROVIDER: &str = "6.46.0";
 /// Installs OpenTofu and the provider if need be, and joins them so that no registry is asked.
 const INSTALL: &str = r#"
     prefix=$1; shift
+    mkdir -p "$(dirname "$prefix")"; exec 9> "$prefix.lock"; flock 9
     [ -e "$prefix/installed" ] || {
         micromamba create --yes --quiet --override-channels --channel conda-forge --prefix "$prefix" "$@"
         touch "$prefix/installed"
