@@ -111,7 +111,14 @@ impl Gateway {
         let (status, mut headers) = (answer.status(), std::mem::take(answer.headers_mut()));
         headers.remove(CONNECTION);
         headers.remove(TRANSFER_ENCODING);
-        let mut response = Response::new(Body::from_stream(answer.bytes_stream()));
+        // A short answer leaves in one write. A client that loses its connection between the head
+        // and the body repeats the call, and a repeated write fails.
+        let body = if answer.content_length().is_some_and(|length| length <= 1 << 16) {
+            Body::from(answer.bytes().await.map_err(crate::Error::from)?)
+        } else {
+            Body::from_stream(answer.bytes_stream())
+        };
+        let mut response = Response::new(body);
         (*response.status_mut(), *response.headers_mut()) = (status, headers);
         Ok(response)
     }
