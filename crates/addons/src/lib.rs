@@ -20,6 +20,7 @@ use std::collections::BTreeMap;
 use kelson_manifest::{Cluster, Group};
 use kelson_protocol::addon::Document;
 
+pub use self::catalogue::amazon_vpc::interface_tags;
 pub use self::catalogue::termination_handler::{
     EventRule, LifecycleHook, TerminationQueue, termination_queue,
 };

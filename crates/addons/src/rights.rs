@@ -124,7 +124,9 @@ pub(crate) fn records(cluster: &Cluster, zones: &[String], reason: &str) -> Vec<
     ]
 }
 
-/// What a CNI needs to give pods addresses on network interfaces of its own, which it marks with
+pub(crate) const POD_ADDRESSES: &str = "AssignPrivateIpAddresses UnassignPrivateIpAddresses";
+
+/// What a CNI needs to give machines network interfaces of its own, which it marks with
 /// the tag `key`=`value`.
 pub(crate) fn pod_interfaces(cluster: &Cluster, key: &str, value: &str) -> Vec<Grant> {
     let ec2 = AwsService::new(cluster, "ec2");
@@ -154,8 +156,5 @@ pub(crate) fn pod_interfaces(cluster: &Cluster, key: &str, value: &str) -> Vec<G
         ec2.allow(attach, &["instance/*"])
             .of_cluster(cluster)
             .because("attach them to the cluster's machines"),
-        // A machine's first interface serves pods too, and need not carry any tag.
-        ec2.allow("AssignPrivateIpAddresses UnassignPrivateIpAddresses", &interfaces)
-            .because("give pods addresses"),
     ]
 }

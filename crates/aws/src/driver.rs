@@ -17,6 +17,8 @@ use crate::observe::Scan;
 pub(crate) trait Driver: Variant<Resource> + PartialEq + 'static {
     /// The IAM actions that the calls need.
     const ACTIONS: Actions;
+    /// The IAM action of [`Self::untag`].
+    const UNTAG: &str = "ec2:DeleteTags";
     /// Whether Kubernetes makes these too. Of other kinds, only kelson's own are ever deleted.
     const MADE_BY_KUBERNETES: bool = false;
 
@@ -31,9 +33,14 @@ pub(crate) trait Driver: Variant<Resource> + PartialEq + 'static {
         Ok(())
     }
 
-    /// Sets and removes tags, of which there is at least one. By default in EC2's way.
-    async fn retag(old: &Found<Self>, cx: &Cx<'_>, set: &Tags, _remove: &[String]) -> Result<()> {
+    /// Sets tags, of which there is at least one. By default in EC2's way.
+    async fn tag(old: &Found<Self>, cx: &Cx<'_>, set: &Tags) -> Result<()> {
         ec2::tag(cx, old.id(), set).await
+    }
+
+    /// Removes tags, of which there is at least one. By default in EC2's way.
+    async fn untag(old: &Found<Self>, cx: &Cx<'_>, keys: Vec<String>) -> Result<()> {
+        ec2::untag(cx, old.id(), keys).await
     }
 
     /// Returns when nothing that `old` names is held by it any longer.
@@ -66,6 +73,7 @@ pub(crate) struct Actions {
 /// A [`Driver`], for code that has the kind as a value.
 pub(crate) trait AnyDriver {
     fn actions(&self) -> Actions;
+    fn untag_action(&self) -> &'static str;
     fn made_by_kubernetes(&self) -> bool;
     fn scope(&self, resource: &Resource, partition: Partition) -> (Vec<&'static str>, String);
     fn list<'a>(&self, scan: &'a Scan<'_>) -> LocalBoxFuture<'a, Result<Vec<Found>>>;
@@ -98,6 +106,10 @@ impl<K: Driver> AnyDriver for DriverOf<K> {
         K::ACTIONS
     }
 
+    fn untag_action(&self) -> &'static str {
+        K::UNTAG
+    }
+
     fn made_by_kubernetes(&self) -> bool {
         K::MADE_BY_KUBERNETES
     }
@@ -126,9 +138,13 @@ impl<K: Driver> AnyDriver for DriverOf<K> {
                     if *new != old.resource {
                         new.update(cx, &old).await?;
                     }
-                    let (set, remove) = found.retagging(&wanted.tags);
-                    if !set.is_empty() || !remove.is_empty() {
-                        K::retag(&old, cx, &set, &remove).await?;
+                    let (set, remove) = found.retagging(wanted);
+                    // Removals go first, since a resource can have only so many.
+                    if !remove.is_empty() {
+                        K::untag(&old, cx, remove).await?;
+                    }
+                    if !set.is_empty() {
+                        K::tag(&old, cx, &set).await?;
                     }
                 }
                 Operation::Delete(found) => match K::delete(&typed_found(found)?, cx).await {

@@ -21,7 +21,6 @@ pub(crate) const READS: &[&str] = &[
     "ec2:DescribeInstances",
     "ec2:DescribeLaunchTemplateVersions",
     "ec2:DescribeLaunchTemplates",
-    "ec2:GetConsoleOutput",
 ];
 
 /// The actions of the calls here that it takes to replace a machine.

@@ -20,8 +20,8 @@ type Answer = std::result::Result<Attrs, String>;
 /// The IAM actions that answering `lookup` needs.
 pub(crate) fn actions(lookup: &Lookup) -> &'static [&'static str] {
     match lookup {
-        Lookup::Caller(_) => &[],
-        Lookup::Parameter(_) => &["ssm:GetParameter"],
+        // A parameter may be a secret, so `policy` names each.
+        Lookup::Caller(_) | Lookup::Parameter(_) => &[],
         Lookup::Image(_) => &["ec2:DescribeImages"],
         Lookup::HostedZone(_) => &["route53:GetHostedZone", "route53:ListHostedZones"],
         Lookup::ExistingVpc(_) => &["ec2:DescribeVpcs"],
@@ -96,6 +96,14 @@ async fn image(scan: &Scan<'_>, wanted: &Image) -> Result<Option<Attrs>> {
     let images = items!(scan, request).unless(|error| error.code().starts_with("InvalidAMIID"))?;
     let newest = images.iter().flatten().max_by_key(|image| (image.creation_date(), image.name()));
     Ok(newest.and_then(image_attrs))
+}
+
+/// A parameter does not say what it once held, so any image may be one of its.
+pub(crate) async fn is_image_of(scan: &Scan<'_>, question: &Image, id: &str) -> Result<bool> {
+    let Image::Named { owner, name } = question else { return Ok(true) };
+    let request = scan.ec2.describe_images().include_deprecated(true).owners(owner);
+    let request = request.filters(filter("name", [name])).filters(filter("image-id", [id]));
+    Ok(!items!(scan, request)?.is_empty())
 }
 
 fn image_attrs(image: &ec2_types::Image) -> Option<Attrs> {

@@ -8,15 +8,16 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::join_all;
+use kelson_model::kinds::{Image, Volume};
 use kelson_model::survey::Survey;
-use kelson_model::{Account, Attrs, Found, Inventory, Key, Model, Owner, Resource, Tags};
+use kelson_model::{Account, Attrs, Found, Inventory, Key, Model, Owner, Resource, Tags, Variant};
 use kelson_protocol::tags;
 use tokio::sync::OnceCell;
 
 use crate::call::Cx;
 use crate::cloud::Cloud;
 use crate::driver::{DRIVERS, Driver};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, Tolerate, sent};
 use crate::{lookups, survey};
 
 /// Tags with the cluster's name as their value, which add-ons put on what they make.
@@ -46,6 +47,34 @@ impl Cloud {
     /// What kelson has made for the cluster, and the answers to the model's look-ups.
     pub async fn inventory(&self, model: &Model) -> Inventory {
         Scan::new(self, &model.cluster.name, Some(model), false).inventory(model).await
+    }
+
+    /// The answers to the model's look-ups alone.
+    pub async fn answers(&self, model: &Model) -> Inventory {
+        lookups::answer(&Scan::new(self, &model.cluster.name, Some(model), false), model).await
+    }
+
+    /// What kelson has made for any cluster of this name, as far as that is found without a model.
+    pub async fn made_for(&self, cluster: &str) -> Inventory {
+        Scan::new(self, cluster, None, false).resources().await
+    }
+
+    /// The etcd volumes of any cluster of this name, in one call. Whoever may not ask sees none.
+    pub async fn etcd_volumes(&self, cluster: &str) -> Result<Vec<Found>> {
+        let own =
+            Scan::new(self, cluster, None, false).own::<Volume>().await.unless(Error::is_denied)?;
+        Ok(own.iter().flatten().map(|found| found.with(found.resource.clone().wrap())).collect())
+    }
+
+    /// The ID of the account that the credentials are for.
+    pub async fn account(&self) -> Result<String> {
+        let caller = Scan::new(self, "", None, false).caller().await?;
+        sent(caller.account(), "the account's ID").map(str::to_owned)
+    }
+
+    /// Whether the image `id` is among those that `question` chooses from.
+    pub async fn is_image_of(&self, question: &Image, id: &str) -> Result<bool> {
+        lookups::is_image_of(&Scan::new(self, "", None, false), question, id).await
     }
 
     /// Everything that would go with the cluster, what Kubernetes made included.

@@ -4,8 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use kelson_iam::Partition;
 use kelson_iam::policy::{Grant, Operator, Statement};
+use kelson_manifest::Image;
 use kelson_model::kinds::{AutoscalingGroup, InstanceProfile};
+use kelson_model::survey::names;
 use kelson_model::{KindId, Model, Operation, Plan, Resource, Variant};
+use kelson_protocol::footprint::ObjectAddress;
+use kelson_protocol::tags;
 
 use crate::driver::{Actions, DRIVERS, driver};
 use crate::{fleet, inquiry, lookups, survey};
@@ -22,7 +26,9 @@ pub fn policy(model: &Model, read_only: bool) -> Vec<Grant> {
         .chain(survey::actions(&model.cluster))
         .chain(inquiry::READS)
         .chain(fleet::READS.iter().copied());
+    let (of_buckets, reads): (Vec<_>, Vec<_>) = reads.partition(|action| is_of_bucket(action));
     let mut grants = vec![Grant::new("see what the cluster has", Statement::allow(reads, ["*"]))];
+    grants.extend(contents(model, of_buckets));
     if read_only {
         return grants;
     }
@@ -30,6 +36,14 @@ pub fn policy(model: &Model, read_only: bool) -> Vec<Grant> {
     let mut writes = Writes::new(model);
     for declared in model.resources.values() {
         writes.add(&declared.resource, true, |all| [all.create, all.update, all.delete].concat());
+        if !declared.tags.is_empty()
+            && (!model.cluster.tags.is_empty() || !declared.dropped_tags.is_empty())
+        {
+            writes.untag(&declared.resource);
+        }
+    }
+    for address in &model.former.documents {
+        writes.by_arn.entry(object_arn(model, address)).or_default().insert("s3:DeleteObject");
     }
     let leftovers = made_by_kubernetes.flat_map(|(_, driver)| driver.actions().delete);
     writes.by_arn.entry("*".to_owned()).or_default().extend(leftovers);
@@ -37,6 +51,63 @@ pub fn policy(model: &Model, read_only: bool) -> Vec<Grant> {
     grants.push(Grant::new("replace single machines", Statement::allow(fleet::WRITES, ["*"])));
     grants.push(service_linked_roles(model.cluster.partition(), &kinds));
     grants
+}
+
+fn is_of_bucket(action: &str) -> bool {
+    action.starts_with("s3:") && action != "s3:GetAccountPublicAccessBlock"
+}
+
+/// The reads that show content, and so are held to what is the cluster's.
+fn contents(model: &Model, of_buckets: Vec<&str>) -> Vec<Grant> {
+    let (cluster, partition) = (&model.cluster, model.cluster.partition());
+    let bucket_arn = |name: &str| partition.arn("s3", "", "", name);
+    let mut documents = model.footprint().documents;
+    documents.extend(model.former.documents.iter().cloned());
+    let named = names::buckets(cluster).map(|name| name.as_str());
+    let others =
+        named.chain(documents.iter().map(|it| &*it.bucket)).filter(|it| *it != model.state.bucket);
+    let others: BTreeSet<_> = others.map(bucket_arn).collect();
+    let settings = of_buckets.into_iter().filter(|action| *action != "s3:ListBucket");
+    let parameters = cluster.groups.iter().filter_map(|group| match &group.machine.image.value {
+        Image::Parameter(arn) if arn.starts_with("arn:") => Some(arn.clone()),
+        Image::Parameter(name) => Some(partition.arn(
+            "ssm",
+            &cluster.region,
+            "*",
+            &format!("parameter/{}", name.trim_start_matches('/')),
+        )),
+        Image::Id(_) | Image::Named { .. } => None,
+    });
+    let named = [
+        (
+            "s3:ListBucket",
+            Vec::from_iter(others.clone()),
+            "find the other buckets that the manifest names",
+        ),
+        (
+            "s3:GetObject",
+            documents.iter().map(|it| object_arn(model, it)).collect(),
+            "read the issuer's documents",
+        ),
+        ("ssm:GetParameter", parameters.collect(), "find the machines' images"),
+    ];
+    let named = named.into_iter().filter(|(_, arns, _)| !arns.is_empty());
+    let mut grants: Vec<_> = named
+        .map(|(action, arns, reason)| Grant::new(reason, Statement::allow([action], arns)))
+        .collect();
+    let buckets = others.into_iter().chain([model.state.bucket_arn()]);
+    grants.push(Grant::new("see how the buckets are set up", Statement::allow(settings, buckets)));
+    let consoles = Statement::allow(["ec2:GetConsoleOutput"], ["*"]).when(
+        Operator::STRING_EQUALS,
+        format!("aws:ResourceTag/{}", tags::CLUSTER),
+        [cluster.name.as_str()],
+    );
+    grants.push(Grant::new("see why a machine does not boot", consoles));
+    grants
+}
+
+fn object_arn(model: &Model, ObjectAddress { bucket, key, .. }: &ObjectAddress) -> String {
+    model.cluster.partition().arn("s3", "", "", &format!("{bucket}/{key}"))
 }
 
 pub fn calls(model: &Model, plan: &Plan) -> Vec<Grant> {
@@ -48,8 +119,11 @@ pub fn calls(model: &Model, plan: &Plan) -> Vec<Grant> {
             (Operation::Create(_), Some(wanted)) => {
                 writes.add(wanted, true, |all| all.create.to_vec());
             }
-            (Operation::Update(..), Some(wanted)) => {
+            (Operation::Update(found, to), Some(wanted)) => {
                 writes.add(wanted, true, |all| all.update.to_vec());
+                if !found.retagging(to).1.is_empty() {
+                    writes.untag(wanted);
+                }
             }
             (Operation::Delete(found), _) => {
                 writes.add(&found.resource, false, |all| all.delete.to_vec());
@@ -86,6 +160,10 @@ impl<'a> Writes<'a> {
             actions.extend(optional);
             self.passed.extend(self.passed_by(resource));
         }
+    }
+
+    fn untag(&mut self, resource: &Resource) {
+        self.add(resource, false, |_| vec![driver(resource).untag_action()]);
     }
 
     /// kelson's profiles have the names of their roles. The role in another's could be any.

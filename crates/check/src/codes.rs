@@ -13,9 +13,16 @@ kelson_manifest::codes! {
     MANAGED_BY_KOPS = "managed-by-kops";
     /// No `kelson-agent` fits the architecture of a group's machines. `apply` stops without one.
     AGENT_MISSING = "agent-missing";
-    /// The state does not go with the account or the manifest: it lacks the keys of a cluster that
-    /// exists, or is that of a cluster in another region.
+    /// The state is not that of the cluster with this name in this account and region.
     WRONG_STATE = "wrong-state";
+    /// An object of the state that machines need is missing or damaged.
+    STATE_DAMAGED = "state-damaged";
+    /// A lifecycle rule of the state's bucket would expire or archive the state.
+    STATE_EXPIRES = "state-expires";
+    /// The state's bucket keeps no old versions, or keeps them for ever.
+    STATE_VERSIONING = "state-versioning";
+    /// The files would take back a change that was made to the stored manifest.
+    UNDOES_EDIT = "undoes-edit";
     /// The manifest's `configBase` names another store than the one in use, which wins.
     STATE_MISMATCH = "state-mismatch";
     /// The manifest sets `encryptionConfig`, but the state holds no such secret.
@@ -102,6 +109,8 @@ kelson_manifest::codes! {
     INVALID_VOLUME = "invalid-volume";
     /// With a bootstrap machine the keys are kept on an etcd volume, and that is not encrypted.
     UNENCRYPTED_KEYS = "unencrypted-keys";
+    /// A role of machines can read the cluster's keys, and so can any pod on their host network.
+    KEYS_IN_ROLE = "keys-in-role";
     /// EC2 or Auto Scaling would refuse a group's settings.
     INVALID_GROUP = "invalid-group";
     /// A name, tag, policy or user data is too long for AWS, or has a character that it refuses.

@@ -69,6 +69,16 @@ fn blockers(world: &World<'_>, out: &mut Outcomes) {
         match blocker {
             // The parts of the check that know these can say more about them.
             Blocker::Taken(key) if key.kind == KindId::Record || world.is_kops() => {}
+            Blocker::Taken(key)
+                if let Some(store) = &world.cluster.iam.discovery
+                    && matches!(key.kind, KindId::Object | KindId::OidcProvider) =>
+            {
+                let message = format!(
+                    "{key} of this discoveryStore exists already, and is not this cluster's"
+                );
+                let hint = "give each cluster a discoveryStore of its own: another's pods may depend on this one";
+                out.error(NAME_TAKEN, store.bucket.span, message, hint);
+            }
             Blocker::Taken(key) => {
                 let span = world.span_of(key);
                 let message = format!("{key} exists already, and is not this cluster's");

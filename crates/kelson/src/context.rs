@@ -94,6 +94,17 @@ impl Context {
         }
     }
 
+    /// The cluster for a command that destroys. That of kubectl's context is too easily another than
+    /// the one in mind.
+    pub(crate) fn named_outright(&self, argument: Option<&str>, verb: &str) -> Result<String> {
+        self.named(argument)?.ok_or_else(|| {
+            Error::hinted(
+                "no cluster is named",
+                format!("for safety, {verb} needs the name or --name"),
+            )
+        })
+    }
+
     /// The cluster that is named, or else the one of kubectl's current context.
     pub(crate) fn cluster_name(&self, argument: Option<&str>) -> Result<String> {
         if let Some(name) = self.named(argument)? {
@@ -144,7 +155,7 @@ impl Context {
             show(preview)
         };
         if !yes {
-            return show(&Box::pin(operation.prepare(&self.session)).await?).map(|()| None);
+            return show(&Box::pin(operation.preview(&self.session)).await?).map(|()| None);
         }
         let outcome = Box::pin(operation.run(&self.session, show)).await?;
         self.printer.clear_status();

@@ -43,6 +43,7 @@ fn main() -> ExitCode {
         outcome
     });
     printer.clear_status();
+    let outcome = outcome.and_then(|status| printer.finish().map(|()| status));
     let status = outcome.unwrap_or_else(|error| {
         printer.note(failure::describe(&error));
         Status::Failure

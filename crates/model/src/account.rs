@@ -44,7 +44,7 @@ pub struct Found<R = Resource> {
 pub enum Owner {
     /// Made by kelson for this cluster, and deleted when the model no longer has it.
     Kelson,
-    /// Made for this cluster by something else, usually Kubernetes, and deleted with the cluster.
+    /// Made for this cluster by something else, usually Kubernetes, and never deleted before it.
     Cluster,
     /// A part of one of the cluster's resources, which goes only with that.
     Parent,

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use kelson_iam::policy::{Grant, Policy};
 use kelson_manifest::{Cluster, Span};
+use kelson_protocol::footprint::Footprint;
 use kelson_protocol::pki::Revision;
 use kelson_protocol::state::Location;
 use kelson_protocol::steps::Step;
@@ -12,18 +13,29 @@ use kelson_protocol::{Arch, NodeConfig, Roster, Sha256};
 use crate::field::Value;
 use crate::kind::{Key, Ref, Tags};
 use crate::kinds::{
-    KindId, Lookup, NetworkInterface, Resource, SecurityGroup, Subnet, Variant, Vpc,
+    Image, KindId, Lookup, NetworkInterface, Object, Parameter, Resource, Route, SecurityGroup,
+    Subnet, Variant, Vpc,
 };
-use crate::late::{self, Known, Late};
+use crate::late::{self, Attr, Known, Late};
 
 #[derive(Clone, Debug)]
+#[expect(clippy::struct_excessive_bools, reason = "they are unrelated facts")]
 pub struct Inputs {
     pub state: Location,
+    pub cluster_id: String,
     /// The CA certificates that the cluster trusts, in PEM.
     pub ca_certificate: String,
     pub revision: Revision,
     /// Whether the bootstrap machine is needed now, if the manifest has one at all.
     pub bootstrap: bool,
+    /// Whether the control plane's agent can take the keys from a hand-over object.
+    pub takes_hand_over: bool,
+    /// Whether a running control-plane node was launched to read the keys from the state.
+    pub has_readers_of_keys: bool,
+    /// The names of the etcd volumes that exist and are not encrypted.
+    pub unencrypted_volumes: BTreeSet<String>,
+    /// What earlier manifests have put into the account.
+    pub former: Footprint,
     /// The public keys of service-account tokens, as DER SubjectPublicKeyInfo.
     pub service_account_keys: Vec<Vec<u8>>,
     pub agents: BTreeMap<Arch, Sha256>,
@@ -33,7 +45,7 @@ pub struct Inputs {
 }
 
 impl Inputs {
-    /// For tests: a cluster without keys or agents, whose state is in `bucket` in its own region.
+    /// A cluster without keys or agents, whose state is in `bucket` in its own region.
     pub fn bare(cluster: &Cluster, bucket: &str) -> Self {
         Self {
             state: Location {
@@ -45,6 +57,11 @@ impl Inputs {
             ca_certificate: String::new(),
             revision: Revision::default(),
             bootstrap: true,
+            cluster_id: format!("{}.0", cluster.region),
+            takes_hand_over: true,
+            has_readers_of_keys: false,
+            unencrypted_volumes: BTreeSet::new(),
+            former: Footprint::default(),
             service_account_keys: Vec::new(),
             agents: BTreeMap::new(),
             discovery_region: None,
@@ -57,7 +74,10 @@ impl Inputs {
 pub struct Model {
     /// The manifest's cluster, with the bootstrap machine's group while that is needed.
     pub cluster: Cluster,
+    pub cluster_id: String,
     pub state: Location,
+    /// What earlier manifests have put into the account. What this one lacks of it is removed.
+    pub former: Footprint,
     pub fips: bool,
     pub resources: BTreeMap<Key, Declared>,
     /// What has to be found in the account first.
@@ -90,6 +110,8 @@ pub struct Bootstrap {
 pub struct Declared {
     pub resource: Resource,
     pub tags: Tags,
+    /// The keys of the tags that an earlier manifest had, and this one has not.
+    pub dropped_tags: BTreeSet<String>,
     /// The resources that this one needs and does not name.
     pub after: BTreeSet<Key>,
     pub span: Option<Span>,
@@ -150,6 +172,38 @@ impl Model {
         self.get(&reference.key()?)
     }
 
+    pub fn configs(&self) -> impl Iterator<Item = &NodeConfig> {
+        self.groups.values().filter_map(|group| group.config.as_ref())
+    }
+
+    pub fn footprint(&self) -> Footprint {
+        let routes = self.all::<Route>().map(|(_, route)| (route.table.name(), route.destination));
+        let documents = self.all::<Object>().filter(|(_, object)| object.public);
+        Footprint {
+            labels: self.cluster.tags.keys().cloned().collect(),
+            routes: routes.collect(),
+            documents: documents.map(|(_, object)| object.address()).collect(),
+        }
+    }
+
+    /// The ID that `answers` give to each image that the manifest names by a pattern or a parameter.
+    pub fn images(&self, answers: &Known) -> BTreeMap<String, String> {
+        let images = self.lookups.keys().filter(|key| key.kind == KindId::Image);
+        let ids = images
+            .filter_map(|key| Some((key.name.clone(), answers.get(key, Attr::Id)?.to_owned())));
+        ids.filter(|(name, id)| name != id).collect()
+    }
+
+    /// Has those of [`Self::images`] that `pins` names stand for these IDs.
+    pub fn pin_images(&mut self, pins: &BTreeMap<String, String>) {
+        for (name, id) in pins {
+            if let Some(asked) = self.lookups.get_mut(&Key::of::<Image>(name)) {
+                asked.lookup = Image::Id(id.clone()).wrap();
+                self.lookups.remove(&Key::of::<Parameter>(name));
+            }
+        }
+    }
+
     pub fn kinds(&self) -> BTreeSet<KindId> {
         self.resources.keys().chain(self.lookups.keys()).map(|key| key.kind).collect()
     }
@@ -165,7 +219,8 @@ impl Declared {
     /// This resource with the `known` values filled into its settings and tags. Other tokens stay.
     pub fn filled(&self, known: &Known) -> Self {
         let (resource, tags) = (known.resolve(&self.resource), known.resolve(&self.tags));
-        Self { resource, tags, after: self.after.clone(), span: self.span }
+        let (dropped_tags, after) = (self.dropped_tags.clone(), self.after.clone());
+        Self { resource, tags, dropped_tags, after, span: self.span }
     }
 
     /// The resources and look-ups that have to come before it.

@@ -58,6 +58,10 @@ pub fn scaling_group(cluster: &str, group: &str, role: Role) -> String {
     }
 }
 
+pub(crate) fn etcd_volume(cluster: &str, etcd: &str, member: &str) -> String {
+    format!("{member}.etcd-{etcd}.{cluster}")
+}
+
 /// A load balancer or a target group, whose names are short and have no dots.
 pub fn balancer(cluster: &str, prefix: &str) -> String {
     hashed(32, &format!("{prefix}-{}", cluster.replace('.', "-")))

@@ -1,7 +1,8 @@
 //! The agent's life: learn who it is, run the boot steps, then keep the machine current.
 //!
 //! The agent does all of this at every start. Each step leaves alone what is already right, so a
-//! reboot, a crash and a first boot are one case.
+//! reboot, a crash and a first boot are one case. The steps need AWS, so after a reboot `resume`
+//! first starts what ran before.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -22,14 +23,18 @@ use crate::control_plane::pod_limits::PodLimits;
 use crate::control_plane::{ClusterAccess, certificates, leader};
 use crate::machine::{LocalMachine, Source};
 use crate::report::Reporter;
-use crate::{bootstrap, etcd, metrics, reconnect};
+use crate::{bootstrap, etcd, metrics, reconnect, resume};
 
 pub(crate) async fn run() -> Result<()> {
+    tracing::info!("{}", kelson_protocol::AGENT_STAMP.trim_end());
     let reporter = Reporter::default();
     // The script has run this step, but can report only to the console.
     reporter.record(StepId::FetchAgent, Outcome::Done);
     // A machine that cannot learn who it is reports that as a failure of the agent's first step.
     let context = reporter.persist(AgentStep::ReadConfig, InstanceContext::read).await;
+    if let Err(error) = Box::pin(resume::after_reboot(&context)).await {
+        tracing::warn!("cannot start from the disk alone: {error:#}");
+    }
     let source = ConfigSource::new(&context)?;
 
     let reports =
@@ -150,6 +155,9 @@ impl<'a> Agent<'a> {
 
     async fn after_boot(&self) {
         let machine = self.machine.wait().await;
+        if let Err(error) = resume::record(machine) {
+            tracing::warn!("a reboot will need AWS: {error:#}");
+        }
         tokio::join!(renew(machine), reconnect::stay_registered(machine));
     }
 }

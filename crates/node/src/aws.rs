@@ -31,6 +31,12 @@ pub(crate) struct Aws {
     ec2: aws_sdk_ec2::Client,
 }
 
+#[derive(PartialEq, Eq)]
+pub(crate) enum Fate {
+    Lives { group: Option<String> },
+    Terminated,
+}
+
 /// The network interfaces that an instance type takes.
 #[derive(Clone, Copy)]
 pub(crate) struct Interfaces {
@@ -92,11 +98,15 @@ impl Aws {
         Ok(described.into_iter().filter(up).filter_map(facts).collect())
     }
 
-    /// Whether each of these instances is terminated. Those that EC2 does not know are left out.
-    pub(crate) async fn terminated(&self, ids: &[String]) -> Result<HashMap<String, bool>> {
+    /// What has become of each of these instances. Those that EC2 does not know are left out.
+    pub(crate) async fn fates(&self, ids: &[String]) -> Result<HashMap<String, Fate>> {
         let instances = self.describe(ids).await?.into_iter().filter_map(|instance| {
-            let gone = matches!(state(&instance)?, InstanceStateName::Terminated);
-            Some((instance.instance_id?, gone))
+            let group = instance.tags().iter().find(|tag| tag.key() == Some(tags::INSTANCE_GROUP));
+            let fate = match state(&instance)? {
+                InstanceStateName::Terminated => Fate::Terminated,
+                _ => Fate::Lives { group: group.and_then(|tag| tag.value.clone()) },
+            };
+            Some((instance.instance_id?, fate))
         });
         Ok(instances.collect())
     }

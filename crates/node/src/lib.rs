@@ -26,6 +26,7 @@ mod paths;
 mod permanent;
 mod reconnect;
 mod report;
+mod resume;
 mod system;
 mod warm_pool;
 

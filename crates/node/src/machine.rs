@@ -15,7 +15,7 @@ use tokio::time::sleep;
 
 use crate::components::{containerd, control_plane, encryption, node};
 use crate::context::InstanceContext;
-use crate::control_plane::{ClusterAccess, certificates};
+use crate::control_plane::{ClusterAccess, certificates, nodes};
 use crate::etcd::LocalMember;
 use crate::host::{self, hooks, kernel};
 use crate::join::client::JoinClient;
@@ -186,7 +186,7 @@ impl LocalMachine<'_> {
         } else {
             None
         };
-        let encryption = encryption::config(&access.keys.encryption, users.as_deref())?;
+        let encryption = encryption::config(access.keys.for_secrets(), users.as_deref())?;
         let has_every_member = is_control_plane && self.etcd()?.len() == plane.etcd.len();
         let etcd = if has_every_member {
             vec![IpAddr::from(Ipv4Addr::LOCALHOST)]
@@ -208,7 +208,10 @@ impl LocalMachine<'_> {
                 control_plane::scheduler(&self.config, plane),
             ];
             systemd::start(&controllers).await?;
-            access.grant_kubelet_access().await?;
+            tokio::try_join!(
+                access.grant_kubelet_access(),
+                nodes::forbid_registration(&access.api)
+            )?;
         }
         Ok(())
     }

@@ -14,7 +14,12 @@ pub(crate) fn needs_repair(error: &anyhow::Error) -> bool {
             cause.is::<Permanent>()
                 || cause.downcast_ref().is_some_and(Refusal::is_permanent)
                 || cause.downcast_ref().is_some_and(|error: &kelson_store::Error| {
-                    error.is_denied() || matches!(error, kelson_store::Error::WrongHash { .. })
+                    error.is_denied()
+                        || matches!(
+                            error,
+                            kelson_store::Error::WrongHash { .. }
+                                | kelson_store::Error::Unsealed { .. }
+                        )
                 })
                 || cause
                     .downcast_ref()

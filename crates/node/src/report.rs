@@ -109,7 +109,7 @@ impl Reporter {
     }
 }
 
-fn one_line(error: &anyhow::Error) -> String {
+pub(crate) fn one_line(error: &anyhow::Error) -> String {
     let text = format!("{error:#}").split_whitespace().collect::<Vec<_>>().join(" ");
     text.chars().take(LONGEST_CAUSE).collect()
 }

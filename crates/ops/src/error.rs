@@ -39,10 +39,8 @@ pub enum Error {
     ManagedByKops(String),
     #[error("Terraform manages {0}, so kelson will not change it directly")]
     ManagedByTerraform(String),
-    #[error("the account has {key} of this cluster, but {state} does not have its keys")]
-    WrongState { key: Key, state: String },
-    #[error("the cluster is in {stored}, and cannot move to {wanted}")]
-    RegionChanged { stored: String, wanted: String },
+    #[error(transparent)]
+    WrongState(#[from] WrongState),
     #[error("the cluster has no instance or node {0}")]
     NoInstance(String),
 
@@ -55,6 +53,19 @@ pub enum Error {
 
     #[error(transparent)]
     Particular(Particular),
+}
+
+/// Why the cluster that a command would reach is not the one that its state is of.
+#[derive(Debug, thiserror::Error)]
+pub enum WrongState {
+    #[error("the account has {key} of a cluster with this name, which {state} is not the state of")]
+    Namesake { key: Key, state: String },
+    #[error("the cluster is in account {stored}, and these credentials are for {found}")]
+    Account { stored: String, found: String },
+    #[error("the cluster is in {stored}, and cannot move to {wanted}")]
+    Region { stored: String, wanted: String },
+    #[error("account {0} has nothing of the cluster, and its state is too old to say where it is")]
+    Absent(String),
 }
 
 #[derive(Debug)]
@@ -94,11 +105,15 @@ impl Error {
             Self::ManagedByTerraform(_) => {
                 "pass --target=terraform --out DIR, and run Terraform there"
             }
-            Self::WrongState { .. } => {
-                "name the state store that it was made with; if that is lost, `kelson delete cluster \
-                 NAME --external --region REGION` removes what is left"
+            Self::WrongState(WrongState::Namesake { .. }) => {
+                "name the state store that it was made with, or give this cluster another name"
             }
-            Self::RegionChanged { .. } => "give the cluster in the other region another name",
+            Self::WrongState(WrongState::Account { .. } | WrongState::Absent(_)) => {
+                "use the profile of the cluster's account"
+            }
+            Self::WrongState(WrongState::Region { .. }) => {
+                "give the cluster in the other region another name"
+            }
             Self::Destructive(_) => {
                 "etcd's data, or all of a group's machines at once, would be lost; if that is meant, pass --allow-data-loss"
             }

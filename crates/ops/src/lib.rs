@@ -21,7 +21,7 @@ mod event;
 mod health;
 mod session;
 
-pub use error::{Error, InvalidManifest, Result};
+pub use error::{Error, InvalidManifest, Result, WrongState};
 pub use event::Event;
 pub use health::{Diagnosis, Health, NodeHealth, Problem, Trouble};
 pub use session::Session;

@@ -1,16 +1,20 @@
 //! How control-plane nodes get the keys where their role may not read them.
 //!
-//! The CLI writes an [`Authorisation`] for the control-plane nodes that lack the keys. The
-//! bootstrap machine dials each of them, and on that connection is the TLS server. The node sends a
+//! A node keeps the keys on its volume, and says so in its [`HeldKeys`]. They get there in one of
+//! two ways.
+//!
+//! By default the CLI writes them to a hand-over object, which the node blanks once it has them.
+//!
+//! With a bootstrap machine, the CLI writes an [`Authorisation`] for the nodes that lack them. The
+//! machine dials each, and on that connection is the TLS server. The node sends a
 //! [`crate::join::Request`], as a worker would, and gets an [`Answer`]; each is one line of JSON.
-//! It keeps the keys on its volume, and says so in its [`HeldKeys`].
 
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
 use crate::Sha256;
-use crate::pki::Keys;
+use crate::pki::{Keys, Revision};
 use crate::roster::ControlPlaneNode;
 
 /// The name in the bootstrap machine's certificate. It is never resolved.
@@ -49,9 +53,9 @@ pub struct HeldKeys {
 }
 
 impl HeldKeys {
-    /// Whether the volume that `node` has now holds `keys`.
-    pub fn covers(&self, node: &ControlPlaneNode, keys: &Keys) -> bool {
+    /// Whether the volume that `node` has now holds the keys of `revision`.
+    pub fn covers(&self, node: &ControlPlaneNode, revision: Revision) -> bool {
         node.etcd.get(VOLUME).is_some_and(|member| member.volume == self.volume)
-            && self.revision >= Some(keys.revision.control_plane)
+            && self.revision >= Some(revision.control_plane)
     }
 }

@@ -46,6 +46,10 @@ impl NodeConfig {
         self.control_plane.as_ref().is_some_and(|plane| plane.keys_on_volume)
     }
 
+    pub fn keys_handed_over(&self) -> bool {
+        self.control_plane.as_ref().is_some_and(|plane| plane.keys_handed_over)
+    }
+
     pub fn proxy_mode(&self) -> Option<&str> {
         self.kube_proxy.as_ref()?.config.get("mode")?.as_str()
     }
@@ -89,6 +93,7 @@ impl WarmPool {
 
 /// The settings of a control-plane node, or of a machine that runs only an API server.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[expect(clippy::struct_excessive_bools, reason = "the stored form is fixed")]
 pub struct ControlPlane {
     pub api_server: ComponentSettings,
     pub controller_manager: ComponentSettings,
@@ -97,8 +102,11 @@ pub struct ControlPlane {
     pub etcd: Vec<EtcdCluster>,
     /// The `iss` of service accounts' tokens. With a discovery store, that store's URL.
     pub service_account_issuer: String,
-    /// The keys come from the bootstrap machine and stay on the node's volume.
+    /// The node is given the keys once, and keeps them on its volume.
     pub keys_on_volume: bool,
+    /// They come through a hand-over object, and not from the bootstrap machine.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub keys_handed_over: bool,
     /// Encrypt with the user's secret [`crate::state::ENCRYPTION_CONFIG`] before kelson's key.
     pub custom_encryption: bool,
     /// Have the API server ask the aws-iam-authenticator add-on about tokens.

@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::backup::Backup;
 pub use self::retention::{BackupIndex, BackupPolicy, Ring, Slot};
-pub use self::status::{MemberState, MemberStatus, Orders, Peer, Status};
+pub use self::status::{MemberState, MemberStatus, Orders, Peer, Room, Status};
 
 /// One life of the cluster's data. Each restore begins another.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -16,6 +16,7 @@ pub mod assets;
 pub mod bootstrap;
 pub mod config;
 pub mod etcd;
+pub mod footprint;
 pub mod host;
 pub mod join;
 pub mod pki;
@@ -47,3 +48,6 @@ pub use version::{InvalidVersion, KubernetesVersion};
 /// Where EC2 serves an instance's metadata, unless `AWS_EC2_METADATA_SERVICE_ENDPOINT` says
 /// otherwise.
 pub const METADATA_ADDRESS: &str = "169.254.169.254";
+
+/// What every agent's executable holds, so that the CLI can tell its release without running it.
+pub const AGENT_STAMP: &str = concat!("kelson-agent release ", env!("CARGO_PKG_VERSION"), "\n");

@@ -7,6 +7,7 @@ mod keys;
 
 use std::time::Duration;
 
+use aws_lc_rs::hmac;
 use jiff::Timestamp;
 use rcgen::{
     BasicConstraints, CertificateParams, CertificateSigningRequestParams, DistinguishedName,
@@ -16,7 +17,7 @@ use rcgen::{
 use serde::{Deserialize, Serialize};
 use time::OffsetDateTime;
 
-pub use self::keys::{Keys, Revision, Rotated, Rotation, Stage, TokenKey};
+pub use self::keys::{Keys, PublicKeys, Revision, Rotated, Rotation, Stage, TokenKey};
 use crate::Sha256;
 
 const AUTHORITY_LIFETIME: Duration = Duration::from_hours(10 * 365 * 24);
@@ -43,6 +44,12 @@ pub struct Secret(String);
 impl Secret {
     pub fn expose(&self) -> &str {
         &self.0
+    }
+
+    /// A mark on `statement` that only a holder of this secret can make.
+    pub fn seal(&self, statement: &str) -> Sha256 {
+        let key = hmac::Key::new(hmac::HMAC_SHA256, self.0.as_bytes());
+        Sha256::of(hmac::sign(&key, statement.as_bytes()))
     }
 }
 
@@ -169,6 +176,16 @@ impl Authority {
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
         Ok(Self { certificate: params.self_signed(&key.pair()?)?.pem(), key, standby: None })
+    }
+
+    /// Whether this is one of the authorities in the PEM `bundle`, with its true key.
+    pub fn is_among(&self, bundle: &str) -> bool {
+        let certified = || {
+            let (_, block) = x509_parser::pem::parse_x509_pem(self.certificate.as_bytes()).ok()?;
+            let key = PublicKey(block.parse_x509().ok()?.public_key().raw.to_vec());
+            Some(key == self.key.public().ok()?)
+        };
+        bundle.contains(&self.certificate) && certified() == Some(true)
     }
 
     /// The certificates to trust, in PEM: the authority's own, and then its standby's.

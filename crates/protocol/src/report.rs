@@ -5,7 +5,7 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::steps::StepId;
+use crate::steps::{AgentStep, StepId};
 
 /// The state of every step that a machine has begun.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -37,6 +37,14 @@ impl Report {
         "etcd-cilium",
         "etcd-leases",
     ];
+
+    /// Whether a Node's boot has reached its end.
+    pub fn is_complete(&self) -> bool {
+        self.steps.contains(&Progress {
+            step: StepId::Agent(AgentStep::StartKubelet),
+            outcome: Outcome::Done,
+        })
+    }
 
     pub fn failure(&self) -> Option<&Progress> {
         self.steps.iter().find(|progress| matches!(progress.outcome, Outcome::Failing { .. }))

@@ -12,6 +12,8 @@ use crate::{KubernetesVersion, Role};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Roster {
+    /// The ID of the cluster. Format 1 had none.
+    pub cluster_id: Option<String>,
     /// The release that was last applied, against which an upgrade is checked.
     pub kubernetes: KubernetesVersion,
     /// The groups whose machines may become Nodes, by name.
@@ -54,7 +56,7 @@ pub struct Group {
     pub identity: IamIdentity,
     /// The user's labels for the group's Nodes. The agent adds the role's, the group's and EC2's.
     pub labels: BTreeMap<String, String>,
-    /// The user's taints for the group's Nodes. Without any, the control plane gets its role's.
+    /// The taints of the group's Nodes: the user's, and on the control plane its role's.
     pub taints: Vec<Taint>,
 }
 

@@ -6,7 +6,7 @@ use kelson_iam::Partition;
 use serde::{Deserialize, Serialize};
 
 use crate::Sha256;
-use crate::assets::Asset;
+use crate::pki::Secret;
 
 /// The secret that holds the kubelets' registry credentials.
 pub const DOCKER_CONFIG: &str = "dockerconfig";
@@ -49,7 +49,29 @@ impl Location {
         Partition::of(&self.region).host(if fips { "s3-fips" } else { "s3" }, &self.region)
     }
 
-    /// The format version, and the agents that the cluster is pinned to.
+    /// Patterns of the keys that hold no private key, no secret and no backup.
+    pub fn without_secrets(&self) -> Vec<String> {
+        let folders = [
+            self.addons(),
+            self.agents(),
+            self.key("bootstrap/"),
+            self.node_configs(),
+            self.etcd_records(),
+            self.reports(),
+        ];
+        let others = [
+            self.format(),
+            self.key("manifest*"),
+            self.roster(),
+            self.upgrade(),
+            self.etcd_generation(),
+            self.etcd_orders(),
+            self.asset_pin("*"),
+        ];
+        folders.map(|folder| folder + "*").into_iter().chain(others).collect()
+    }
+
+    /// The format version, the cluster's identity, its public keys and what it is pinned to.
     pub fn format(&self) -> String {
         self.key("format.json")
     }
@@ -62,6 +84,11 @@ impl Location {
         self.key("manifest.yaml")
     }
 
+    /// The manifest as it was before the edits that no file has.
+    pub fn unedited_manifest(&self) -> String {
+        self.key("manifest.unedited.yaml")
+    }
+
     pub fn keys(&self) -> String {
         self.key("keys.json")
     }
@@ -69,6 +96,16 @@ impl Location {
     /// The release that an unfinished upgrade heads for.
     pub fn upgrade(&self) -> String {
         self.key("upgrade.json")
+    }
+
+    pub fn hand_overs(&self) -> String {
+        self.key("handover/")
+    }
+
+    /// The keys of one revision, until the control-plane node of `group` has taken them. It stays,
+    /// blank, to show that they were offered.
+    pub fn hand_over(&self, group: &str, revision: u32) -> String {
+        format!("{}{group}/{revision}.json", self.hand_overs())
     }
 
     pub fn bootstrap_authorisation(&self) -> String {
@@ -84,7 +121,7 @@ impl Location {
         format!("{}{round}/{group}.json", self.bootstrap_deliveries())
     }
 
-    pub(crate) fn bootstrap_holdings(&self) -> String {
+    pub fn bootstrap_holdings(&self) -> String {
         self.key("bootstrap/holdings/")
     }
 
@@ -126,12 +163,22 @@ impl Location {
     }
 
     /// The digest that an asset was first seen with, in hexadecimal. It is written once.
-    pub fn asset_pin(&self, asset: &Asset) -> String {
-        format!("{}{}.sha256", self.assets(), asset.path())
+    pub fn asset_pin(&self, path: &str) -> String {
+        format!("{}{path}.sha256", self.assets())
     }
 
-    pub fn asset(&self, asset: &Asset) -> String {
-        self.assets() + asset.path()
+    pub fn asset(&self, path: &str) -> String {
+        self.assets() + path
+    }
+
+    /// The CLI's seal on a pin, which is where no machine may write.
+    pub fn operator_seal(&self, path: &str, hash: Sha256) -> String {
+        self.key(format_args!("seals/{path}/{hash}"))
+    }
+
+    /// A control-plane node's seal on a pin, whose name only a holder of `key` can give.
+    pub fn node_seal(&self, path: &str, hash: Sha256, key: &Secret) -> String {
+        format!("{}seals/{}", self.assets(), key.seal(&format!("asset {path} {hash}")))
     }
 
     pub fn addons(&self) -> String {
@@ -172,7 +219,7 @@ impl Location {
         format!("{}{generation}/{etcd}.backup", self.etcd_restores())
     }
 
-    pub(crate) fn etcd_records(&self) -> String {
+    pub fn etcd_records(&self) -> String {
         self.etcd() + "records/"
     }
 
@@ -198,13 +245,24 @@ impl Location {
         self.key("backups/")
     }
 
-    /// The key for the Secrets in the backups, once the cluster is deleted.
+    /// The keys for the Secrets in the backups, one to a line, once the cluster is deleted.
     pub fn kept_key(&self) -> String {
         self.backups() + "secrets.key"
     }
 
     pub fn etcd_backups(&self) -> String {
         self.backups() + "etcd/"
+    }
+
+    /// Holds a folder like [`Self::etcd_backups`] for each deleted cluster of this name. No machine
+    /// may read or write there.
+    pub fn former_backups(&self) -> String {
+        self.backups() + "former/"
+    }
+
+    /// An archive of a data folder that the member on `volume` had set aside as `name`.
+    pub fn replaced_data(&self, etcd: &str, volume: &str, name: &str) -> String {
+        format!("{}replaced/{volume}-{name}.tar.gz", self.backups_of(etcd))
     }
 
     /// The folder of one etcd cluster's backups. Each is named by its [`crate::etcd::Slot`].

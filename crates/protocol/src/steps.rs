@@ -32,7 +32,7 @@ pub enum StepId {
 pub enum AgentStep {
     /// The machine gets its group's configuration, which decides the steps that follow.
     ReadConfig,
-    /// A control-plane node finds the keys on its volume, or gets them from the bootstrap machine.
+    /// A control-plane node finds the keys on its volume, or is given them.
     ReceiveKeys,
     /// The bootstrap machine hands the keys to the control-plane nodes that may have them.
     DeliverKeys,
@@ -186,6 +186,9 @@ pub struct Context<'a> {
     pub foreign_profiles: bool,
     /// The customer keys that encrypt this group's etcd volumes, as ARNs.
     pub volume_keys: &'a [String],
+    /// Whether a running control-plane node was launched to read the keys from the state, and so needs
+    /// them there to start again.
+    pub has_readers_of_keys: bool,
 }
 
 /// The steps of one group's machines. A bastion has none.

@@ -4,6 +4,8 @@ use crate::Role;
 
 /// Holds the cluster's name, on everything that it owns. IAM conditions test it.
 pub const CLUSTER: &str = "KubernetesCluster";
+/// Holds the ID that tells a cluster from any other of its name.
+pub const CLUSTER_ID: &str = "kelson/cluster-id";
 /// Holds the name of an instance's group. It is also a label of its Node.
 pub const INSTANCE_GROUP: &str = "kops.k8s.io/instancegroup";
 /// Holds the resource's name in the model.

@@ -26,7 +26,7 @@ pub struct Seed {
     pub config: Sha256,
     /// The [revision](crate::pki::Revision) of the keys that the machine must have at least.
     pub keys: u32,
-    /// The authorities that vouch for the bootstrap machine, if the keys come from one. In PEM.
+    /// The authorities that the keys are verified against, if the machine is given them. In PEM.
     pub bootstrap_ca: Option<String>,
     pub fips: bool,
     pub source: Source,

@@ -42,6 +42,14 @@ def instance_profile(region: str, named: dict[str, str]) -> Any:
     return next((each for each in profiles if each.name == named.get("Name") or each.arn == named.get("Arn")), None)
 
 
+def make_bucket(region: str, name: str) -> None:
+    """Makes a bucket that keeps old versions for a while, as one for a state should."""
+    bucket = s3(region).create_bucket(name, region)
+    bucket.versioning_status = "Enabled"
+    expiry = {"NoncurrentVersionExpiration": {"NoncurrentDays": "30"}}
+    bucket.set_lifecycle([{"ID": "old-versions", "Status": "Enabled", "Filter": None, **expiry}])
+
+
 def enter(region: str) -> None:
     """Prepares for a request from `region`."""
     partition = get_partition(region)
@@ -50,7 +58,7 @@ def enter(region: str) -> None:
     if partition in _opened:
         return
     _opened.add(partition)
-    s3(region).create_bucket(STATE_BUCKET, region)
+    make_bucket(region, STATE_BUCKET)
     users = iam(region)
     users.create_user(region, "operator")
     users.get_user("operator").policies = OPERATOR_POLICIES

@@ -10,13 +10,13 @@ from moto.ssm.models import ssm_backends
 from moto.utilities.utils import get_partition
 
 import catalog
-from account import ACCOUNT, s3
+from account import ACCOUNT, make_bucket, s3
 
 
 def bucket(region: str, name: str) -> bool:
     if name in s3(region).buckets:
         return False
-    s3(region).create_bucket(name, region)
+    make_bucket(region, name)
     return True
 
 

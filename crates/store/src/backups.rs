@@ -13,9 +13,7 @@ use serde::Deserialize;
 use tempfile::NamedTempFile;
 
 use crate::download::folder_of;
-use crate::{Error, Result, Store};
-
-const AT_ONCE: usize = 32;
+use crate::{AT_ONCE, Error, Result, Store};
 
 impl Store {
     pub fn slot(&self, etcd: &str, slot: Slot) -> String {
@@ -31,14 +29,16 @@ impl Store {
         Ok(BackupIndex(held.collect()))
     }
 
-    /// The header of each backup, or why it cannot be read.
-    pub async fn backups(&self, etcd: &str) -> Result<Vec<(Slot, Result<Backup>)>> {
-        let read = async |slot| match self.backup_at(&self.slot(etcd, slot)).await {
+    /// Every backup, those of deleted clusters of this name too: its key and slot, and its header or
+    /// why that cannot be read.
+    pub async fn backups(&self) -> Result<Vec<(String, Slot, Result<Backup>)>> {
+        let held = self.bucket().list_filled(&self.location().backups()).await?.into_iter();
+        let held = held.filter_map(|(key, _)| Some((Slot::named(key.rsplit('/').next()?)?, key)));
+        let read = async |(slot, key): (Slot, String)| match self.backup_at(&key).await {
             Err(error @ Error::Request { .. }) => Err(error),
-            read => Ok((slot, read)),
+            read => Ok((key, slot, read)),
         };
-        let slots = self.backup_index(etcd).await?.0.into_keys();
-        stream::iter(slots).map(read).buffered(AT_ONCE).try_collect().await
+        stream::iter(held).map(read).buffered(AT_ONCE).try_collect().await
     }
 
     pub async fn backup_at(&self, key: &str) -> Result<Backup> {

@@ -12,10 +12,11 @@ use aws_sdk_s3::error::ProvideErrorMetadata;
 use aws_sdk_s3::operation::list_objects_v2::ListObjectsV2Output;
 use aws_sdk_s3::presigning::PresigningConfig;
 use aws_sdk_s3::primitives::ByteStream;
-use aws_sdk_s3::types::{Delete, ObjectIdentifier};
+use aws_sdk_s3::types::{Delete, Object, ObjectIdentifier};
 use backon::{ExponentialBuilder, Retryable};
 use bytes::Bytes;
 use jiff::Timestamp;
+use md5::{Digest, Md5};
 use serde::de::DeserializeOwned;
 
 use crate::error::Cause;
@@ -24,8 +25,15 @@ use crate::{Error, Result};
 const DELETE_BATCH: usize = 1000;
 
 /// Names one version of an object. It is opaque: with SSE-KMS it is no hash of the content.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, derive_more::From)]
 pub struct ETag(String);
+
+impl ETag {
+    /// The one that S3 gives to `content`, unless KMS encrypts it.
+    pub fn unencrypted(content: &str) -> Self {
+        Self(format!("\"{}\"", hex::encode(Md5::digest(content))))
+    }
+}
 
 #[derive(Clone, Debug)]
 pub struct Versioned<T> {
@@ -173,6 +181,11 @@ impl Bucket {
             .into())
     }
 
+    /// Whether there is an object at `key`. Unlike [`Self::exists`], this takes no right to read it.
+    pub async fn lists(&self, key: &str) -> Result<bool> {
+        Ok(self.list(key).await?.iter().any(|each| each == key))
+    }
+
     /// Every key that starts with `prefix`, in order.
     pub async fn list(&self, prefix: &str) -> Result<Vec<String>> {
         Ok(self.list_versions(prefix).await?.into_iter().map(|(key, _)| key).collect())
@@ -181,17 +194,21 @@ impl Bucket {
     /// Every key that starts with `prefix`, with its present version, so that a reader can tell
     /// what has changed.
     pub async fn list_versions(&self, prefix: &str) -> Result<Vec<(String, ETag)>> {
-        let pages = self.pages(prefix, None).await?;
-        let objects = pages.into_iter().flat_map(|page| page.contents.unwrap_or_default());
+        let objects = self.objects(prefix).await?;
         Ok(objects
             .filter_map(|object| Some((object.key?, ETag(object.e_tag.unwrap_or_default()))))
             .collect())
     }
 
+    /// Every key that starts with `prefix`, with the bytes of its object.
+    pub(crate) async fn list_sizes(&self, prefix: &str) -> Result<Vec<(String, i64)>> {
+        let objects = self.objects(prefix).await?;
+        Ok(objects.filter_map(|object| object.key.zip(object.size)).collect())
+    }
+
     /// The keys under `prefix` whose objects are not empty, each with the time that it was written.
     pub(crate) async fn list_filled(&self, prefix: &str) -> Result<Vec<(String, Timestamp)>> {
-        let pages = self.pages(prefix, None).await?;
-        let objects = pages.into_iter().flat_map(|page| page.contents.unwrap_or_default());
+        let objects = self.objects(prefix).await?;
         let filled = objects.filter(|object| object.size != Some(0)).filter_map(|object| {
             Some((object.key?, Timestamp::from_nanosecond(object.last_modified?.as_nanos()).ok()?))
         });
@@ -275,8 +292,12 @@ impl Bucket {
     /// caller who may list only a part of the bucket, so a listing has to settle it.
     async fn is_absent(&self, key: &str, error: &Error) -> bool {
         error.status() == Some(404)
-            || error.is_denied()
-                && self.list(key).await.is_ok_and(|keys| keys.iter().all(|each| each != key))
+            || error.is_denied() && self.lists(key).await.is_ok_and(|is_there| !is_there)
+    }
+
+    async fn objects(&self, prefix: &str) -> Result<impl Iterator<Item = Object> + use<>> {
+        let pages = self.pages(prefix, None).await?;
+        Ok(pages.into_iter().flat_map(|page| page.contents.unwrap_or_default()))
     }
 
     async fn pages(
@@ -287,7 +308,10 @@ impl Bucket {
         let request = self.client.list_objects_v2().bucket(&self.name).prefix(prefix);
         let pages = request.set_delimiter(delimiter.map(str::to_owned)).into_paginator().send();
         let pages = pages.try_collect().await;
-        pages.map_err(|error| Error::request("s3:ListBucket", self.url(prefix), error))
+        pages.map_err(|error| match error.code() {
+            Some("NoSuchBucket") => Error::NoBucket(self.name.clone()),
+            _ => Error::request("s3:ListBucket", self.url(prefix), error),
+        })
     }
 }
 

@@ -30,6 +30,10 @@ pub enum Error {
     Damaged { url: String, source: Cause },
     #[error("{url} has the hash {found}, not {expected}")]
     WrongHash { url: String, expected: Sha256, found: Sha256 },
+    #[error(
+        "{url} has no seal, and is not what upstream has; find out who wrote it, and delete it with its .sha256"
+    )]
+    Unsealed { url: String },
     #[error("the state has format {0}, which a newer kelson wrote")]
     NewerFormat(u32),
     #[error("{url} is a backup of format {format}, which a newer kelson wrote")]
@@ -61,6 +65,14 @@ impl Error {
         self.status() == Some(403)
     }
 
+    /// What was read, or nothing if it is damaged.
+    pub fn unless_damaged<T>(read: Result<T>) -> Result<Option<T>> {
+        match read {
+            Err(Self::Damaged { .. }) => Ok(None),
+            read => read.map(Some),
+        }
+    }
+
     pub fn hint(&self) -> Option<String> {
         Some(match self {
             Self::NoBucket(bucket) => format!(
@@ -75,7 +87,10 @@ impl Error {
             Self::NewerFormat(_) | Self::NewerBackup { .. } => {
                 "use that version of kelson, or a later one".into()
             }
-            Self::Changed(_) => "nothing was overwritten; run the command again".into(),
+            Self::Damaged { .. } | Self::Missing(_) => {
+"put an earlier version back: `aws s3api list-object-versions` finds it in a versioned bucket".into()
+}
+Self::Changed(_) => "nothing was overwritten; run the command again".into(),
             Self::Locked(_) => "run the command again when that one has ended".into(),
             Self::LeaseLost => "run the command again, which finishes what was begun".into(),
             _ => return None,

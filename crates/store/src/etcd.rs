@@ -15,6 +15,27 @@ impl Store {
         self.bucket().get_json(&key).await?.ok_or_else(|| Error::Missing(self.bucket().url(&key)))
     }
 
+    /// The generation to write where its record is lost: the last in which a member has had data.
+    ///
+    /// It names no backup, so a restore that was under way is not taken up again.
+    pub async fn last_generation(&self, groups: impl Iterator<Item = &str>) -> Result<Generation> {
+        let records = self.location().etcd_records();
+        let keys = self.bucket().list(&records).await?;
+        let started = keys.iter().filter(|key| key.contains("/started/"));
+        let mut numbers: Vec<u32> = started
+            .filter_map(|key| key.strip_prefix(&records)?.split('/').next()?.parse().ok())
+            .collect();
+        // Those records are written once, so a rule that expired one may have taken them all.
+        for group in groups {
+            let status = Error::unless_damaged(self.etcd_status(group).await)?.flatten();
+            numbers.extend(
+                status.iter().flat_map(|it| it.etcd.values()).filter_map(|it| it.generation),
+            );
+        }
+        let number = numbers.into_iter().fold(Generation::FIRST.number, u32::max);
+        Ok(Generation { number, ..Generation::FIRST })
+    }
+
     /// The names of the members that have held data of one etcd cluster in a generation.
     pub async fn started(&self, generation: u32, etcd: &str) -> Result<BTreeSet<String>> {
         let folder = self.location().etcd_first_starts(generation, etcd);

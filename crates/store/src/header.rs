@@ -1,24 +1,63 @@
-//! The record that says which format a state has.
+//! `format.json`: the format of a state, and all that the CLI keeps of a cluster beside its
+//! manifest and its private keys.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+use jiff::Timestamp;
+use kelson_protocol::footprint::Footprint;
+use kelson_protocol::pki::PublicKeys;
 use kelson_protocol::{Arch, Sha256};
 use serde::{Deserialize, Serialize};
 
-pub(crate) const FORMAT: u32 = 1;
+pub(crate) const FORMAT: u32 = 2;
 
-/// The agent that a cluster's machines run, for each architecture.
-pub type AgentPins = BTreeMap<Arch, Sha256>;
-
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Header<Agents> {
-    pub(crate) format: u32,
-    #[serde(default)]
-    pub(crate) agents: Agents,
+/// Format 1 had only [`Self::agents`].
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Header {
+    pub identity: Option<Identity>,
+    /// Present from the first apply on, so that no reader needs the private ones.
+    pub keys: Option<PublicKeys>,
+    /// The agent that the machines run.
+    pub agents: BTreeMap<Arch, Sha256>,
+    /// The release of each of those that has a stamp.
+    pub agent_releases: BTreeMap<Arch, semver::Version>,
+    /// The ID that each pattern or parameter of the manifest's images stands for.
+    pub images: Option<BTreeMap<String, String>>,
+    pub footprint: Footprint,
+    /// The groups whose Nodes were cordoned for a removal.
+    pub cordoned: BTreeSet<String>,
+    /// The orders for the backups that restores took of what they replaced.
+    pub before_restores: BTreeSet<Timestamp>,
 }
 
-impl<Agents> Header<Agents> {
-    pub(crate) fn new(agents: Agents) -> Self {
-        Self { format: FORMAT, agents }
+/// Which cluster a state is of. A name does not say, since any store and account may have it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Identity {
+    /// What the cluster's resources and published objects are marked with.
+    pub id: String,
+    pub account: String,
+    pub region: String,
+    /// Whether the cluster is older than its ID, so that a resource may lack the mark.
+    pub is_adopted: bool,
+}
+
+impl Identity {
+    /// The ID of the cluster in `region` that begins with `keys`. It names the region, since IAM's
+    /// resources are seen from all.
+    pub fn id_for(region: &str, keys: &PublicKeys) -> String {
+        format!("{region}.{:.16}", Sha256::of(keys.cluster.concat()))
     }
+
+    pub fn region_of(id: &str) -> &str {
+        id.split_once('.').map_or(id, |(region, _)| region)
+    }
+}
+
+/// The stored form.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Formatted<T> {
+    pub(crate) format: u32,
+    #[serde(flatten)]
+    pub(crate) content: T,
 }

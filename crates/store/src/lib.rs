@@ -12,21 +12,29 @@ mod bucket;
 mod download;
 mod error;
 mod etcd;
+mod hand_over;
 mod header;
 mod lease;
+mod state;
 mod store;
 mod url;
 mod writer;
 
+pub use assets::Sealer;
 pub use backups::digest;
 pub use bucket::{Bucket, ETag, Swap, Versioned};
 pub use download::download;
 pub use error::{Error, Result};
-pub use header::AgentPins;
+pub use hand_over::HandOver;
+pub use header::{Header, Identity};
 pub use lease::{Holder, Lease};
-pub use store::{State, Store};
+pub use state::State;
+pub use store::Store;
 pub use url::StoreUrl;
 pub use writer::{Backups, StateWriter};
+
+/// How many objects are read or written at once.
+const AT_ONCE: usize = 32;
 
 /// The stored form of a record: indented, so that `aws s3 cp KEY -` is readable.
 fn to_json(value: &impl serde::Serialize) -> bytes::Bytes {

@@ -1,27 +1,22 @@
 //! One cluster's state: reading it, and the writes that take no lease.
 
+use std::collections::HashMap;
+
 use aws_config::SdkConfig;
 use bytes::Bytes;
-use futures::future::join3;
+use futures::future::ok;
+use futures::{StreamExt, TryStreamExt, stream};
 use kelson_protocol::pki::Keys;
 use kelson_protocol::state::Location;
-use kelson_protocol::{KubernetesVersion, Report, Roster, Sha256};
+use kelson_protocol::{KubernetesVersion, NodeConfig, Report, Roster, Sha256};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio_util::sync::CancellationToken;
 
-use crate::header::{AgentPins, FORMAT, Header};
-use crate::{Bucket, Error, Holder, Lease, Result, StateWriter, StoreUrl, Versioned, to_json};
-
-/// What the CLI needs of the state. A cluster that was never stored has none of it.
-#[derive(Clone, Default)]
-pub struct State {
-    pub manifest: Option<Versioned<String>>,
-    /// The cluster's keys, from the first apply on.
-    pub keys: Option<Keys>,
-    /// The pinned agents, from the first apply on.
-    pub agents: Option<Versioned<AgentPins>>,
-}
+use crate::{
+    AT_ONCE, Bucket, ETag, Error, Holder, Lease, Result, State, StateWriter, StoreUrl, Versioned,
+    to_json,
+};
 
 #[derive(Clone, Debug)]
 pub struct Store {
@@ -63,29 +58,11 @@ impl Store {
         &self.bucket
     }
 
-    /// Reads the state in one round trip, and refuses one that a newer kelson wrote.
-    pub async fn read(&self) -> Result<State> {
-        let keys = self.location.keys();
-        let (agents, manifest, keys) =
-            Box::pin(join3(self.agent_pins(), self.manifest(), self.bucket.get_json(&keys))).await;
-        // The format comes first: if it is newer, the others' errors mean nothing.
-        Ok(State { agents: agents?, manifest: manifest?, keys: keys? })
-    }
-
-    pub async fn manifest(&self) -> Result<Option<Versioned<String>>> {
-        let key = self.location.manifest();
-        let Some(Versioned { value, etag }) = self.bucket.get(&key).await? else { return Ok(None) };
-        let value =
-            String::from_utf8(value.into()).map_err(|error| self.bucket.damaged(&key, error))?;
-        Ok(Some(Versioned { value, etag }))
-    }
-
     pub async fn has_kops_state(&self) -> Result<bool> {
         let root = self.location.root();
         let folder = root.strip_suffix("kelson/").unwrap_or(&root);
         // An operator may list the whole bucket, but read only kelson's own folder.
-        let config = format!("{folder}config");
-        Ok(self.bucket.list(&config).await?.contains(&config))
+        self.bucket.lists(&format!("{folder}config")).await
     }
 
     pub async fn keys(&self) -> Result<Keys> {
@@ -93,13 +70,14 @@ impl Store {
         self.bucket.get_json(&key).await?.ok_or_else(|| Error::Missing(self.bucket.url(&key)))
     }
 
-    /// A new cluster's keys, but with the key for Secrets that a deleted cluster of the same name
-    /// left beside its backups. Those can then be restored into it.
+    /// A new cluster's keys, with those for Secrets that a deleted cluster of the same name left
+    /// beside its backups. Those can then be restored into it.
     pub async fn inherit(&self, mut keys: Keys) -> Result<Keys> {
         let key = self.location.kept_key();
         if let Some(kept) = self.bucket.get(&key).await? {
-            let text = String::from_utf8(kept.value.into());
-            keys.encryption = text.map_err(|error| self.bucket.damaged(&key, error))?.into();
+            let text =
+                str::from_utf8(&kept.value).map_err(|error| self.bucket.damaged(&key, error))?;
+            keys.decryption.extend(text.split_whitespace().map(|key| key.to_owned().into()));
         }
         Ok(keys)
     }
@@ -133,6 +111,27 @@ impl Store {
         }
     }
 
+    /// Those of `configs` that are missing, or not whole.
+    pub async fn lacking_configs<'a>(
+        &self,
+        configs: impl IntoIterator<Item = &'a NodeConfig>,
+    ) -> Result<Vec<&'a NodeConfig>> {
+        let stored = self.bucket.list_versions(&self.location.node_configs()).await?;
+        let stored: HashMap<_, _> = stored.into_iter().collect();
+        let lacks = async |config: &'a NodeConfig| {
+            let (key, text) =
+                (self.location.node_config(&config.group, config.hash()), config.to_json());
+            let is_whole = match stored.get(&key) {
+                None => false,
+                Some(etag) if *etag == ETag::unencrypted(&text) => true,
+                Some(_) => self.bucket.get(&key).await?.is_some_and(|it| it.value == text),
+            };
+            Ok((!is_whole).then_some(config))
+        };
+        let verdicts = stream::iter(configs).map(lacks).buffered(AT_ONCE);
+        verdicts.try_filter_map(ok).try_collect().await
+    }
+
     pub async fn put_report(&self, report: &Report) -> Result<()> {
         self.bucket.put(&self.location.report(&report.instance), to_json(report)).await
     }
@@ -164,16 +163,5 @@ impl Store {
         let Some(lease) = self.bucket.get(&key).await? else { return Ok(None) };
         self.bucket.delete(&key).await?;
         Ok(Some(Holder::of(&lease.value)))
-    }
-
-    async fn agent_pins(&self) -> Result<Option<Versioned<AgentPins>>> {
-        let key = self.location.format();
-        let Some(Versioned { value, etag }) = self.bucket.get(&key).await? else { return Ok(None) };
-        let Header::<serde::de::IgnoredAny> { format, .. } = self.bucket.parse(&key, &value)?;
-        if format > FORMAT {
-            return Err(Error::NewerFormat(format));
-        }
-        let Header { agents, .. } = self.bucket.parse(&key, &value)?;
-        Ok(Some(Versioned { value: agents, etag }))
     }
 }

@@ -3,15 +3,15 @@
 use std::path::Path;
 
 use bytes::Bytes;
-use futures::future::try_join_all;
+use futures::{StreamExt, TryStreamExt, stream};
 use kelson_protocol::bootstrap::Authorisation;
 use kelson_protocol::etcd::Generation;
-use kelson_protocol::pki::Keys;
+use kelson_protocol::pki::{Keys, Secret};
 use kelson_protocol::state::Location;
 use kelson_protocol::{KubernetesVersion, NodeConfig, Sha256};
 
-use crate::header::{AgentPins, Header};
-use crate::{Bucket, ETag, Error, Result, Swap, to_json};
+use crate::header::{FORMAT, Formatted};
+use crate::{AT_ONCE, Bucket, ETag, Error, Header, Result, State, Swap, to_json};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Backups {
@@ -32,9 +32,19 @@ impl StateWriter {
         self.replace(&self.location.manifest(), from, text.to_owned().into()).await
     }
 
+    /// Keeps `text` as the manifest from before the edits, unless an earlier edit has kept one.
+    pub async fn keep_unedited(&self, text: &str) -> Result<()> {
+        self.bucket.create(&self.location.unedited_manifest(), text.to_owned()).await.map(drop)
+    }
+
+    pub async fn forget_unedited(&self) -> Result<()> {
+        self.bucket.delete(&self.location.unedited_manifest()).await
+    }
+
     /// Stores a new cluster's keys, and allows its etcd to start empty. It replaces no keys.
     pub async fn found(&self, keys: &Keys) -> Result<()> {
-        // In this order, so that a cluster with keys always has a generation.
+        // In this order, so that a cluster with keys has a generation, and no backups but its own.
+        self.set_backups_aside().await?;
         self.bucket.create(&self.location.etcd_generation(), to_json(&Generation::FIRST)).await?;
         self.replace(&self.location.keys(), None, to_json(keys)).await.map(drop)
     }
@@ -50,36 +60,39 @@ impl StateWriter {
         }
     }
 
-    /// Records the format and the agents, if the record is still at version `from`, or still absent.
-    pub async fn pin_agents(&self, agents: &AgentPins, from: Option<&ETag>) -> Result<ETag> {
-        let header = to_json(&Header::new(agents));
-        self.replace(&self.location.format(), from, header).await
+    /// Makes `change` to the header, in the store and in `state`, if it is still as `state` has it.
+    pub async fn record(&self, state: &mut State, change: impl FnOnce(&mut Header)) -> Result<()> {
+        let mut header = state.header.clone();
+        change(&mut header);
+        if header != state.header {
+            let stored = to_json(&Formatted { format: FORMAT, content: &header });
+            let etag =
+                self.replace(&self.location.format(), state.header_etag.as_ref(), stored).await?;
+            (state.header, state.header_etag) = (header, Some(etag));
+        }
+        Ok(())
     }
 
-    /// Uploads an agent under its hash, unless it is there.
+    /// Uploads an agent under its hash, unless it is there and whole.
     pub async fn put_agent(&self, file: &Path, hash: Sha256) -> Result<()> {
         let key = self.location.agent(hash);
-        if self.bucket.exists(&key).await? {
+        if self.bucket.holds(&key, hash).await? {
             Ok(())
         } else {
-            self.bucket.upload(&key, file, hash).await
+            self.bucket.overwrite(&key, file, hash).await
         }
     }
 
-    /// Stores each configuration under its hash, unless it is there.
+    /// Stores each configuration under its hash.
     pub async fn put_node_configs(
         &self,
         configs: impl IntoIterator<Item = &NodeConfig>,
     ) -> Result<()> {
-        let stored = self.bucket.list(&self.location.node_configs()).await?;
-        let writes = configs.into_iter().map(async |config| {
+        let put = async |config: &NodeConfig| {
             let key = self.location.node_config(&config.group, config.hash());
-            if !stored.contains(&key) {
-                self.bucket.create(&key, config.to_json()).await?;
-            }
-            Ok(())
-        });
-        try_join_all(writes).await.map(drop)
+            self.bucket.put(&key, config.to_json()).await
+        };
+        stream::iter(configs).map(put).buffer_unordered(AT_ONCE).try_collect().await
     }
 
     /// Stores a secret, if the stored one is still at version `from`, or still absent.
@@ -115,22 +128,37 @@ impl StateWriter {
     }
 
     /// Deletes the state, except for the lease. Returns how many objects of backups were kept.
-    /// The one key that is needed to read those stays with them.
+    /// The keys that are needed to read their Secrets stay with them.
     pub async fn clear(&self, backups: Backups) -> Result<usize> {
         let Self { bucket, location } = self;
         let (kept, mut deleted): (Vec<_>, Vec<_>) =
             (bucket.list(&location.root()).await?.into_iter())
                 .partition(|key| backups == Backups::Keep && key.starts_with(&location.backups()));
-        if kept.iter().any(|key| key.starts_with(&location.etcd_backups()))
-            && let Some(keys) = bucket.get_json::<Keys>(&location.keys()).await?
+        if kept.iter().any(|key| key.ends_with(".backup"))
+            && let Some(keys) =
+                Error::unless_damaged(bucket.get_json::<Keys>(&location.keys()).await)?.flatten()
         {
-            bucket.put(&location.kept_key(), keys.encryption.expose().to_owned()).await?;
+            let lines: Vec<_> = keys.for_secrets().map(Secret::expose).collect();
+            bucket.put(&location.kept_key(), lines.join("\n")).await?;
         }
         // The manifest goes last, so that an interrupted run can be repeated by name.
         deleted.retain(|key| *key != location.lease() && *key != location.manifest());
         bucket.delete_all(&deleted).await?;
         bucket.delete(&location.manifest()).await?;
         Ok(kept.len())
+    }
+
+    /// Moves the backups of a deleted cluster to where its successor overwrites none.
+    async fn set_backups_aside(&self) -> Result<()> {
+        let Self { bucket, location } = self;
+        let folder = location.etcd_backups();
+        let held = bucket.list_filled(&folder).await?;
+        let Some(last) = held.iter().map(|(_, written)| written).max() else { return Ok(()) };
+        let aside = format!("{}{}/", location.former_backups(), last.strftime("%Y%m%dT%H%M%SZ"));
+        let keys: Vec<_> = held.into_iter().map(|(key, _)| key).collect();
+        let copy = async |key: &String| bucket.copy(key, &key.replacen(&folder, &aside, 1)).await;
+        stream::iter(&keys).map(copy).buffer_unordered(AT_ONCE).try_collect::<()>().await?;
+        bucket.delete_all(&keys).await
     }
 
     async fn replace(&self, key: &str, from: Option<&ETag>, body: Bytes) -> Result<ETag> {

@@ -1,6 +1,9 @@
 //! The Amazon VPC CNI: pods take addresses of the VPC.
 
+use std::collections::BTreeMap;
+
 use kelson_iam::partition::Partition;
+use kelson_iam::policy::{Operator, Quantifier};
 use kelson_manifest::{Cluster, Cni, Finding, Options};
 use serde_json::{Value, json};
 
@@ -15,6 +18,14 @@ pub(super) const ENTRY: CatalogueEntry =
 
 /// The key of the tag by which the CNI knows its interfaces.
 const CLUSTER_TAG: &str = "cluster.k8s.amazonaws.com/name";
+
+/// What a machine's first interface needs from the start, since the CNI may change no other.
+pub fn interface_tags(cluster: &Cluster) -> BTreeMap<String, String> {
+    options(cluster)
+        .map(|_| (CLUSTER_TAG.to_owned(), cluster.name.to_string()))
+        .into_iter()
+        .collect()
+}
 
 fn options(cluster: &Cluster) -> Option<&Options> {
     if let Cni::AmazonVpc(options) = &*cluster.cni { Some(options) } else { None }
@@ -42,15 +53,17 @@ fn declare(inputs: &AddonInputs<'_>) -> Declaration {
     });
 
     let mut grants = rights::pod_interfaces(cluster, CLUSTER_TAG, &cluster.name);
-    let tag = || AwsService::new(cluster, "ec2").allow("CreateTags", &["network-interface/*"]);
+    let on_own = |actions| {
+        let statement = AwsService::new(cluster, "ec2").allow(actions, &["network-interface/*"]);
+        statement.tagged(CLUSTER_TAG, &cluster.name)
+    };
+    let none_like =
+        Operator { negated: true, quantifier: Some(Quantifier::All), ..Operator::STRING_LIKE };
     grants.extend([
-        tag()
-            .tagging(CLUSTER_TAG, &cluster.name)
+        on_own(rights::POD_ADDRESSES).because("give pods addresses"),
+        on_own("CreateTags")
+            .when(none_like, "aws:TagKeys", ["kelson/*"])
             .because("mark a machine's first interface, without which it does not start"),
-        // It sends only the tags that differ.
-        tag()
-            .tagged(CLUSTER_TAG, &cluster.name)
-            .because("mark a control-plane node's interface again, for its successor"),
     ]);
     Declaration::chart("https://aws.github.io/eks-charts", "aws-vpc-cni", "1.22.4", values)
         .calling_aws(AwsClient {

@@ -1,5 +1,6 @@
 //! Cilium: an overlay or addresses of the VPC, with or without kube-proxy.
 
+use kelson_iam::policy::Grant;
 use kelson_manifest::{Cluster, Cni, Finding, Options};
 use kelson_protocol::ports;
 use serde_json::{Value, json};
@@ -10,6 +11,7 @@ use crate::codes;
 use crate::declaration::{AwsClient, Declaration, Workload};
 use crate::inputs::AddonInputs;
 use crate::rights;
+use crate::rights::{AwsService, Scoped};
 use crate::values::merged;
 
 pub(super) const ENTRY: CatalogueEntry =
@@ -34,11 +36,7 @@ fn declare(inputs: &AddonInputs<'_>) -> Declaration {
         service_account: "cilium-operator",
         workload: Workload::Controller("cilium-operator"),
         container: "cilium-operator",
-        grants: rights::pod_interfaces(
-            inputs.cluster,
-            &rights::cluster_tag(inputs.cluster),
-            "owned",
-        ),
+        grants: operator_grants(inputs.cluster),
     });
     let values = values.fold(json!({}), merged);
     Declaration::chart("https://helm.cilium.io", "cilium", version.trim_start_matches('v'), values)
@@ -191,4 +189,13 @@ fn findings(_: &Cluster, options: &Options) -> Vec<Finding> {
         .hint("create the Secret kube-system/cilium-ipsec-keys, or set encryptionType: wireguard")
     });
     keys.into_iter().collect()
+}
+
+fn operator_grants(cluster: &Cluster) -> Vec<Grant> {
+    let mut grants = rights::pod_interfaces(cluster, &rights::cluster_tag(cluster), "owned");
+    // A machine's first interface serves pods too, and Cilium does not tag it.
+    let addresses =
+        AwsService::new(cluster, "ec2").allow(rights::POD_ADDRESSES, &["network-interface/*"]);
+    grants.push(addresses.because("give pods addresses"));
+    grants
 }

@@ -1,6 +1,6 @@
 //! kelson's add-ons, one to a file.
 
-mod amazon_vpc;
+pub(crate) mod amazon_vpc;
 mod calico;
 mod cert_manager;
 mod cilium;

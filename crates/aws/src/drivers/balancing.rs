@@ -199,6 +199,7 @@ impl Driver for LoadBalancer {
         ],
         delete: &["elasticloadbalancing:DeleteLoadBalancer"],
     };
+    const UNTAG: &str = "elasticloadbalancing:RemoveTags";
     const MADE_BY_KUBERNETES: bool = true;
 
     async fn list(scan: &Scan<'_>) -> Result<Vec<Found<Self>>> {
@@ -254,7 +255,12 @@ impl Driver for LoadBalancer {
         set_balancer_attributes(cx, arn, self).await
     }
 
-    async fn retag(old: &Found<Self>, cx: &Cx<'_>, set: &Tags, _: &[String]) -> Result<()> {
+    async fn untag(old: &Found<Self>, cx: &Cx<'_>, keys: Vec<String>) -> Result<()> {
+        call!(cx, cx.elb.remove_tags().resource_arns(old.attr(Attr::Arn)).set_tag_keys(Some(keys)))
+            .map(drop)
+    }
+
+    async fn tag(old: &Found<Self>, cx: &Cx<'_>, set: &Tags) -> Result<()> {
         add_tags(cx, old.attr(Attr::Arn), set).await
     }
 
@@ -337,6 +343,7 @@ impl Driver for TargetGroup {
         ],
         delete: &["elasticloadbalancing:DeleteTargetGroup"],
     };
+    const UNTAG: &str = "elasticloadbalancing:RemoveTags";
     const MADE_BY_KUBERNETES: bool = true;
 
     async fn list(scan: &Scan<'_>) -> Result<Vec<Found<Self>>> {
@@ -371,7 +378,12 @@ impl Driver for TargetGroup {
         set_target_attributes(cx, old.attr(Attr::Arn), self).await
     }
 
-    async fn retag(old: &Found<Self>, cx: &Cx<'_>, set: &Tags, _: &[String]) -> Result<()> {
+    async fn untag(old: &Found<Self>, cx: &Cx<'_>, keys: Vec<String>) -> Result<()> {
+        call!(cx, cx.elb.remove_tags().resource_arns(old.attr(Attr::Arn)).set_tag_keys(Some(keys)))
+            .map(drop)
+    }
+
+    async fn tag(old: &Found<Self>, cx: &Cx<'_>, set: &Tags) -> Result<()> {
         add_tags(cx, old.attr(Attr::Arn), set).await
     }
 

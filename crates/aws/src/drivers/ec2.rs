@@ -37,6 +37,11 @@ pub(crate) async fn tag(cx: &Cx<'_>, id: &str, tags: &Tags) -> Result<()> {
     call!(cx, cx.ec2.create_tags().resources(id).set_tags(Some(tag_list(tags)))).map(drop)
 }
 
+pub(crate) async fn untag(cx: &Cx<'_>, id: &str, keys: Vec<String>) -> Result<()> {
+    let tags = keys.into_iter().map(|key| Tag::builder().key(key).build());
+    call!(cx, cx.ec2.delete_tags().resources(id).set_tags(Some(tags.collect()))).map(drop)
+}
+
 impl Scan<'_> {
     pub(super) fn owned(&self) -> Filter {
         owned_by(self.cluster)

@@ -50,6 +50,7 @@ impl Driver for Queue {
         update: &["sqs:SetQueueAttributes", "sqs:TagQueue"],
         delete: &["sqs:DeleteQueue"],
     };
+    const UNTAG: &str = "sqs:UntagQueue";
 
     async fn list(scan: &Scan<'_>) -> Result<Vec<Found<Self>>> {
         let name = names::queue(scan.cluster);
@@ -86,7 +87,12 @@ impl Driver for Queue {
         .map(drop)
     }
 
-    async fn retag(old: &Found<Self>, cx: &Cx<'_>, set: &Tags, _: &[String]) -> Result<()> {
+    async fn untag(old: &Found<Self>, cx: &Cx<'_>, keys: Vec<String>) -> Result<()> {
+        call!(cx, cx.sqs.untag_queue().queue_url(old.attr(Attr::Url)).set_tag_keys(Some(keys)))
+            .map(drop)
+    }
+
+    async fn tag(old: &Found<Self>, cx: &Cx<'_>, set: &Tags) -> Result<()> {
         call!(
             cx,
             cx.sqs
@@ -133,6 +139,7 @@ impl Driver for EventRule {
         update: &["events:PutRule", "events:TagResource"],
         delete: &["events:DeleteRule"],
     };
+    const UNTAG: &str = "events:UntagResource";
 
     async fn list(scan: &Scan<'_>) -> Result<Vec<Found<Self>>> {
         let request =
@@ -164,7 +171,15 @@ impl Driver for EventRule {
         call!(cx, cx.events.put_rule().name(&self.name).event_pattern(&self.pattern)).map(drop)
     }
 
-    async fn retag(old: &Found<Self>, cx: &Cx<'_>, set: &Tags, _: &[String]) -> Result<()> {
+    async fn untag(old: &Found<Self>, cx: &Cx<'_>, keys: Vec<String>) -> Result<()> {
+        call!(
+            cx,
+            cx.events.untag_resource().resource_arn(old.attr(Attr::Arn)).set_tag_keys(Some(keys))
+        )
+        .map(drop)
+    }
+
+    async fn tag(old: &Found<Self>, cx: &Cx<'_>, set: &Tags) -> Result<()> {
         call!(
             cx,
             cx.events.tag_resource().resource_arn(old.attr(Attr::Arn)).set_tags(tag_list(set)?)

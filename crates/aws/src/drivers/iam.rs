@@ -89,6 +89,7 @@ impl Driver for Role {
         update: &["iam:UpdateAssumeRolePolicy", "iam:DeleteRolePermissionsBoundary", "iam:TagRole"],
         delete: &["iam:DeleteRole"],
     };
+    const UNTAG: &str = "iam:UntagRole";
 
     async fn list(scan: &Scan<'_>) -> Result<Vec<Found<Self>>> {
         let wanted = scan.wanted::<Self>().map(|(_, role)| role.name.as_str()).collect();
@@ -127,7 +128,12 @@ impl Driver for Role {
         }
     }
 
-    async fn retag(old: &Found<Self>, cx: &Cx<'_>, set: &Tags, _: &[String]) -> Result<()> {
+    async fn untag(old: &Found<Self>, cx: &Cx<'_>, keys: Vec<String>) -> Result<()> {
+        call!(cx, cx.iam.untag_role().role_name(&old.resource.name).set_tag_keys(Some(keys)))
+            .map(drop)
+    }
+
+    async fn tag(old: &Found<Self>, cx: &Cx<'_>, set: &Tags) -> Result<()> {
         call!(cx, cx.iam.tag_role().role_name(&old.resource.name).set_tags(tag_list(set)?))
             .map(drop)
     }
@@ -307,6 +313,7 @@ impl Driver for InstanceProfile {
         update: &["iam:TagInstanceProfile", "iam:AddRoleToInstanceProfile"],
         delete: &["iam:RemoveRoleFromInstanceProfile", "iam:DeleteInstanceProfile"],
     };
+    const UNTAG: &str = "iam:UntagInstanceProfile";
 
     async fn list(scan: &Scan<'_>) -> Result<Vec<Found<Self>>> {
         let wanted = scan.wanted::<Self>().map(|(_, profile)| profile.name.as_str()).collect();
@@ -340,7 +347,12 @@ impl Driver for InstanceProfile {
         swap_role(cx, &self.name, old.resource.role.as_ref(), self.role.as_ref()).await
     }
 
-    async fn retag(old: &Found<Self>, cx: &Cx<'_>, set: &Tags, _: &[String]) -> Result<()> {
+    async fn untag(old: &Found<Self>, cx: &Cx<'_>, keys: Vec<String>) -> Result<()> {
+        let request = cx.iam.untag_instance_profile().instance_profile_name(&old.resource.name);
+        call!(cx, request.set_tag_keys(Some(keys))).map(drop)
+    }
+
+    async fn tag(old: &Found<Self>, cx: &Cx<'_>, set: &Tags) -> Result<()> {
         call!(
             cx,
             cx.iam

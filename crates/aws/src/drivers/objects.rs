@@ -4,13 +4,15 @@ use std::collections::BTreeMap;
 
 use aws_sdk_s3::primitives::ByteStream;
 use aws_sdk_s3::types::ObjectCannedAcl;
-use futures::future::try_join_all;
+use futures::future::{try_join, try_join_all, try_join3};
 use kelson_iam::Partition;
 use kelson_model::kinds::Object;
 use kelson_model::{Attrs, Found, Model, Owner, Tags};
-use kelson_store::Bucket;
-use md5::{Digest, Md5};
+use kelson_protocol::footprint::ObjectAddress;
+use kelson_protocol::state::Location;
+use kelson_store::{Bucket, ETag};
 
+use super::id;
 use crate::call::Cx;
 use crate::driver::{Actions, Driver};
 use crate::error::{Error, Result, Tolerate};
@@ -24,18 +26,14 @@ fn s3(cx: &Cx<'_>, bucket: &str, region: &str) -> aws_sdk_s3::Client {
 async fn published_addons(
     scan: &Scan<'_>,
     Model { state, .. }: &Model,
-) -> Result<BTreeMap<String, String>> {
+) -> Result<BTreeMap<String, ETag>> {
     let request = s3(scan, &state.bucket, &state.region).list_objects_v2().bucket(&state.bucket);
     let pages = pages!(scan, request.prefix(state.addons()))?;
     let objects = pages.into_iter().flat_map(|page| page.contents.unwrap_or_default());
-    Ok(objects.filter_map(|it| Some((it.key?, it.e_tag.unwrap_or_default()))).collect())
+    Ok(objects.filter_map(|it| Some((it.key?, it.e_tag.unwrap_or_default().into()))).collect())
 }
 
-/// The ETag that S3 gives to `content`, unless KMS encrypts it.
-fn plain_etag(content: &str) -> String {
-    format!("\"{}\"", hex::encode(Md5::digest(content)))
-}
-
+/// What is in the place of `wanted`. Outside the state it is foreign unless it has the cluster's ID.
 async fn fetch(scan: &Scan<'_>, name: &str, wanted: &Object) -> Result<Option<Found<Object>>> {
     let request = s3(scan, &wanted.bucket, &wanted.region)
         .get_object()
@@ -45,23 +43,111 @@ async fn fetch(scan: &Scan<'_>, name: &str, wanted: &Object) -> Result<Option<Fo
     else {
         return Ok(None);
     };
-    let marked = object
-        .metadata()
-        .and_then(|metadata| metadata.get(Object::MARK))
-        .is_some_and(|writer| writer == Object::WRITER);
+    let marks: Tags = object.metadata.into_iter().flatten().collect();
     let body = object.body.collect().await.map_err(|error| Error::Unanswered {
         action: "s3:GetObject".into(),
         cause: error.to_string(),
     })?;
-    let found =
-        Object { content: String::from_utf8_lossy(&body.to_vec()).into_owned(), ..wanted.clone() };
-    let owner = if marked || !wanted.public { Owner::Kelson } else { Owner::Foreign };
-    Ok(Some(untagged(name.to_owned(), found, Attrs::new(), owner)))
+    let found = Object {
+        content: String::from_utf8_lossy(&body.to_vec()).into_owned(),
+        cluster_id: marks.get(Object::CLUSTER_ID).cloned().unwrap_or_default(),
+        ..wanted.clone()
+    };
+    let is_own = !wanted.public || found.cluster_id == wanted.cluster_id;
+    let owner = if is_own { Owner::Kelson } else { Owner::Foreign };
+    let attrs = if wanted.public { id(&wanted.address().to_string()) } else { Attrs::new() };
+    Ok(Some(Found { name: name.to_owned(), resource: found, attrs, tags: marks, owner }))
+}
+
+/// The roster and the add-ons' documents, wanted or not.
+async fn in_state(scan: &Scan<'_>, model: &Model) -> Result<Vec<Found<Object>>> {
+    let wanted = || scan.wanted::<Object>().filter(|(_, object)| !object.public);
+    let (addons, others): (Vec<_>, Vec<_>) =
+        wanted().partition(|(_, it)| it.key.starts_with(&model.state.addons()));
+    let others = try_join_all(others.iter().map(|(key, object)| fetch(scan, &key.name, object)));
+    let (mut published, others) = try_join(published_addons(scan, model), others).await?;
+    // A listing shows no metadata, but one plan marks them all.
+    let are_marked = others.iter().flatten().all(|it| it.resource.cluster_id == model.cluster_id);
+    let own = |name, object| untagged(name, object, Attrs::new(), Owner::Kelson);
+    let addons =
+        addons.into_iter().map(|(key, object)| (key, object, published.remove(&object.key)));
+    let addons = try_join_all(addons.map(async |(key, object, etag)| match etag {
+        None => Ok(None),
+        Some(etag) if are_marked && etag == ETag::unencrypted(&object.content) => {
+            Ok(Some(own(key.name.clone(), object.clone())))
+        }
+        Some(_) => fetch(scan, &key.name, object).await,
+    }))
+    .await?;
+    let Location { bucket, region, .. } = &model.state;
+    let unwanted = published.into_keys().map(|key| {
+        let file = key.rsplit('/').next().unwrap_or_default();
+        let name = format!("addon-{}", file.trim_end_matches(".json"));
+        own(
+            name,
+            empty(
+                model,
+                ObjectAddress { bucket: bucket.clone(), region: region.clone(), key },
+                false,
+            ),
+        )
+    });
+    Ok(others.into_iter().chain(addons).flatten().chain(unwanted).collect())
+}
+
+/// The issuer's documents where the manifest has them.
+async fn of_issuer(scan: &Scan<'_>) -> Result<Vec<Found<Object>>> {
+    let wanted: Vec<_> = scan.wanted::<Object>().filter(|(_, object)| object.public).collect();
+    let found = try_join_all(wanted.iter().map(|(key, object)| fetch(scan, &key.name, object)));
+    let mut found: Vec<_> = found.await?.into_iter().flatten().collect();
+    // Format 1 marked them with no ID, but only their cluster has a key of their set.
+    let own_keys: Vec<_> = wanted.iter().flat_map(|(_, object)| key_ids(object)).collect();
+    if found.iter().flat_map(|it| key_ids(&it.resource)).any(|key| own_keys.contains(&key)) {
+        let is_kelsons = |it: &&mut Found<Object>| {
+            it.tags.get(Object::MARK).is_some_and(|it| it == Object::WRITER)
+        };
+        found.iter_mut().filter(is_kelsons).for_each(|it| it.owner = Owner::Kelson);
+    }
+    Ok(found)
+}
+
+/// The issuer's documents where an earlier manifest had them.
+async fn left_behind(scan: &Scan<'_>, model: &Model) -> Result<Vec<Found<Object>>> {
+    let wanted = model.footprint().documents;
+    let found = model.former.documents.difference(&wanted).map(async |address| {
+        let object = empty(model, address.clone(), true);
+        // The bucket may have been given up, and be another account's by now.
+        fetch(scan, &address.to_string(), &object).await.unless(Error::is_denied)
+    });
+    Ok(try_join_all(found).await?.into_iter().flatten().flatten().collect())
+}
+
+fn empty(
+    model: &Model,
+    ObjectAddress { bucket, region, key }: ObjectAddress,
+    public: bool,
+) -> Object {
+    Object {
+        bucket,
+        region,
+        key,
+        content: String::new(),
+        public,
+        cluster_id: model.cluster_id.clone(),
+    }
+}
+
+/// The IDs of the keys in a JWKS. Any other document has none.
+fn key_ids(document: &Object) -> Vec<String> {
+    let set: serde_json::Value = serde_json::from_str(&document.content).unwrap_or_default();
+    let keys = set["keys"].as_array().into_iter().flatten();
+    keys.filter_map(|key| key["kid"].as_str()).map(str::to_owned).collect()
 }
 
 impl Driver for Object {
     const ACTIONS: Actions = Actions {
-        list: &["s3:GetObject", "s3:ListBucket"],
+        // The state's own rights cover its objects, and `policy` names the others.
+        list: &[],
         create: &["s3:PutObject"],
         update: &["s3:PutObject"],
         delete: &["s3:DeleteObject"],
@@ -70,31 +156,11 @@ impl Driver for Object {
     async fn list(scan: &Scan<'_>) -> Result<Vec<Found<Self>>> {
         let Some(model) = scan.model else { return Ok(Vec::new()) };
         // Deleting a cluster clears its state as a whole, and last.
-        let wanted: BTreeMap<_, _> =
-            scan.wanted::<Self>().filter(|(_, object)| object.public || !scan.sweep).collect();
-        let published =
-            if scan.sweep { BTreeMap::new() } else { published_addons(scan, model).await? };
-        let own = |name, object| untagged(name, object, Attrs::new(), Owner::Kelson);
-
-        let found = try_join_all(wanted.iter().map(async |(key, &object)| {
-            if !object.public && published.get(&object.key) == Some(&plain_etag(&object.content)) {
-                return Ok(Some(own(key.name.clone(), object.clone())));
-            }
-            fetch(scan, &key.name, object).await
-        }));
-        let unwanted = published.keys().filter(|key| wanted.values().all(|it| it.key != **key));
-        let unwanted = unwanted.map(|key| {
-            let file = key.rsplit('/').next().unwrap_or_default();
-            let object = Self {
-                bucket: model.state.bucket.clone(),
-                region: model.state.region.clone(),
-                key: key.clone(),
-                content: String::new(),
-                public: false,
-            };
-            own(format!("addon-{}", file.trim_end_matches(".json")), object)
-        });
-        Ok(found.await?.into_iter().flatten().chain(unwanted).collect())
+        let inside =
+            async { if scan.sweep { Ok(Vec::new()) } else { in_state(scan, model).await } };
+        let (inside, outside, former) =
+            try_join3(inside, of_issuer(scan), left_behind(scan, model)).await?;
+        Ok([inside, outside, former].concat())
     }
 
     async fn create(&self, cx: &Cx<'_>, _: &Tags) -> Result<Attrs> {
@@ -105,7 +171,7 @@ impl Driver for Object {
             Box::pin(
                 request
                     .content_type(Self::CONTENT_TYPE)
-                    .metadata(Self::MARK, Self::WRITER)
+                    .set_metadata(Some(self.metadata().into_iter().collect()))
                     .body(body)
                     .send(),
             )

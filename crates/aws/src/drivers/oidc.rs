@@ -40,14 +40,19 @@ impl Driver for OidcProvider {
         ],
         delete: &["iam:DeleteOpenIDConnectProvider"],
     };
+    const UNTAG: &str = "iam:UntagOpenIDConnectProvider";
 
     async fn list(scan: &Scan<'_>) -> Result<Vec<Found<Self>>> {
         let all = call!(scan, scan.iam.list_open_id_connect_providers())?;
+        let former = scan.model.iter().flat_map(|model| &model.former.documents);
+        let former: Vec<_> = former.map(|document| &document.bucket).collect();
+        let may_be_own =
+            |arn: &str| arn.contains(scan.cluster) || former.iter().any(|it| arn.contains(*it));
         let candidates = all.open_id_connect_provider_list().iter().filter_map(|entry| {
             let arn = entry.arn()?;
             match scan.wanted::<Self>().find(|(_, wanted)| arn.ends_with(&resource(&wanted.url))) {
                 Some((key, _)) => Some((arn, key.name.as_str())),
-                None => (scan.sweep || arn.contains(scan.cluster)).then_some((arn, arn)),
+                None => (scan.sweep || may_be_own(arn)).then_some((arn, arn)),
             }
         });
         try_join_all(candidates.map(|(arn, name)| read(scan, arn, name))).await
@@ -77,7 +82,15 @@ impl Driver for OidcProvider {
         Ok(())
     }
 
-    async fn retag(old: &Found<Self>, cx: &Cx<'_>, set: &Tags, _: &[String]) -> Result<()> {
+    async fn untag(old: &Found<Self>, cx: &Cx<'_>, keys: Vec<String>) -> Result<()> {
+        let request = cx
+            .iam
+            .untag_open_id_connect_provider()
+            .open_id_connect_provider_arn(old.attr(Attr::Arn));
+        call!(cx, request.set_tag_keys(Some(keys))).map(drop)
+    }
+
+    async fn tag(old: &Found<Self>, cx: &Cx<'_>, set: &Tags) -> Result<()> {
         let request =
             cx.iam.tag_open_id_connect_provider().open_id_connect_provider_arn(old.attr(Attr::Arn));
         call!(cx, request.set_tags(tag_list(set)?)).map(drop)

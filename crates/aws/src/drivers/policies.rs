@@ -57,6 +57,7 @@ impl Driver for ManagedPolicy {
         update: &["iam:CreatePolicyVersion", "iam:DeletePolicyVersion", "iam:TagPolicy"],
         delete: &["iam:DeletePolicyVersion", "iam:DeletePolicy"],
     };
+    const UNTAG: &str = "iam:UntagPolicy";
 
     async fn list(scan: &Scan<'_>) -> Result<Vec<Found<Self>>> {
         let request = scan.iam.list_policies().scope(api::PolicyScopeType::Local);
@@ -80,7 +81,12 @@ impl Driver for ManagedPolicy {
         call!(cx, request.policy_document(self.policy.to_json()).set_as_default(true)).map(drop)
     }
 
-    async fn retag(old: &Found<Self>, cx: &Cx<'_>, set: &Tags, _: &[String]) -> Result<()> {
+    async fn untag(old: &Found<Self>, cx: &Cx<'_>, keys: Vec<String>) -> Result<()> {
+        call!(cx, cx.iam.untag_policy().policy_arn(old.attr(Attr::Arn)).set_tag_keys(Some(keys)))
+            .map(drop)
+    }
+
+    async fn tag(old: &Found<Self>, cx: &Cx<'_>, set: &Tags) -> Result<()> {
         call!(cx, cx.iam.tag_policy().policy_arn(old.attr(Attr::Arn)).set_tags(tag_list(set)?))
             .map(drop)
     }

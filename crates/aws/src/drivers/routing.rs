@@ -5,6 +5,7 @@ use kelson_model::kinds::{
     Route, RouteTable, RouteTableAssociation, RouteTarget, Subnet, VpcEndpoint,
 };
 use kelson_model::{Attrs, Found, Owner, Ref, Tags};
+use kelson_protocol::tags;
 
 use super::ec2::{self, filter, tagging};
 use super::{changes, id, list, refs};
@@ -91,25 +92,24 @@ impl Driver for Route {
         list: &["ec2:DescribeRouteTables"],
         create: &["ec2:CreateRoute"],
         update: &["ec2:ReplaceRoute"],
-        delete: &[],
+        delete: &["ec2:DeleteRoute"],
     };
 
-    /// A route has no tags, so kelson's cannot be told from those of Kubernetes or of the user.
-    /// None is ever removed but with its table.
+    /// A route has no tags, so only the state's memory tells kelson's from those of Kubernetes or of
+    /// the user.
     async fn list(scan: &Scan<'_>) -> Result<Vec<Found<Self>>> {
         let tables = tables(scan).await?;
+        let former = scan.model.filter(|_| !scan.sweep).map(|model| &model.former.routes);
         let routes =
             tables.iter().flat_map(|table| table.routes().iter().map(move |route| (table, route)));
         let found = routes.filter_map(|(table, route)| {
-            let (table, destination) =
-                (table.route_table_id()?, route.destination_cidr_block()?.parse().ok()?);
+            let destination = route.destination_cidr_block()?.parse().ok()?;
+            let place = (ec2::tags(table.tags()).remove(tags::RESOURCE)?, destination);
+            let is_own = former.is_some_and(|former| former.contains(&place));
+            let table = table.route_table_id()?;
             let settings = Self { table: Ref::new(table), destination, target: target(route) };
-            Some(untagged(
-                format!("{destination} in {table}"),
-                settings,
-                Attrs::new(),
-                Owner::Parent,
-            ))
+            let owner = if is_own { Owner::Kelson } else { Owner::Parent };
+            Some(untagged(format!("{destination} in {table}"), settings, Attrs::new(), owner))
         });
         Ok(found.collect())
     }
@@ -122,8 +122,10 @@ impl Driver for Route {
         call!(cx, routed!(cx.ec2.replace_route(), self)).map(drop)
     }
 
-    async fn delete(old: &Found<Self>, _: &Cx<'_>) -> Result<()> {
-        Err(Error::Unexpected(format!("the route to {} goes only with its table", old.name)))
+    async fn delete(old: &Found<Self>, cx: &Cx<'_>) -> Result<()> {
+        let Self { table, destination, .. } = &old.resource;
+        let request = cx.ec2.delete_route().route_table_id(table);
+        call!(cx, request.destination_cidr_block(destination.to_string())).map(drop)
     }
 }
 

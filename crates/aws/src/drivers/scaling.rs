@@ -107,6 +107,7 @@ impl Driver for AutoscalingGroup {
         ],
         delete: &["autoscaling:DeleteAutoScalingGroup"],
     };
+    const UNTAG: &str = "autoscaling:DeleteTags";
     const MADE_BY_KUBERNETES: bool = true;
 
     async fn list(scan: &Scan<'_>) -> Result<Vec<Found<Self>>> {
@@ -149,16 +150,14 @@ impl Driver for AutoscalingGroup {
         adjust(cx, &old.resource, self).await
     }
 
-    async fn retag(old: &Found<Self>, cx: &Cx<'_>, set: &Tags, remove: &[String]) -> Result<()> {
-        let name = &old.resource.name;
-        if !set.is_empty() {
-            call!(cx, cx.autoscaling.create_or_update_tags().set_tags(Some(tag_list(name, set))))?;
-        }
-        if !remove.is_empty() {
-            let tags = remove.iter().map(|key| tag(name, key, None)).collect();
-            call!(cx, cx.autoscaling.delete_tags().set_tags(Some(tags)))?;
-        }
-        Ok(())
+    async fn untag(old: &Found<Self>, cx: &Cx<'_>, keys: Vec<String>) -> Result<()> {
+        let tags = keys.iter().map(|key| tag(&old.resource.name, key, None)).collect();
+        call!(cx, cx.autoscaling.delete_tags().set_tags(Some(tags))).map(drop)
+    }
+
+    async fn tag(old: &Found<Self>, cx: &Cx<'_>, set: &Tags) -> Result<()> {
+        let tags = tag_list(&old.resource.name, set);
+        call!(cx, cx.autoscaling.create_or_update_tags().set_tags(Some(tags))).map(drop)
     }
 
     /// A forced delete takes the instances and the warm pool along, and waits for no hook.

@@ -1,6 +1,6 @@
 use aws_sdk_ec2::types::{self as api, ResourceType, VolumeState};
-use kelson_model::kinds::{Disk, Volume};
-use kelson_model::{Attrs, Found, Tags};
+use kelson_model::kinds::{Disk, Snapshot, Volume};
+use kelson_model::{Attrs, Found, Owner, Tags};
 use kelson_protocol::tags;
 
 use super::ec2::{filter, tagging};
@@ -122,5 +122,36 @@ impl Driver for Volume {
         } else {
             Vec::new()
         }
+    }
+}
+
+impl Driver for Snapshot {
+    const ACTIONS: Actions = Actions {
+        list: &["ec2:DescribeSnapshots"],
+        create: &[],
+        update: &[],
+        delete: &["ec2:DeleteSnapshot"],
+    };
+    const MADE_BY_KUBERNETES: bool = true;
+
+    async fn list(scan: &Scan<'_>) -> Result<Vec<Found<Self>>> {
+        if !scan.sweep {
+            return Ok(Vec::new());
+        }
+        let request = scan.ec2.describe_snapshots().owner_ids("self").filters(scan.owned());
+        let snapshots = items!(scan, request)?;
+        let found = snapshots
+            .iter()
+            .filter_map(|it| Some(scan.ec2_found(it.snapshot_id()?, Self, it.tags())));
+        // A backup service copies the tags of etcd's volumes to snapshots that are its own.
+        Ok(found.filter(|found| found.owner == Owner::Cluster).collect())
+    }
+
+    async fn create(&self, _: &Cx<'_>, _: &Tags) -> Result<Attrs> {
+        Err(Error::Unexpected("kelson takes no snapshots".to_owned()))
+    }
+
+    async fn delete(old: &Found<Self>, cx: &Cx<'_>) -> Result<()> {
+        call!(cx, cx.ec2.delete_snapshot().snapshot_id(old.id())).map(drop)
     }
 }

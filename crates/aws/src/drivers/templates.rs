@@ -124,17 +124,18 @@ fn write(template: &LaunchTemplate) -> Result<RequestLaunchTemplateData> {
         tenancy,
         spot,
         user_data,
-        machine_tags,
+        machine_tags: _,
+        interface_tags: _,
     } = template;
     let metadata = api::LaunchTemplateInstanceMetadataOptionsRequest::builder()
         .http_endpoint(api::LaunchTemplateInstanceMetadataEndpointState::Enabled)
         .http_tokens(metadata.tokens().into())
         .http_put_response_hop_limit(metadata.hop_limit)
         .instance_metadata_tags(api::LaunchTemplateInstanceMetadataTagsState::Disabled);
-    let tagged = LaunchTemplate::TAGGED.map(|kind| {
+    let tagged = template.tagged().map(|(kind, tags)| {
         api::LaunchTemplateTagSpecificationRequest::builder()
             .resource_type(kind.into())
-            .set_tags(Some(ec2::tag_list(machine_tags)))
+            .set_tags(Some(ec2::tag_list(tags)))
             .build()
     });
     let credits = |credits| api::CreditSpecificationRequest::builder().cpu_credits(credits).build();
@@ -161,7 +162,7 @@ fn write(template: &LaunchTemplate) -> Result<RequestLaunchTemplateData> {
         .set_placement(tenancy.as_deref().map(placement))
         .set_instance_market_options(spot.as_ref().map(write_spot))
         .set_user_data(user_data.as_ref().map(encode).transpose()?)
-        .set_tag_specifications(Some(tagged.into()));
+        .set_tag_specifications(Some(tagged.collect()));
     Ok(data.build())
 }
 
@@ -235,10 +236,10 @@ fn decode(encoded: &str) -> Option<UserData> {
 /// Anybody may have made the latest version, so nothing in it is taken for granted.
 pub(crate) fn read(name: &str, data: &ResponseLaunchTemplateData) -> LaunchTemplate {
     let metadata = data.metadata_options();
-    let tagged = data
-        .tag_specifications()
-        .iter()
-        .find(|each| each.resource_type() == Some(&ResourceType::Instance));
+    let tags_of = |kind| {
+        let found = data.tag_specifications().iter().find(|it| it.resource_type() == Some(&kind));
+        found.map(|it| ec2::tags(it.tags())).unwrap_or_default()
+    };
     LaunchTemplate {
         name: name.to_owned(),
         image: data.image_id.clone().unwrap_or_default(),
@@ -266,7 +267,8 @@ pub(crate) fn read(name: &str, data: &ResponseLaunchTemplateData) -> LaunchTempl
                 .map(ToString::to_string),
         }),
         user_data: data.user_data().and_then(decode),
-        machine_tags: tagged.map(|it| ec2::tags(it.tags())).unwrap_or_default(),
+        machine_tags: tags_of(ResourceType::Instance),
+        interface_tags: tags_of(ResourceType::NetworkInterface),
     }
 }
 

@@ -67,6 +67,7 @@ impl Driver for PrivateZone {
             "route53:ChangeResourceRecordSets",
         ],
     };
+    const UNTAG: &str = "route53:ChangeTagsForResource";
 
     async fn list(scan: &Scan<'_>) -> Result<Vec<Found<Self>>> {
         let mut found = Vec::new();
@@ -93,7 +94,17 @@ impl Driver for PrivateZone {
         Ok(attrs([(Attr::ZoneId, id)]))
     }
 
-    async fn retag(old: &Found<Self>, cx: &Cx<'_>, set: &Tags, _: &[String]) -> Result<()> {
+    async fn untag(old: &Found<Self>, cx: &Cx<'_>, keys: Vec<String>) -> Result<()> {
+        for some in keys.chunks(TAGS_AT_ONCE) {
+            let request =
+                cx.route53.change_tags_for_resource().resource_type(TagResourceType::Hostedzone);
+            let request = request.resource_id(old.attr(Attr::ZoneId));
+            call!(cx, request.set_remove_tag_keys(Some(some.to_vec())))?;
+        }
+        Ok(())
+    }
+
+    async fn tag(old: &Found<Self>, cx: &Cx<'_>, set: &Tags) -> Result<()> {
         tag(cx, old.attr(Attr::ZoneId), set).await
     }
 

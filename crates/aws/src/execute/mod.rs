@@ -170,6 +170,7 @@ mod tests {
         let wanted = Declared {
             resource: ElasticIp.wrap(),
             tags: Tags::new(),
+            dropped_tags: BTreeSet::new(),
             after: BTreeSet::new(),
             span: None,
         };

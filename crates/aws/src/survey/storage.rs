@@ -4,9 +4,12 @@ use aws_config::Region;
 use aws_sdk_kms::operation::list_grants::ListGrantsOutput;
 use aws_sdk_kms::types::{KeySpec, KeyState};
 use aws_sdk_s3::operation::list_objects_v2::ListObjectsV2Output;
+use aws_sdk_s3::types as s3;
 use aws_sdk_s3control::config::endpoint::{Endpoint, EndpointFuture, Params, ResolveEndpoint};
 use kelson_manifest::Cluster;
-use kelson_model::survey::{Bucket, KmsKey, Lookups, Operator, PublicAccessBlock, Seen, names};
+use kelson_model::survey::{
+    Bucket, KmsKey, LifecycleRule, Lookups, Operator, PublicAccessBlock, Seen, names,
+};
 
 use super::{Surveyor, each, text, wanted};
 
@@ -17,7 +20,9 @@ pub(super) fn actions(cluster: &Cluster) -> Vec<&'static str> {
         "kms:GetKeyPolicy",
         "kms:ListGrants",
         "s3:GetBucketPolicy",
+        "s3:GetBucketVersioning",
         "s3:GetEncryptionConfiguration",
+        "s3:GetLifecycleConfiguration",
         "s3:ListBucket",
     ];
     let public = [
@@ -101,13 +106,14 @@ impl Surveyor<'_> {
             other => return other.and_then(|_| None),
         };
         let s3 = self.s3(&region);
-        let (policy, encryption, (public_access, acls_disabled)) = tokio::join!(
+        let (policy, encryption, (public_access, acls_disabled), (is_versioned, lifecycle)) = tokio::join!(
             self.ask("s3:GetBucketPolicy", s3.get_bucket_policy().bucket(name).send()),
             self.ask(
                 "s3:GetEncryptionConfiguration",
                 s3.get_bucket_encryption().bucket(name).send()
             ),
             self.publicity(&s3, name),
+            self.retention(&s3, name),
         );
         let policy = match policy.and_then(|found| found.policy) {
             Seen::Found(text) => {
@@ -129,8 +135,31 @@ impl Surveyor<'_> {
             policy,
             public_access,
             acls_disabled,
+            is_versioned,
+            lifecycle,
             key: key.and_then(|key| is_customers(&key).then_some(key)),
         })
+    }
+
+    /// What decides how long the state lasts: whether versions are kept, and the lifecycle rules.
+    async fn retention(
+        &self,
+        s3: &aws_sdk_s3::Client,
+        name: &str,
+    ) -> (Seen<bool>, Seen<Vec<LifecycleRule>>) {
+        if name != self.state.bucket {
+            return Default::default();
+        }
+        let (versioning, lifecycle) =
+            (s3.get_bucket_versioning(), s3.get_bucket_lifecycle_configuration());
+        let (versioning, lifecycle) = tokio::join!(
+            self.ask("s3:GetBucketVersioning", versioning.bucket(name).send()),
+            self.ask("s3:GetLifecycleConfiguration", lifecycle.bucket(name).send()),
+        );
+        (
+            versioning.map(|found| found.status == Some(s3::BucketVersioningStatus::Enabled)),
+            lifecycle.map(|found| found.rules().iter().filter_map(lifecycle_rule).collect()),
+        )
     }
 
     /// What decides whether the issuer's documents are public: the block, and whether ACLs are off.
@@ -219,6 +248,25 @@ impl Surveyor<'_> {
         }
         Seen::Found(key)
     }
+}
+
+/// The state's objects have no tags, so a rule that asks for one is left out.
+fn lifecycle_rule(rule: &s3::LifecycleRule) -> Option<LifecycleRule> {
+    let (filter, and) = (rule.filter(), rule.filter().and_then(|filter| filter.and()));
+    let has_tags =
+        filter.is_some_and(|it| it.tag.is_some()) || and.is_some_and(|it| !it.tags().is_empty());
+    #[expect(deprecated, reason = "old rules have their prefix there")]
+    let prefix =
+        and.and_then(|it| it.prefix()).or(filter.and_then(|it| it.prefix())).or(rule.prefix());
+    let expires = rule.expiration().is_some_and(|it| it.days > Some(0) || it.date.is_some());
+    let mut classes = rule.transitions().iter().filter_map(|it| it.storage_class());
+    let archives = classes.any(|class| matches!(class.as_str(), "GLACIER" | "DEEP_ARCHIVE"));
+    (rule.status == s3::ExpirationStatus::Enabled && !has_tags).then(|| LifecycleRule {
+        id: text(rule.id()),
+        prefix: text(prefix),
+        ends_current: expires || archives,
+        ends_noncurrent: rule.noncurrent_version_expiration.is_some(),
+    })
 }
 
 fn is_customers(key: &str) -> bool {

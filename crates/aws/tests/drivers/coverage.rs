@@ -33,6 +33,7 @@ scenarios! {
     kinds::load_balancers_and_public_names:
         AddressAssociation LoadBalancer TargetGroup Listener Record;
     kinds::private_zones: ZoneAssociation PrivateZone;
-    ownership::what_kubernetes_made_stays_until_the_cluster_goes: ClassicLoadBalancer Instance;
+    ownership::what_kubernetes_made_stays_until_the_cluster_goes:
+        ClassicLoadBalancer Instance Snapshot;
     ownership::what_the_user_brought_survives_even_with_the_clusters_tag: SharedTag;
 }

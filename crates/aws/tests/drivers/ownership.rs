@@ -30,7 +30,10 @@ pub(crate) async fn what_kubernetes_made_stays_until_the_cluster_goes() -> TestC
     let cluster = TestCluster::new("leftovers", MINIMAL).await;
     let (done, ec2) = (cluster.apply(&[]).await, cluster.ec2());
     let claim = ec2.create_volume().availability_zone("us-east-1a").size(1);
-    claim.tag_specifications(owned(&cluster, ResourceType::Volume)).send().await.unwrap();
+    let claim =
+        claim.tag_specifications(owned(&cluster, ResourceType::Volume)).send().await.unwrap();
+    let snapshot = ec2.create_snapshot().set_volume_id(claim.volume_id);
+    snapshot.tag_specifications(owned(&cluster, ResourceType::Snapshot)).send().await.unwrap();
     let group = ec2
         .create_security_group()
         .group_name("k8s-elb")

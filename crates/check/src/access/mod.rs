@@ -2,9 +2,11 @@
 
 mod buckets;
 mod calls;
+mod custody;
 mod documents;
 mod issuer;
 mod keys;
+mod lifecycle;
 mod machines;
 mod operator;
 mod principal;
@@ -21,6 +23,8 @@ pub(crate) fn check(world: &World<'_>, rights: Rights<'_>, out: &mut Outcomes) {
     documents::check(world, out);
     keys::check(world, out);
     buckets::check(world, out);
+    lifecycle::check(world, out);
+    custody::check(world, out);
     issuer::check(world, out);
     machines::check(world, out);
     registry::check(world, out);

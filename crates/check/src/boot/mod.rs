@@ -272,7 +272,7 @@ impl GroupInSubnet<'_> {
             let wanted = placed.config.iter().flat_map(|config| {
                 config.programs().map(|it| config.versions.asset(it, group.machine.arch))
             });
-            wanted.into_iter().all(|asset| held.contains(&state.asset(&asset)))
+            wanted.into_iter().all(|asset| held.contains(&state.asset(asset.path())))
         })
     }
 

@@ -171,7 +171,7 @@ fn demand(resource: &Resource) -> Demand<'_> {
             Vpc VpcRange DhcpOptions DhcpAssociation Subnet SharedTag SecurityGroupRule
             NetworkInterface ElasticIp AddressAssociation InternetGateway NatGateway RouteTable
             Route RouteTableAssociation VpcEndpoint RoleAttachment Volume Object ClassicLoadBalancer
-            PrivateZone ZoneAssociation Record EventTarget AutoscalingGroup Instance
+            PrivateZone ZoneAssociation Record EventTarget AutoscalingGroup Instance Snapshot
         ) => Demand::Nothing,
     }
 }

@@ -21,6 +21,7 @@ macro_rules! off_the_path {
             Role RolePolicy ManagedPolicy RoleAttachment InstanceProfile Volume Object LoadBalancer
             TargetGroup Listener ClassicLoadBalancer PrivateZone ZoneAssociation Record Queue
             EventRule EventTarget KeyPair LaunchTemplate AutoscalingGroup LifecycleHook Instance
+            Snapshot
         )
     };
 }

@@ -184,6 +184,7 @@ pub(crate) fn bucket(document: Option<&str>) -> Bucket {
         public_access: Seen::Absent,
         acls_disabled: Seen::Found(true),
         key: Seen::Absent,
+        ..Bucket::default()
     }
 }
 

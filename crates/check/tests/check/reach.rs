@@ -300,7 +300,7 @@ fn an_air_gap_needs_a_mirror_or_a_stocked_state() {
         .versions
         .assets(kelson_protocol::Role::ControlPlane, kelson_protocol::Arch::Amd64);
     case.survey(|survey| {
-        survey.assets = Seen::Found(assets.iter().map(|it| model.state.asset(it)).collect());
+        survey.assets = Seen::Found(assets.iter().map(|it| model.state.asset(it.path())).collect());
     })
     .is_clean();
     air_gapped().set("spec.assets.containerRegistry").fails(NO_ROUTE, &["registry.k8s.io"]);

@@ -1,6 +1,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use kelson_ops::change::ApplyOptions;
 use kelson_text::duration;
 
 use super::Status;
@@ -40,7 +41,10 @@ impl Args {
         Ok(ApplyRequest {
             source: self.plan.manifest.source(context)?,
             access: self.kubeconfig.access(),
-            options: self.apply.options(self.plan.options(), self.rolling.drain(self.cloudonly)),
+            options: ApplyOptions {
+                delete_groups: self.plan.delete_group.clone(),
+                ..self.apply.options(self.plan.options(), self.rolling.drain(self.cloudonly))
+            },
             kubeconfig: Some(self.kubeconfig.options(Some(ADMIN_LIFETIME))),
             roll: self.roll,
             wait: Some(self.wait),

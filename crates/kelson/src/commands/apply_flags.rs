@@ -26,6 +26,9 @@ pub(crate) struct PlanArgs {
     /// Leave kinds of resource to others, as in IAMRole=ExistsAndWarnIfChanges
     #[arg(long, value_name = "TYPE=LIFECYCLE", value_delimiter = ',', env = "KOPS_LIFECYCLE_OVERRIDES", hide_env_values = true, value_parser = optional_override)]
     lifecycle_overrides: Vec<Option<Override>>,
+    /// Let the plan delete a group that has machines, and that the files lack
+    #[arg(long, value_name = "GROUP", value_delimiter = ',')]
+    pub(super) delete_group: Vec<String>,
     /// The form of the output
     #[arg(short, long, value_enum, default_value_t)]
     pub(super) output: Format,
@@ -87,6 +90,7 @@ impl ApplyArgs {
         ApplyOptions {
             review,
             converge: ConvergeOptions { allow_data_loss: self.allow_data_loss, drain },
+            delete_groups: Vec::new(),
             out: self.out.clone().unwrap_or_else(|| "out/terraform".into()),
         }
     }

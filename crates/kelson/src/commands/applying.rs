@@ -43,7 +43,12 @@ impl ApplyRequest {
 
         let say = |line: &str| printer.result(format, line);
         if !writes {
-            let has_changes = preview(context, apply.prepare(&context.session).await?, format)?;
+            let has_changes = preview(
+                context,
+                apply.prepare(&context.session).await?,
+                &apply.options.delete_groups,
+                format,
+            )?;
             if has_changes == Some(true) {
                 say("\nMust specify --yes to apply changes");
             }
@@ -135,6 +140,7 @@ pub(super) async fn open_for_review(
 pub(super) fn preview(
     context: &Context,
     mut review: Review,
+    delete_groups: &[String],
     format: Format,
 ) -> Result<Option<bool>> {
     show_review(&context.printer, &review, format, true)?;
@@ -145,6 +151,12 @@ pub(super) fn preview(
         context
             .printer
             .warn(format_args!("the plan destroys {key}, so applying it takes --allow-data-loss"));
+    }
+    for omission in review.omissions_but(delete_groups) {
+        context.printer.warn(format_args!(
+            "{omission}, so applying the plan takes --delete-group {}",
+            omission.group
+        ));
     }
     Ok(Some(!plan.changes.is_empty()))
 }

@@ -1,14 +1,17 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use kelson_model::Plan;
-use kelson_ops::change::{DeleteCluster, DeleteOptions, Extent, KeptBackups};
+use kelson_model::{Found, Plan};
+use kelson_ops::change::{DeleteCluster, DeleteOptions, Doomed, Extent};
+use kelson_ops::cluster::ApiAccess;
+use kelson_protocol::tags;
 use kelson_store::Backups;
 use kelson_text::duration;
+use url::Url;
 
 use super::Status;
+use super::flags::https;
 use crate::context::Context;
-use crate::failure::hinted;
 use crate::output::{Table, counted};
 
 #[derive(Debug, clap::Args)]
@@ -28,9 +31,15 @@ pub(crate) struct Args {
     /// The region to look in, if there is no manifest to tell
     #[arg(long)]
     region: Option<String>,
-    /// Delete etcd's backups too
+    /// Delete etcd's backups too, and take no last one
     #[arg(long, conflicts_with = "external")]
     delete_backups: bool,
+    /// Delete the volumes and snapshots that Kubernetes made, whatever their policy
+    #[arg(long, conflicts_with = "unregister")]
+    delete_volumes: bool,
+    /// Reach the API at this URL, such as a tunnel's
+    #[arg(long, value_name = "URL", value_parser = https)]
+    api_server: Option<Url>,
     /// How long to keep trying [default: 10m]
     #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
     wait: Option<Duration>,
@@ -43,11 +52,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: Args, context: &Context) -> Result<Status> {
-    // Never the cluster of kubectl's context: that is too easily another than the one in mind.
-    let name = context.named(args.cluster.as_deref())?;
-    let name = name.ok_or_else(|| {
-        hinted("no cluster is named", "for safety, delete needs the name or --name")
-    })?;
+    let name = context.named_outright(args.cluster.as_deref(), "delete")?;
     let usual = DeleteOptions::default();
     let options = DeleteOptions {
         extent: match args {
@@ -57,6 +62,8 @@ pub(crate) async fn run(args: Args, context: &Context) -> Result<Status> {
         },
         region: args.region,
         backups: if args.delete_backups { Backups::Delete } else { Backups::Keep },
+        deletes_volumes: args.delete_volumes,
+        access: ApiAccess { url: args.api_server, ..ApiAccess::default() },
         // As in kOps, zero sets no limit.
         wait: args.wait.or(usual.wait).filter(|wait| !wait.is_zero()),
         interval: args.interval.unwrap_or(usual.interval),
@@ -74,9 +81,15 @@ pub(super) async fn delete(
     let printer = &context.printer;
     let verb = if options.extent == Extent::State { "unregister the" } else { "delete" };
     let deletion = DeleteCluster::new(&context.opener, name.clone(), options).await?;
-    let show = |plan: &Option<Plan>| {
-        if let Some(plan) = plan {
+    let show = |doomed: &Option<Doomed>| {
+        if let Some(Doomed { plan, kept, .. }) = doomed {
             printer.out(doomed_resources(plan));
+            if !yes && !kept.is_empty() {
+                printer.out(format_args!(
+                    "\nThese stay, unless --delete-volumes is given:\n{}",
+                    volumes(kept)
+                ));
+            }
         }
         Ok(())
     };
@@ -84,7 +97,13 @@ pub(super) async fn delete(
         printer.out(format_args!("\nMust specify --yes to {verb} cluster"));
         return Ok(Status::Success);
     };
-    if let Some(KeptBackups { files, folder }) = kept {
+    if !kept.volumes.is_empty() {
+        printer.out(format_args!(
+            "\nThese stay, and are charged for until you delete them:\n{}",
+            volumes(&kept.volumes)
+        ));
+    }
+    if let Some((files, folder)) = kept.backups {
         let files = counted(files, "file");
         printer.note(format_args!(
             "Kept {files} of backups in {folder}; --delete-backups removes them."
@@ -103,4 +122,17 @@ fn doomed_resources(plan: &Plan) -> String {
         [change.key.kind.to_string(), change.key.name.clone(), id]
     });
     Table::new(["TYPE", "NAME", "ID"], rows).to_string()
+}
+
+fn volumes(kept: &[Found]) -> Table<3> {
+    let rows = kept.iter().map(|found| {
+        let claim = ["namespace", "name"]
+            .map(|part| found.tags.get(&format!("kubernetes.io/created-for/pvc/{part}")));
+        let name = match claim {
+            [Some(namespace), Some(name)] => format!("{namespace}/{name}"),
+            _ => found.tags.get(tags::NAME).unwrap_or(&found.name).clone(),
+        };
+        [found.resource.kind().to_string(), name, found.id().to_owned()]
+    });
+    Table::new(["TYPE", "NAME", "ID"], rows)
 }

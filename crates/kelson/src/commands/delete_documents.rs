@@ -35,7 +35,6 @@ pub(crate) struct GroupArgs {
 pub(crate) async fn group(args: GroupArgs, context: &Context) -> Result<Status> {
     let stored = context.manifest(None).await?;
     let deletion = DeleteDocuments {
-        opener: context.opener.clone(),
         doomed: Documents(vec![stored.group(&args.group)?.clone()]),
         stored,
         access: ApiAccess { url: args.api_server, ..ApiAccess::default() },
@@ -45,7 +44,7 @@ pub(crate) async fn group(args: GroupArgs, context: &Context) -> Result<Status> 
 }
 
 pub(crate) async fn files(files: &[PathBuf], yes: bool, context: &Context) -> Result<Status> {
-    let (opener, files) = (context.opener.clone(), input::sources(files)?);
+    let (opener, files) = (&context.opener, input::sources(files)?);
     let GivenDocuments { documents: doomed, stored, .. } =
         opener.documents(files, |name| context.cluster_name(name)).await?;
     if doomed.of(Kind::Cluster).next().is_some() {
@@ -53,7 +52,7 @@ pub(crate) async fn files(files: &[PathBuf], yes: bool, context: &Context) -> Re
         return delete_cluster::delete(name, DeleteOptions::default(), yes, context).await;
     }
     let (access, drain) = Default::default();
-    delete(DeleteDocuments { opener, stored, doomed, access, drain }, yes, context).await
+    delete(DeleteDocuments { stored, doomed, access, drain }, yes, context).await
 }
 
 async fn delete(deletion: DeleteDocuments, yes: bool, context: &Context) -> Result<Status> {

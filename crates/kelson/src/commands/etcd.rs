@@ -98,13 +98,12 @@ async fn status(ShowArgs { cluster, output }: ShowArgs, context: &Context) -> Re
 
     let problems = status.problems().into_iter().chain(status.lapses(now));
     let problems: Vec<_> = problems.map(|it| harmless(&it.message)).collect();
-    let hint = if status.etcd.iter().any(|etcd| etcd.quorum().is_none()) {
-        "etcd waits for a majority of its members, and never starts empty; if their volumes are \
-         lost, run `kelson etcd restore`"
+    status.warnings().iter().for_each(|warning| context.printer.warn(harmless(warning)));
+    if problems.is_empty() {
+        Ok(())
     } else {
-        "`kelson diagnose` says what holds a member up"
-    };
-    if problems.is_empty() { Ok(()) } else { Err(hinted(problems.join("\n       "), hint)) }
+        Err(hinted(problems.join("\n       "), status.remedy()))
+    }
 }
 
 async fn backup(ShowArgs { cluster, output }: ShowArgs, context: &Context) -> Result<()> {
@@ -143,8 +142,8 @@ async fn list(
 }
 
 async fn restore(args: RestoreArgs, context: &Context) -> Result<()> {
-    let cluster = context.stored(args.cluster.as_deref(), args.api.access()).await?;
-    let name = cluster.spec.name.to_string();
+    let name = context.named_outright(args.cluster.as_deref(), "restore")?;
+    let cluster = context.stored(Some(&name), args.api.access()).await?;
     let restore = Restore { cluster, backup: args.backup, wait: args.wait };
     let printer = &context.printer;
     let show = |plan: &RestorePlan| {
@@ -161,7 +160,7 @@ async fn restore(args: RestoreArgs, context: &Context) -> Result<()> {
         for etcd in &plan.empty {
             printer.out(format_args!("etcd {etcd} has no backup, and begins empty"));
         }
-        printer.out("All that was written since is lost, and the API is down meanwhile.");
+        printer.out("All that was written since is replaced, after a backup if etcd works. The API is down meanwhile.");
         Ok(())
     };
     match context.perform(restore, args.yes, show).await? {

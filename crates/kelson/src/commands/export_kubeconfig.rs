@@ -27,7 +27,7 @@ pub(crate) async fn run(args: Args, context: &Context) -> Result<Status> {
         ));
     }
     let clusters = if args.all {
-        context.opener.open_applied().await?
+        context.opener.open_applied(&context.session).await?
     } else {
         vec![context.stored(args.cluster.as_deref(), ApiAccess::default()).await?]
     };

@@ -133,6 +133,7 @@ impl AgentArgs {
         // Package managers link to the CLI from a folder on the PATH.
         let cli = std::env::current_exe().and_then(std::fs::canonicalize).ok();
         AgentSources {
+            upgrades: false,
             given: self.given.iter().cloned().collect(),
             folder: cli.and_then(|cli| Some(cli.parent()?.to_owned())),
         }

@@ -1,7 +1,6 @@
 use anyhow::Result;
 use kelson_ops::cluster::ApiAccess;
 use kelson_ops::inspect::{Keypair, keypairs};
-use kelson_protocol::pki::Rotation;
 
 use super::Status;
 use crate::context::Context;
@@ -17,7 +16,7 @@ pub(crate) struct Args {
 
 pub(crate) async fn run(args: Args, format: Format, context: &Context) -> Result<Status> {
     let cluster = context.stored(None, ApiAccess::default()).await?;
-    let keys = cluster.keys()?;
+    let keys = cluster.public_keys()?;
     let mut pairs = keypairs(keys);
     let is_known = |name: &str| name == "all" || pairs.iter().any(|pair| pair.name == name);
     if let Some(name) = args.names.iter().find(|name| !is_known(name)) {
@@ -38,7 +37,8 @@ pub(crate) async fn run(args: Args, format: Format, context: &Context) -> Result
         });
         Table::new(["NAME", "ID", "EXPIRES", "PRIMARY"], rows)
     })?;
-    if let Some(Rotation { of, stage }) = keys.rotation {
+    if let Some(rotation) = keys.rotation {
+        let (of, stage) = (rotation.of, rotation.purpose());
         context.printer.note(format_args!(
             "A rotation is at the stage \"{stage}\"; `kelson rotate {of} --yes` goes on with it."
         ));

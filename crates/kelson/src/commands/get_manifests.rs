@@ -54,7 +54,7 @@ pub(crate) async fn clusters(
         manifests.push(context.manifest(Some(name)).await?.documents);
     }
     if names.is_empty() {
-        manifests = context.opener.manifests().await?;
+        manifests = context.opener.manifests(&context.session).await?;
     }
     let clusters: Vec<_> =
         manifests.iter().flat_map(|manifest| manifest.of(Kind::Cluster)).collect();

@@ -20,7 +20,8 @@ pub(crate) async fn run(args: Args, context: &Context) -> Result<Status> {
     let source = args.plan.manifest.source(context)?;
     let opened = open_for_review(context, source, ApiAccess::default(), &options, format).await?;
     let Some(cluster) = opened else { return Ok(Status::Found) };
-    Ok(match preview(context, cluster.review(&context.session, &options).await?, format)? {
+    let review = cluster.review(&context.session, &options).await?;
+    Ok(match preview(context, review, &args.plan.delete_group, format)? {
         Some(has_changes) if !(has_changes && args.detailed_exitcode) => Status::Success,
         _ => Status::Found,
     })

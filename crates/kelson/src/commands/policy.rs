@@ -10,7 +10,7 @@ use crate::context::Context;
 pub(crate) struct Args {
     #[command(flatten)]
     manifest: ManifestArgs,
-    /// The policy for check and plan, not for apply and delete
+    /// The policy for check, plan and get, which reads no key, secret or backup
     #[arg(long)]
     read_only: bool,
 }

@@ -33,6 +33,8 @@ enum Key {
     Ca,
     /// The key that signs service accounts' tokens, with its JWKS
     ServiceAccount,
+    /// The key that encrypts Secrets; the old one stays, for the backups
+    Encryption,
 }
 
 pub(crate) async fn run(args: Args, context: &Context) -> Result<Status> {
@@ -41,6 +43,7 @@ pub(crate) async fn run(args: Args, context: &Context) -> Result<Status> {
     let key = match args.key {
         Key::Ca => Rotated::Ca,
         Key::ServiceAccount => Rotated::ServiceAccount,
+        Key::Encryption => Rotated::Encryption,
     };
     let (roll, kubeconfig) =
         (args.rolling.options(), args.kubeconfig.options(Some(ADMIN_LIFETIME)));

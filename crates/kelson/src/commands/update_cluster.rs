@@ -1,5 +1,5 @@
 use anyhow::Result;
-use kelson_ops::change::DrainOptions;
+use kelson_ops::change::{ApplyOptions, DrainOptions};
 
 use super::Status;
 use super::apply_flags::{ApplyArgs, PlanArgs};
@@ -59,7 +59,10 @@ pub(crate) async fn run(args: Args, context: &Context) -> Result<Status> {
     let request = ApplyRequest {
         source: args.plan.manifest.source(context)?,
         access: args.kubeconfig.access(),
-        options: args.apply.options(review, drain),
+        options: ApplyOptions {
+            delete_groups: args.plan.delete_group.clone(),
+            ..args.apply.options(review, drain)
+        },
         kubeconfig: exports.then(|| args.kubeconfig.options(None)),
         roll: false,
         wait: None,

@@ -6,17 +6,18 @@ use kelson_ops::review::{EtcdVersion, ReviewOptions, UpgradeStep};
 use kelson_protocol::KubernetesVersion;
 
 use super::Status;
-use super::apply_flags::ApplyArgs;
+use super::apply_flags::{ApplyArgs, TargetFlag};
 use super::applying::rendered;
 use super::flags::{AgentArgs, ApiArgs, FindingArgs};
 use super::roll_flags::RollArgs;
 use crate::context::Context;
+use crate::failure::hinted;
 use crate::output::review::show_review;
 use crate::output::{Format, counted};
 
 #[derive(Debug, clap::Args)]
 #[command(
-    mut_arg("yes", |flag| flag.help("Take the steps; without this they are only shown")),
+    mut_arg("yes", |flag| flag.help("Store the steps; without this they are only shown")),
     mut_arg("allow_data_loss", |flag| flag.hide(true))
 )]
 pub(crate) struct Args {
@@ -33,8 +34,11 @@ pub(crate) struct Args {
     /// Stay on the agent that the cluster is pinned to
     #[arg(long, conflicts_with = "given")]
     keep_agent: bool,
-    /// Change only the stored manifest, as kOps does
-    #[arg(long, conflicts_with = "given")]
+    /// Also move the agent, and apply and roll each step
+    #[arg(long)]
+    roll: bool,
+    /// What happens without --roll
+    #[arg(long, hide = true, conflicts_with_all = ["given", "roll"])]
     manifest_only: bool,
     /// kOps' source of releases; kelson has its own list
     #[arg(long, hide = true)]
@@ -50,6 +54,13 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: Args, context: &Context) -> Result<Status> {
+    let rolls = args.roll || (args.apply.target == TargetFlag::Terraform && !args.manifest_only);
+    if !rolls && !args.agents.sources().given.is_empty() {
+        return Err(hinted(
+            "the agent is not in the manifest, so --agent alone changes nothing",
+            "pass --roll too",
+        ));
+    }
     let cluster = context.stored(args.cluster.as_deref(), args.api.access()).await?;
     let (name, printer) = (cluster.spec.name.to_string(), &context.printer);
     let review = ReviewOptions { tolerance: args.findings.tolerance(), ..ReviewOptions::default() };
@@ -60,9 +71,9 @@ pub(crate) async fn run(args: Args, context: &Context) -> Result<Status> {
         agents: if args.keep_agent {
             AgentSources::default()
         } else {
-            args.agents.sources().unpinned()
+            AgentSources { upgrades: true, ..args.agents.sources() }
         },
-        manifest_only: args.manifest_only,
+        rolls,
         options: args.apply.options(review, args.rolling.drain(false)),
         on_step: &|step, number, of| printer.out(format_args!("\nStep {number} of {of}: {step}")),
         on_review: &|review| {

@@ -85,7 +85,7 @@ impl Serialize for Changes<'_> {
 /// Every new resource has the same few tags, and its documents would bury the rest. JSON has both.
 fn new_field(f: &mut fmt::Formatter<'_>, Difference { field, to, .. }: &Difference) -> fmt::Result {
     match to.as_deref().unwrap_or_default() {
-        _ if field.starts_with("tags.") => Ok(()),
+        _ if field.starts_with("tags.") || field.starts_with("metadata.") => Ok(()),
         text if text.contains('\n') => {
             writeln!(f, "    {field}: ({})", counted(text.lines().count(), "line"))
         }

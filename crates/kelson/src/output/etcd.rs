@@ -63,7 +63,12 @@ impl fmt::Display for BackupTable<'_> {
             Some([
                 backup.name(),
                 stored.etcd.clone(),
-                if stored.damage.is_some() { "damaged" } else { stored.ring.name() }.to_owned(),
+                match stored {
+                    StoredBackup { damage: Some(_), .. } => "damaged",
+                    StoredBackup { former: true, .. } => "former",
+                    StoredBackup { ring, .. } => ring.name(),
+                }
+                .to_owned(),
                 age(backup.taken, self.now),
                 backup.revision.to_string(),
                 size(backup.size),

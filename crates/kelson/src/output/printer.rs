@@ -1,11 +1,11 @@
 //! The one owner of the terminal.
 
 use std::fmt::Display;
-use std::io::{IsTerminal, Write};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::io::{self, IsTerminal, Write};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use console::style;
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
@@ -16,17 +16,31 @@ use super::Format;
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Printer {
     status: Arc<Mutex<Option<ProgressBar>>>,
+    /// The first failure to write the result.
+    loss: Arc<OnceLock<io::Error>>,
 }
 
 impl Printer {
     /// A line of the command's result, on stdout.
     pub(crate) fn out(&self, line: impl Display) {
-        self.write(std::io::stdout(), line);
+        // Neither stops a change half-way. A reader that went away, as `head` does, wants no more.
+        if let Err(error) = self.write(io::stdout(), line)
+            && error.kind() != io::ErrorKind::BrokenPipe
+        {
+            self.loss.get_or_init(|| error);
+        }
+    }
+
+    /// Fails if a part of the result was not written.
+    pub(crate) fn finish(&self) -> Result<()> {
+        self.loss
+            .get()
+            .map_or(Ok(()), |error| Err(anyhow!("cannot write to standard output: {error}")))
     }
 
     /// A line of progress, on stderr.
     pub(crate) fn note(&self, line: impl Display) {
-        self.write(std::io::stderr(), line);
+        drop(self.write(io::stderr(), line));
     }
 
     /// A line of the result beside the one that [`Self::data`] prints. Where stdout is a document,
@@ -60,7 +74,7 @@ impl Printer {
 
     /// Shows what is going on at the foot of a terminal. Says whether there is one.
     pub(crate) fn status(&self, message: impl Display) -> bool {
-        let is_terminal = std::io::stderr().is_terminal();
+        let is_terminal = io::stderr().is_terminal();
         if is_terminal {
             self.lock().get_or_insert_with(spinner).set_message(message.to_string());
         }
@@ -73,10 +87,9 @@ impl Printer {
         }
     }
 
-    fn write(&self, mut stream: impl Write, line: impl Display) {
+    fn write(&self, mut stream: impl Write, line: impl Display) -> io::Result<()> {
         let line = format!("{line}\n");
-        // A reader that went away, as `head` does, must not stop a change half-way.
-        let mut write = || drop(stream.write_all(line.as_bytes()));
+        let mut write = || stream.write_all(line.as_bytes()).and_then(|()| stream.flush());
         match &*self.lock() {
             Some(status) => status.suspend(write),
             None => write(),
@@ -90,12 +103,12 @@ impl Printer {
 
 /// Lets `-v` log through the printer, one event a write.
 impl Write for Printer {
-    fn write(&mut self, event: &[u8]) -> std::io::Result<usize> {
+    fn write(&mut self, event: &[u8]) -> io::Result<usize> {
         self.note(String::from_utf8_lossy(event).trim_end());
         Ok(event.len())
     }
 
-    fn flush(&mut self) -> std::io::Result<()> {
+    fn flush(&mut self) -> io::Result<()> {
         Ok(())
     }
 }

@@ -38,7 +38,10 @@ pub(crate) fn show_verdict(
         None if !passed => format!("{findings}{}. Nothing was changed.", findings.summary()),
         None => findings.to_string().trim_end().to_owned(),
         Some([]) => format!("{findings}No changes need to be applied"),
-        Some(all) if details || all.iter().any(|change| change.found.is_some()) => {
+        Some(all)
+            if details
+                || all.iter().any(|change| change.found.is_some() || change.wanted.is_none()) =>
+        {
             format!("{findings}{changes}\nPlan: {}.", changes.summary())
         }
         Some(_) => format!("{findings}Plan: {}.", changes.summary()),

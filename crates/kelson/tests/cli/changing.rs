@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use kelson_protocol::report::{Outcome, Progress, Report};
 use kelson_protocol::steps::{AgentStep, StepId};
 
-use crate::project::{Project, elf};
+use crate::project::{Project, agent};
 
 const NO_CHANGES: &str = "No changes need to be applied\n";
 
@@ -19,7 +19,7 @@ async fn a_cluster_is_made_changed_and_left_alone() {
     );
 
     // A colleague's newer CLI makes no machine stale; naming an agent does.
-    project.write("bin/kelson-agent", [&elf(62)[..], b"newer"].concat());
+    project.write("bin/kelson-agent", agent("kelson-agent release 99.0.0\n"));
     assert!(project.ok("update cluster NAME").ends_with(NO_CHANGES));
     assert!(
         project
@@ -44,7 +44,7 @@ fn mistakes_that_would_lose_the_cluster_are_refused() {
     assert_snapshot!(refused("--state s3://kelson-sandbox/elsewhere"));
     assert!(
         refused("--state s3://kelson-sandbox/elsewhere --ignore wrong-state")
-            .contains("does not have its keys")
+            .contains("is not the state of")
     );
 
     project.edit("us-east-2a", "us-west-2a");
@@ -183,4 +183,20 @@ async fn a_cluster_whose_api_is_silent_is_listed_and_diagnosed() {
     );
     assert_eq!(run(&format!("delete instance {worker} --cloudonly --yes")).status, 0);
     assert!(!run("get instances").stdout.contains(worker));
+}
+
+#[test]
+fn the_kubeconfig_is_changed_under_client_gos_lock() {
+    let project = Project::applied("shared");
+    project.write("shared.lock", "");
+    let mut export = project.command("export kubeconfig NAME --kubeconfig shared").spawn().unwrap();
+    // However long the export takes to get there, it must not write while the lock is there.
+    std::thread::sleep(std::time::Duration::from_secs(4));
+    assert!(export.try_wait().unwrap().is_none() && !project.path("shared").exists());
+
+    project.write("shared", "contexts: [{name: theirs, context: {}}]\n");
+    std::fs::remove_file(project.path("shared.lock")).unwrap();
+    assert!(export.wait().unwrap().success() && !project.path("shared.lock").exists());
+    let written = project.read("shared");
+    assert!(written.contains("theirs") && written.contains("shared.k8s.local"), "{written}");
 }

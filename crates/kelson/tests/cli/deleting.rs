@@ -2,8 +2,9 @@
 
 use aws_sdk_ec2::types::{Filter, ResourceType, Tag, TagSpecification};
 use insta::assert_snapshot;
+use kelson_protocol::etcd::{Backup, Ring, Slot};
 
-use crate::project::Project;
+use crate::project::{APPLY, Project};
 
 fn tagged(kind: ResourceType, tags: &[(&str, &str)]) -> TagSpecification {
     let tags = tags.iter().map(|(key, value)| Tag::builder().key(*key).value(*value).build());
@@ -18,33 +19,38 @@ fn owned_by(project: &Project) -> Filter {
 }
 
 #[tokio::test]
-async fn it_takes_what_kubernetes_made_and_keeps_backups() {
+async fn it_keeps_backups_and_the_volumes_that_kubernetes_made() {
     let project = Project::applied("gone");
     let ec2 = aws_sdk_ec2::Client::new(&project.aws().await);
-    let tags = tagged(ResourceType::Volume, &[("kubernetes.io/cluster/gone.k8s.local", "owned")]);
-    let volume =
-        ec2.create_volume().availability_zone("us-east-2a").size(1).tag_specifications(tags);
-    let volume = volume.send().await.unwrap().volume_id.unwrap();
+    let owned = |kind| tagged(kind, &[("kubernetes.io/cluster/gone.k8s.local", "owned")]);
+    let volume = ec2.create_volume().availability_zone("us-east-2a").size(1);
+    let volume = volume
+        .tag_specifications(owned(ResourceType::Volume))
+        .send()
+        .await
+        .unwrap()
+        .volume_id
+        .unwrap();
+    let snapshot =
+        ec2.create_snapshot().volume_id(&volume).tag_specifications(owned(ResourceType::Snapshot));
+    let snapshot = snapshot.send().await.unwrap().snapshot_id.unwrap();
     let store = project.store().await;
     store.bucket().put(&(store.location().backups() + "main.db"), "").await.unwrap();
 
-    let preview = project.ok("delete cluster NAME");
-    assert!(
-        preview.contains(&volume) && preview.ends_with("Must specify --yes to delete cluster\n"),
-        "{preview}"
-    );
-    assert!(
-        project.ok("delete cluster NAME --yes").ends_with("Deleted cluster: \"gone.k8s.local\"\n")
-    );
-    assert!(
-        ec2.describe_volumes()
-            .filters(owned_by(&project))
-            .send()
-            .await
-            .unwrap()
-            .volumes()
-            .is_empty()
-    );
+    // Nothing listens on this port, so no policy is known.
+    let delete = "delete cluster NAME --api-server https://127.0.0.1:1";
+    for said in [project.ok(delete), project.ok(&format!("{delete} --yes"))] {
+        let (_, kept) = said.split_once("These stay").expect(&said);
+        assert!(kept.contains(&volume) && kept.contains(&snapshot), "{said}");
+    }
+    let left = async || {
+        let volumes = ec2.describe_volumes().filters(owned_by(&project)).send().await.unwrap();
+        let snapshots = ec2.describe_snapshots().filters(owned_by(&project)).send().await.unwrap();
+        (volumes.volumes().len(), snapshots.snapshots().len())
+    };
+    assert_eq!(left().await, (1, 1));
+    project.ok("delete cluster NAME --external --region us-east-2 --delete-volumes --yes");
+    assert_eq!(left().await, (0, 0));
     assert!(!project.read(".kube/config").contains("gone"));
     assert_eq!(project.state().await, ["backups/main.db"]);
 
@@ -147,4 +153,20 @@ async fn a_cluster_of_kops_is_checked_but_never_touched() {
         assert!(ran.status == 1 && ran.stderr.contains("kOps manages theirs.k8s.local"), "{ran}");
     }
     assert_eq!(project.state().await, [""; 0]);
+}
+
+#[tokio::test]
+async fn a_new_cluster_of_the_name_sets_the_old_backups_aside_and_can_read_them() {
+    let project = Project::applied("again");
+    let (store, slot) = (project.store().await, Slot { ring: Ring::Daily, index: 0 });
+    project.write("snapshot", "data");
+    store.put_backup(slot, &Backup::example(), &project.path("snapshot")).await.unwrap();
+    let old = store.keys().await.unwrap().encryption;
+
+    project.ok("delete cluster NAME --yes");
+    project.ok(APPLY);
+    assert!(store.backup_index("main").await.unwrap().0.is_empty());
+    let listed = project.run("etcd list NAME -o json").json();
+    assert!(listed[0]["former"] == true && listed[0]["name"] == "19700101T000000Z", "{listed}");
+    assert_eq!(store.keys().await.unwrap().decryption, [old]);
 }

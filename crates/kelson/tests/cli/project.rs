@@ -5,16 +5,22 @@ use std::path::PathBuf;
 use std::process::{Child, Command, Output, Stdio};
 
 use aws_config::SdkConfig;
+use aws_sdk_s3::types::CreateBucketConfiguration;
 use kelson_moto::{Emulator, STATE_BUCKET};
+use kelson_protocol::AGENT_STAMP;
 use kelson_store::{Bucket, Store};
 use regex::Regex;
 use tempfile::TempDir;
 
 pub(crate) const REGION: &str = "us-east-2";
+pub(crate) const APPLY: &str = "apply -f cluster.yaml --yes --wait 0 --skip-check";
+/// Lines for a Cluster's spec, with a folder in [`Project::issuers_bucket`].
+pub(crate) const ISSUER: &str = "  serviceAccountIssuerDiscovery: {discoveryStore: \"s3://issuers/first\", enableAWSOIDCProvider: true}\n";
 const MINIMAL: &str = include_str!("../../../../examples/minimal.yaml");
 
 /// What differs from run to run, and what stands for it in snapshots.
-const VOLATILE: [(&str, &str); 5] = [
+const VOLATILE: [(&str, &str); 6] = [
+    (r"\.[0-9a-f]{16}\b", ".ID"),
     (r"\b(ami|eni|i|igw|lt|rtb|sg|subnet|vol|vpc)-[0-9a-f]{8,}\b", "$1-ID"),
     (r"\S+@\S+ (\(`[a-z ]+`), process \d+, since \S+\)", "USER@HOST $1, ...)"),
     (r"\b[0-9a-f]{64}\b", "HASH"),
@@ -48,9 +54,11 @@ impl Project {
         ];
         let project = Self { name: format!("{label}.k8s.local"), folder, variables, account: None };
         project.write("cluster.yaml", MINIMAL.replace("minimal.k8s.local", &project.name));
-        // Nothing runs the agent, so its header will do.
-        project.write("bin/kelson-agent", elf(62));
-        fs::hard_link(env!("CARGO_BIN_EXE_kelson"), project.path("bin/kelson")).unwrap();
+        project.write("bin/kelson-agent", agent(AGENT_STAMP));
+        // Another release's can be put to the same tests.
+        let kelson =
+            std::env::var("KELSON_UNDER_TEST").unwrap_or(env!("CARGO_BIN_EXE_kelson").into());
+        fs::hard_link(kelson, project.path("bin/kelson")).unwrap();
         project
     }
 
@@ -92,6 +100,18 @@ impl Project {
         self.write("cluster.yaml", manifest.replace(from, to));
     }
 
+    /// Adds lines to the Cluster's spec in `cluster.yaml`.
+    pub(crate) fn add_to_spec(&self, lines: &str) {
+        self.edit("  cloudProvider: aws\n", &format!("  cloudProvider: aws\n{lines}"));
+    }
+
+    /// `cluster.yaml` with a copy of the workers' group that is called `name`.
+    pub(crate) fn with_group(&self, name: &str) -> String {
+        let manifest = self.read("cluster.yaml");
+        let workers = manifest.rsplit("---\n").next().unwrap();
+        format!("{manifest}---\n{}", workers.replace("name: workers", &format!("name: {name}")))
+    }
+
     /// kelson with these arguments, in which `NAME` is the cluster's. `< FILE` gives it an input.
     pub(crate) fn command(&self, args: &str) -> Command {
         let (args, input) =
@@ -118,6 +138,34 @@ impl Project {
         ran.stdout
     }
 
+    /// All that a command said which must fail with `status`.
+    #[track_caller]
+    pub(crate) fn fails(&self, status: i32, args: &str) -> String {
+        let ran = self.run(args);
+        assert_eq!(ran.status, status, "`{args}`:\n{ran}");
+        ran.stdout + &ran.stderr
+    }
+
+    /// A command with credentials for another account, which shares the state's bucket.
+    pub(crate) fn run_as_stranger(&self, args: &str) -> Ran {
+        let mut command = self.command(args);
+        command.env("KOPS_AWS_ROLE_ARN", "arn:aws:iam::210987654321:role/operator");
+        command.spawn().unwrap().into()
+    }
+
+    pub(crate) async fn ec2(&self) -> aws_sdk_ec2::Client {
+        aws_sdk_ec2::Client::new(&self.aws().await)
+    }
+
+    /// Makes a bucket for issuers' documents.
+    pub(crate) async fn issuers_bucket(&self) -> Bucket {
+        let bucket = Bucket::new(&self.aws().await, "issuers", REGION);
+        let place = CreateBucketConfiguration::builder().location_constraint(REGION.into()).build();
+        let request = bucket.client().create_bucket().bucket("issuers");
+        request.create_bucket_configuration(place).send().await.unwrap();
+        bucket
+    }
+
     pub(crate) fn account(&self) -> &Emulator {
         self.account.as_ref().expect("the project is not offline")
     }
@@ -137,6 +185,11 @@ impl Project {
         let root = store.location().root();
         store.bucket().list(&root).await.unwrap().iter().map(|key| key.replace(&root, "")).collect()
     }
+}
+
+/// An agent for amd64. Nothing runs it, so its header and its stamp will do.
+pub(crate) fn agent(stamp: &str) -> Vec<u8> {
+    [&elf(62), stamp.as_bytes()].concat()
 }
 
 /// The header of a Linux executable for the ELF machine number `machine`.

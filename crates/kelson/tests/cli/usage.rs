@@ -104,3 +104,23 @@ fn a_secret_is_checked_and_never_quoted_or_overwritten() {
             .concat()
     );
 }
+
+#[test]
+fn a_result_that_cannot_be_written_is_a_failure_unless_its_reader_left() {
+    let project = Project::offline("full");
+    let mut to_full_disk = project.command("schema");
+    to_full_disk.stdout(std::fs::File::create("/dev/full").unwrap());
+    let ran = Ran::from(to_full_disk.spawn().unwrap());
+    assert!(ran.status == 1 && ran.stderr.contains("No space left"), "{ran}");
+
+    let mut to_head = project.command("schema").spawn().unwrap();
+    drop(to_head.stdout.take());
+    assert!(to_head.wait().unwrap().success());
+}
+
+#[test]
+fn a_restore_takes_no_cluster_from_kubectls_context() {
+    let project = Project::offline("current");
+    project.write(".kube/config", "current-context: current.k8s.local\n");
+    assert!(project.fails(1, "etcd restore --yes").contains("for safety, restore needs the name"));
+}

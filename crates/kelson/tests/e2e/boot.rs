@@ -24,30 +24,86 @@ async fn one_control_plane_node_serves_pods_and_never_forgets_its_data() {
     remember(&rig).await;
     let node = replace(&rig, &node).await;
     assert_remembered(&rig, &node).await;
+    only_its_volume_has_the_keys(&rig).await;
+    a_reboot_needs_nothing_of_aws(&rig).await;
     assert_eq!(rig.denials().await, [""; 0]);
 
     a_backup_outlives_every_member_and_volume(&rig, a_blank_node_waits(&rig, node)).await;
 }
 
 async fn a_blank_node_waits(rig: &Rig, node: String) {
-    wipe_etcd(rig, &node).await;
+    wipe_etcd(
+        rig,
+        &node,
+        "umount /var/lib/etcd/main; dd if=/dev/zero of=/dev/xvdu bs=1M count=4 conv=fsync",
+    )
+    .await;
     rig.terminate(&node).await;
     let node = successor(rig, CONTROL_PLANE, &[node]).await;
-    eventually("the blank node says why it waits", async || {
-        let console = rig.kelson(&format!("sandbox logs --console {node}")).attempt().await?;
-        if console.contains("start-etcd blocked") && console.contains("will not start empty") {
-            Ok(())
-        } else {
-            Err(console)
-        }
-    })
-    .await;
+    console_says(rig, &node, "lacks the keys; apply the manifest again").await;
+    rig.kelson("apply -f cluster.yaml --yes --wait 0 --skip-check").ok().await;
+    console_says(rig, &node, "will not start empty").await;
     rig.shell(
         &node,
-        "if systemctl is-active etcd-main kube-apiserver || blkid -p /dev/xvdu; then false; fi",
+        "if systemctl is-active etcd-main kube-apiserver || test -e /var/lib/etcd/main/data; then false; fi",
     )
     .ok()
     .await;
+}
+
+async fn console_says(rig: &Rig, node: &str, words: &str) {
+    eventually(words, async || {
+        let console = rig.kelson(&format!("sandbox logs --console {node}")).attempt().await?;
+        if console.contains(words) { Ok(()) } else { Err(console) }
+    })
+    .await;
+}
+
+async fn only_its_volume_has_the_keys(rig: &Rig) {
+    assert!(!rig.role_reads_keys("minimal.k8s.local").await);
+    let offers = rig.store("minimal.k8s.local").hand_overs().await.unwrap();
+    assert!(offers.len() == 1 && offers[0].is_blank, "{offers:?}");
+}
+
+/// The agents are sent to a port where nothing listens, from before the reboot until after it.
+async fn a_reboot_needs_nothing_of_aws(rig: &Rig) {
+    let machines = [rig.instance(CONTROL_PLANE).await, rig.instance(WORKERS).await];
+    for machine in &machines {
+        eventually("the boot has ended", async || {
+            rig.shell(machine, "test -e /var/lib/kelson/last-boot.json").attempt().await
+        })
+        .await;
+        let cut_off = "echo AWS_ENDPOINT_URL=http://127.0.0.1:1 >> /etc/kelson/environment; touch /run/before; sync";
+        rig.shell(machine, cut_off).ok().await;
+        aws_sdk_ec2::Client::new(&rig.aws)
+            .reboot_instances()
+            .instance_ids(machine)
+            .send()
+            .await
+            .unwrap();
+    }
+    for machine in &machines {
+        let is_up = "test ! -e /run/before; systemctl is-active kubelet; journalctl -b -u kelson-agent | grep -q 'what ran before'";
+        eventually("the machine is back", async || rig.shell(machine, is_up).attempt().await).await;
+        // The API server asks the kubelet, which asks the API server whether to answer.
+        let config =
+            format!("get --raw /api/v1/nodes/{machine}/proxy/configz --request-timeout=5s");
+        let config =
+            eventually("its kubelet answers", async || rig.kubectl(&config).attempt().await).await;
+        assert!(config.contains(r#""shutdownGracePeriod":"30s""#), "{config}");
+    }
+    assert_remembered(rig, &machines[0]).await;
+    rig.shell(
+        &machines[0],
+        "systemctl show etcd-main | grep -q ETCD_QUOTA_BACKEND_BYTES=4294967296",
+    )
+    .ok()
+    .await;
+    for machine in &machines {
+        rig.shell(machine, "sed -i '$d' /etc/kelson/environment; systemctl restart kelson-agent")
+            .ok()
+            .await;
+    }
 }
 
 /// The cluster needs two workers.
@@ -61,7 +117,7 @@ pub(crate) async fn three_control_plane_nodes_answer_while_one_is_replaced(rig: 
         let node = replace(rig, &rig.kubectl(leader).ok().await).await;
         assert_remembered(rig, &node).await;
 
-        wipe_etcd(rig, &node).await;
+        wipe_etcd(rig, &node, "find /var/lib/etcd/main/data -delete").await;
         let node = replace(rig, &node).await;
         assert_remembered(rig, &node).await;
         let members = rig.etcdctl(&node, 4001, "etcdctl member list").ok().await;
@@ -156,6 +212,15 @@ async fn the_api_is_locked_down(rig: &Rig) {
     assert!(rig.shell(&worker, &label_as_kubelet(&worker)).ok().await.contains(r#""touched""#));
     assert!(rig.shell(&worker, &label_as_kubelet(&control_plane)).ok().await.contains("Forbidden"));
 
+    let own = format!("/api/v1/nodes/{worker}");
+    let create = label_as_kubelet(&worker)
+        .replace("PATCH", "POST")
+        .replace("merge-patch+", "")
+        .replace(&own, "/api/v1/nodes");
+    let create = create.replace(r#""labels""#, &format!(r#""name":"{worker}","labels""#));
+    let refusal = rig.shell(&worker, &create).ok().await;
+    assert!(refusal.contains("join service makes the Nodes"), "{refusal}");
+
     let with_cluster_certificate =
         "ETCDCTL_CERT=admin.crt ETCDCTL_KEY=admin.key etcdctl --command-timeout=1s endpoint health";
     assert_ne!(rig.etcdctl(&control_plane, 4001, with_cluster_certificate).end().await.status, 0);
@@ -201,11 +266,10 @@ pub(crate) async fn assert_remembered(rig: &Rig, node: &str) {
     assert!(stored.contains("k8s:enc:secretbox") && !stored.contains("swordfish"), "{stored}");
 }
 
-/// Leaves the volume of etcd `main` as a new one would be.
-async fn wipe_etcd(rig: &Rig, node: &str) {
-    let script = "systemctl stop kelson-agent; systemctl stop kube-apiserver etcd-main; umount /var/lib/etcd/main
-                  dd if=/dev/zero of=/dev/xvdu bs=1M count=4 conv=fsync";
-    rig.shell(node, script).ok().await;
+/// Stops etcd `main`, and has `script` take its data.
+async fn wipe_etcd(rig: &Rig, node: &str, script: &str) {
+    let stop = "systemctl stop kelson-agent; systemctl stop kube-apiserver etcd-main";
+    rig.shell(node, &format!("{stop}; {script}; sync")).ok().await;
 }
 
 /// Terminates an instance, and returns its successor once that has taken its place among the Nodes.

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use crate::harness::Rig;
+use crate::harness::{MINIMAL, REGION, Rig};
 
 const MANIFEST: &str = include_str!("../../../../examples/ha.yaml");
 
@@ -59,6 +59,58 @@ async fn the_printed_policy_suffices_and_the_check_finds_each_missing_write() {
             || denial.contains("perform: route53:List")),
         "{denials:#?}"
     );
+}
+
+#[tokio::test]
+async fn the_read_only_policy_serves_the_readers_and_reaches_no_key() {
+    const NAME: &str = "minimal.k8s.local";
+    let rig = Rig::api_only(REGION).await;
+    rig.write("cluster.yaml", MINIMAL);
+    rig.kelson("apply -f cluster.yaml --yes --wait 0").ok().await;
+    let policy = rig.kelson("policy -f cluster.yaml --read-only").ok().await;
+    rig.kelson("sandbox restrict -").stdin(&policy).ok().await;
+
+    for command in [
+        "check -f cluster.yaml",
+        "plan -f cluster.yaml --detailed-exitcode",
+        "get all",
+        "get keypairs",
+        "get instances",
+        "get assets",
+        "export kubeconfig",
+    ] {
+        rig.kelson(command).env("KOPS_CLUSTER_NAME", NAME).ok().await;
+    }
+    let validated =
+        rig.kelson(&format!("validate cluster {NAME} --use-kubeconfig -o json")).end().await;
+    assert!(validated.stdout.contains("failures"), "{validated:?}");
+    let denials = rig.denials().await;
+    assert!(denials.iter().all(|denial| !denial.contains("s3:")), "{denials:#?}");
+
+    let store = rig.store(NAME);
+    let (state, elsewhere) = (store.location(), "other.k8s.local/kelson/manifest.yaml".to_owned());
+    let backups = [
+        state.etcd_backups() + "main/daily-0.backup",
+        state.etcd_restore(2, "main"),
+        state.kept_key(),
+    ];
+    for key in [
+        state.keys(),
+        state.hand_over("control-plane-a", 0),
+        state.secret("dockerconfig"),
+        elsewhere,
+    ]
+    .into_iter()
+    .chain(backups)
+    {
+        let read =
+            store.bucket().client().get_object().bucket(&state.bucket).key(&key).send().await;
+        assert_eq!(
+            read.err().and_then(|error| Some(error.raw_response()?.status().as_u16())),
+            Some(403),
+            "{key}"
+        );
+    }
 }
 
 /// The items of a list, where one thing may stand for a list of one.

@@ -22,4 +22,6 @@ pub struct EtcdMember {
     /// The control-plane group whose node runs the member.
     pub group: Spanned<String>,
     pub volume: Volume,
+    /// Whether the manifest leaves encryption open, so that a volume that exists stays as it is.
+    pub has_default_encryption: bool,
 }

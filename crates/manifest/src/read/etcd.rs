@@ -79,12 +79,14 @@ fn member(item: Cursor<'_>, groups: &[Group], documents: &Documents) -> EtcdMemb
         encrypted: "encryptedVolume",
         key: "kmsKeyId",
         default_size: 20,
-        is_encrypted_by_default: false,
     };
     EtcdMember {
         name: item.require("name", "name it, such as `a`").name().unwrap_or_default(),
         group: field.text().unwrap_or_default(),
         volume: volume(item, &fields),
+        has_default_encryption: [fields.encrypted, fields.key]
+            .iter()
+            .all(|it| item.at(it).json().is_none()),
     }
 }
 

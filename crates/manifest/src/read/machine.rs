@@ -39,7 +39,6 @@ pub(super) fn read(spec: Cursor<'_>, role: Role, inherited: &Inherited<'_>) -> M
             Role::ControlPlane => 64,
             Role::ApiServer | Role::Node => 128,
         },
-        is_encrypted_by_default: true,
     };
     let volumes = spec.at("volumes");
     volumes.require_unique("device");
@@ -129,7 +128,6 @@ pub(super) struct VolumeFields {
     pub encrypted: &'static str,
     pub key: &'static str,
     pub default_size: u32,
-    pub is_encrypted_by_default: bool,
 }
 
 pub(super) fn volume(parent: Cursor<'_>, fields: &VolumeFields) -> Volume {
@@ -140,8 +138,7 @@ pub(super) fn volume(parent: Cursor<'_>, fields: &VolumeFields) -> Volume {
         written.map_or(parent.place(least), |written| written.map(|it| it.max(least)))
     };
     let key = parent.at(fields.key);
-    let encrypted = parent.at(fields.encrypted).flag();
-    let encrypted = encrypted.unwrap_or(fields.is_encrypted_by_default || key.str().is_some());
+    let encrypted = parent.at(fields.encrypted).flag().unwrap_or(true);
     if !encrypted {
         key.ignore("the volume is not encrypted");
     }
@@ -169,7 +166,6 @@ fn extra_volume(item: Cursor<'_>) -> ExtraVolume {
         encrypted: "encrypted",
         key: "key",
         default_size: 0,
-        is_encrypted_by_default: true,
     };
     item.require("size", "write its size in GiB");
     ExtraVolume {

@@ -55,6 +55,7 @@ impl Builder<'_> {
                     key,
                     content,
                     public: true,
+                    cluster_id: self.inputs.cluster_id.clone(),
                 },
             );
         }

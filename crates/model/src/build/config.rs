@@ -3,8 +3,8 @@
 use kelson_manifest::{Cluster, Cni, Group};
 use kelson_protocol::assets::Versions;
 use kelson_protocol::config::{self, ControlPlane, EtcdCluster, WarmPool};
-use kelson_protocol::roster::{self, IamIdentity, PodDependencies};
-use kelson_protocol::{ComponentSettings, NodeConfig, Role, Roster};
+use kelson_protocol::roster::{self, IamIdentity, PodDependencies, Taint};
+use kelson_protocol::{ComponentSettings, NodeConfig, Role, Roster, bootstrap};
 
 use super::{Builder, Infrastructure};
 use crate::names;
@@ -50,6 +50,7 @@ impl Builder<'_> {
             name: etcd.name.to_string(),
             settings: ComponentSettings { env: etcd.env.clone(), ..ComponentSettings::default() },
         });
+        let keys_handed_over = group.role == Role::ControlPlane && self.hands_over_keys();
         ControlPlane {
             api_server: group.components.api_server.clone(),
             controller_manager: group.components.controller_manager.clone(),
@@ -57,9 +58,18 @@ impl Builder<'_> {
             etcd: etcd.collect(),
             service_account_issuer: self.default_issuer(),
             iam_authenticator: self.cluster.addons.iam_authenticator.is_some(),
-            keys_on_volume: *self.cluster.temporary_bootstrap,
+            keys_on_volume: keys_handed_over || *self.cluster.temporary_bootstrap,
+            keys_handed_over,
             custom_encryption: *self.cluster.own_encryption_config,
         }
+    }
+
+    /// Whether the control plane gets the keys in the default way, for which its volumes must be fit.
+    pub(super) fn hands_over_keys(&self) -> bool {
+        let holding = self.cluster.etcd.iter().filter(|etcd| *etcd.name == bootstrap::VOLUME);
+        self.inputs.takes_hand_over
+            && !*self.cluster.temporary_bootstrap
+            && holding.flat_map(|etcd| &etcd.members).all(|member| member.volume.encrypted)
     }
 
     fn default_issuer(&self) -> String {
@@ -93,6 +103,7 @@ impl Builder<'_> {
             etcd: node.etcd.clone(),
         });
         Roster {
+            cluster_id: Some(self.inputs.cluster_id.clone()),
             kubernetes: self.cluster.version.value,
             groups: joining
                 .map(|group| (group.name.to_string(), self.roster_entry(group)))
@@ -114,7 +125,18 @@ impl Builder<'_> {
                 None => IamIdentity { profile: own.clone(), role: Some(own) },
             },
             labels: group.labels.clone(),
-            taints: group.taints.iter().map(|taint| taint.value.clone()).collect(),
+            taints: taints(group),
         }
     }
+}
+
+/// The user's taints. A machine that holds the keys has its role's too, whatever others it has.
+fn taints(group: &Group) -> Vec<Taint> {
+    let mut taints: Vec<_> = group.taints.iter().map(|taint| taint.value.clone()).collect();
+    if let Some(key) = group.role.node_label().filter(|_| group.role.serves_api())
+        && !taints.iter().any(|taint| taint.key == key && taint.effect == "NoSchedule")
+    {
+        taints.push(Taint { key: key.into(), value: String::new(), effect: "NoSchedule".into() });
+    }
+    taints
 }

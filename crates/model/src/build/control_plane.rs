@@ -1,10 +1,10 @@
 //! What a control-plane node keeps while its instances come and go: its network interface, its
 //! address and its etcd volumes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
-use kelson_manifest::{self as manifest, Dns};
+use kelson_manifest::{self as manifest, Cluster, Dns};
 use kelson_protocol::roster::EtcdMember;
 use kelson_protocol::{Role, tags};
 
@@ -54,7 +54,8 @@ impl Builder<'_> {
         let name = names::scaling_group(self.name, &group.name, group.role);
         let settings =
             NetworkInterface { subnet: network.subnet(&subnet.name), groups: firewall.of(group) };
-        let key = self.add(&name, settings).at(group.name.span).key();
+        let for_the_cni = kelson_addons::interface_tags(self.cluster);
+        let key = self.add(&name, settings).at(group.name.span).tagged(for_the_cni).key();
         let mut node = ControlPlaneNode {
             zone: subnet.zone.to_string(),
             interface: Ref::to(&name),
@@ -82,7 +83,7 @@ impl Builder<'_> {
                 (format!("k8s.io/etcd/{}", etcd.name), format!("{}/{all}", member.name)),
                 (tags::role(Role::ControlPlane), "1".to_owned()),
             ];
-            let name = self.qualified(&format!("{}.etcd-{}", member.name, etcd.name));
+            let name = names::etcd_volume(self.name, &etcd.name, &member.name);
             let volume = Volume { zone: node.zone.clone(), disk: disk(&member.volume) };
             let volume = self.add(name, volume).at(member.name.span).tagged(tags).key();
             node.etcd.insert(
@@ -100,6 +101,18 @@ impl Builder<'_> {
         self.cluster.api.load_balancer.is_none()
             && !matches!(*self.cluster.dns, Dns::Zone { private: true, .. })
     }
+}
+
+/// `cluster`, in which a volume that is `unencrypted` stays so unless the manifest says otherwise.
+pub(super) fn with_existing_volumes(cluster: &Cluster, unencrypted: &BTreeSet<String>) -> Cluster {
+    let mut cluster = cluster.clone();
+    for etcd in &mut cluster.etcd {
+        for member in etcd.members.iter_mut().filter(|member| member.has_default_encryption) {
+            let name = names::etcd_volume(&cluster.name, &etcd.name, &member.name);
+            member.volume.encrypted = !unencrypted.contains(&name);
+        }
+    }
+    cluster
 }
 
 pub(super) fn disk(volume: &manifest::Volume) -> Disk {

@@ -38,6 +38,7 @@ pub enum BuildError {
 }
 
 pub fn build(cluster: &Cluster, inputs: &Inputs) -> Result<Model, BuildError> {
+    let cluster = &control_plane::with_existing_volumes(cluster, &inputs.unencrypted_volumes);
     let temporary = bootstrap_group(cluster);
     let mut builder = Builder::new(cluster, inputs);
     let network = builder.network();
@@ -70,7 +71,9 @@ pub fn build(cluster: &Cluster, inputs: &Inputs) -> Result<Model, BuildError> {
     let Infrastructure { network, balancers, names, .. } = infra;
     Ok(Model {
         cluster,
+        cluster_id: inputs.cluster_id.clone(),
         state: inputs.state.clone(),
+        former: inputs.former.clone(),
         fips: inputs.fips,
         resources,
         lookups,
@@ -137,9 +140,17 @@ impl<'a> Builder<'a> {
         if K::TAGGING != Tagging::None {
             tags = self.tags(&name, &self.cluster.tags);
             tags.insert(tags::RESOURCE.to_owned(), name.clone());
+            tags.insert(tags::CLUSTER_ID.to_owned(), self.inputs.cluster_id.clone());
         }
-        let declared =
-            Declared { resource: resource.wrap(), tags, after: BTreeSet::new(), span: None };
+        let dropped = self.inputs.former.labels.iter().filter(|key| !tags.contains_key(*key));
+        let dropped_tags = dropped.cloned().collect();
+        let declared = Declared {
+            resource: resource.wrap(),
+            tags,
+            dropped_tags,
+            after: BTreeSet::new(),
+            span: None,
+        };
         let key = Key::of::<K>(name);
         let declared = self.resources.entry(key.clone()).or_insert(declared);
         NewResource { key, declared, kind: PhantomData }
@@ -158,7 +169,8 @@ impl<'a> Builder<'a> {
     fn publish(&mut self, name: &str, key: String, content: String) -> Key {
         let state = &self.inputs.state;
         let (bucket, region) = (state.bucket.clone(), state.region.clone());
-        self.add(name, Object { bucket, region, key, content, public: false }).key()
+        let cluster_id = self.inputs.cluster_id.clone();
+        self.add(name, Object { bucket, region, key, content, public: false, cluster_id }).key()
     }
 
     /// The user's tags, and over them those that say whose a thing is.

@@ -56,6 +56,7 @@ impl<'a> Builder<'a> {
             fips: self.inputs.fips,
             foreign_profiles: self.cluster.groups_of(asking).any(|group| group.profile.is_some()),
             volume_keys: &boot.volume_keys,
+            has_readers_of_keys: self.inputs.has_readers_of_keys && self.hands_over_keys(),
         })
     }
 

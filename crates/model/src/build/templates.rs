@@ -74,6 +74,10 @@ impl Builder<'_> {
             }),
             user_data: self.user_data(group, config, control_plane),
             machine_tags,
+            interface_tags: match group.role {
+                Role::Node | Role::ApiServer => kelson_addons::interface_tags(self.cluster),
+                Role::ControlPlane | Role::Bastion | Role::Bootstrap => Tags::new(),
+            },
         };
         (self.add(name, template).at(group.name.span).after(key_pair.flatten()).key(), image)
     }

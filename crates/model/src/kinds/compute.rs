@@ -94,6 +94,8 @@ pub struct LaunchTemplate {
     pub user_data: Option<UserData>,
     /// The tags of each instance and of its disks.
     pub machine_tags: Tags,
+    /// The tags of the network interface that is made with each instance.
+    pub interface_tags: Tags,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -158,7 +160,8 @@ impl Kind for LaunchTemplate {
             tenancy,
             spot,
             user_data,
-            machine_tags,
+            machine_tags: _,
+            interface_tags: _,
         } = self;
         let metadata = block! {
             "http_endpoint": "enabled",
@@ -169,7 +172,7 @@ impl Kind for LaunchTemplate {
         };
         let credits = cpu_credits.as_ref().map(|credits| block! { "cpu_credits": credits });
         let tagged =
-            Self::TAGGED.map(|what| block! { "resource_type": what, "tags": machine_tags });
+            self.tagged().map(|(what, tags)| block! { "resource_type": what, "tags": tags });
         vec![
             Field::fixed("name", name),
             Field::mutable("image_id", image),
@@ -208,8 +211,12 @@ pub(super) fn accept_price(wanted: &mut Option<String>, found: Option<&String>) 
 }
 
 impl LaunchTemplate {
-    /// The types of resource that get [`Self::machine_tags`].
-    pub const TAGGED: [&str; 2] = ["instance", "volume"];
+    /// Each type of resource that a launch tags, with its tags.
+    pub fn tagged(&self) -> impl Iterator<Item = (&'static str, &Tags)> {
+        let interface = Some(&self.interface_tags).filter(|tags| !tags.is_empty());
+        let machine = ["instance", "volume"].map(|what| (what, &self.machine_tags));
+        machine.into_iter().chain(interface.map(|tags| ("network-interface", tags)))
+    }
 }
 
 impl InterfaceAttachment {

@@ -76,6 +76,7 @@ impl KindId {
             Self::AutoscalingGroup => (Cluster, &["AutoscalingGroup"]),
             Self::LifecycleHook => (Cluster, &["AutoscalingLifecycleHook"]),
             Self::Instance => (Cluster, &["Instance"]),
+            Self::Snapshot => (Cluster, &[]),
             // No phase makes a look-up.
             Self::Caller | Self::Parameter | Self::Image | Self::HostedZone => (Cluster, &[]),
             Self::ExistingVpc | Self::AttachedGateway | Self::NatInstance => (Cluster, &[]),

@@ -1,5 +1,6 @@
 //! Disks and published documents.
 
+use kelson_protocol::footprint::ObjectAddress;
 use serde::{Deserialize, Serialize};
 
 use super::KindId;
@@ -66,6 +67,19 @@ impl Kind for Volume {
     }
 }
 
+/// A snapshot that Kubernetes took of a volume. kelson makes none.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Snapshot;
+
+impl Kind for Snapshot {
+    const TERRAFORM_TYPE: &'static str = "aws_ebs_snapshot";
+    const HOLDS_DATA: bool = true;
+
+    fn fields(&self) -> Vec<Field> {
+        Vec::new()
+    }
+}
+
 /// A JSON document in S3 that a running cluster, or AWS, reads. It holds no secret.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Object {
@@ -75,6 +89,8 @@ pub struct Object {
     pub content: String,
     /// Whether anybody may read the object. Where the bucket takes no ACLs, its policy decides.
     pub public: bool,
+    /// The cluster that the object is marked with.
+    pub cluster_id: String,
 }
 
 impl Object {
@@ -83,6 +99,18 @@ impl Object {
     pub const MARK: &str = "written-by";
     /// The value of [`Self::MARK`] by which kelson knows its own documents outside the state.
     pub const WRITER: &str = "kelson";
+    /// The key of the metadata that holds [`Self::cluster_id`].
+    pub const CLUSTER_ID: &str = "kelson-cluster-id";
+
+    pub fn address(&self) -> ObjectAddress {
+        let Self { bucket, region, key, .. } = self;
+        ObjectAddress { bucket: bucket.clone(), region: region.clone(), key: key.clone() }
+    }
+
+    pub fn metadata(&self) -> Tags {
+        let marks = [(Self::MARK, Self::WRITER), (Self::CLUSTER_ID, &self.cluster_id)];
+        marks.map(|(key, value)| (key.to_owned(), value.to_owned())).into()
+    }
 }
 
 impl Kind for Object {
@@ -91,13 +119,12 @@ impl Kind for Object {
 
     fn fields(&self) -> Vec<Field> {
         // In Terraform the region is a provider's, and only a bucket's policy opens it.
-        let Self { bucket, region: _, key, content, public } = self;
-        let mark = public.then(|| Tags::from([(Self::MARK.to_owned(), Self::WRITER.to_owned())]));
+        let Self { bucket, region: _, key, content, public: _, cluster_id: _ } = self;
         vec![
             Field::identity("bucket", bucket),
             Field::identity("key", key),
             Field::unread("content_type", Self::CONTENT_TYPE),
-            Field::unread("metadata", mark),
+            Field::mutable("metadata", self.metadata()),
             Field::mutable("content", Value::Document(content.clone(), Encoding::Plain)),
         ]
     }

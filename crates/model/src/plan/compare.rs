@@ -143,7 +143,7 @@ fn compare(found: Option<&Found>, wanted: &Declared) -> Vec<Difference> {
     let mut all = Difference::between(&before, &wanted.resource.fields());
     if let Some(found) = found {
         let path = |(key, value): (&String, &String)| (format!("tags.{key}"), value.clone());
-        let (before, after) = comparable_tags(found, &wanted.tags);
+        let (before, after) = comparable_tags(found, wanted);
         all.extend(differences(
             before.iter().map(path).collect(),
             after.iter().map(path).collect(),
@@ -168,14 +168,16 @@ impl Difference {
 }
 
 /// The tags that `found` has and should have, as far as they are kelson's business.
-fn comparable_tags(found: &Found, wanted: &Tags) -> (Tags, Tags) {
+fn comparable_tags(found: &Found, wanted: &Declared) -> (Tags, Tags) {
     let mut has = found.tags.clone();
     match found.resource.kind().traits().tagging {
         Tagging::None | Tagging::AtCreation => return Default::default(),
-        Tagging::Shared => has.retain(|key, _| wanted.contains_key(key)),
+        Tagging::Shared => {
+            has.retain(|key, _| wanted.tags.contains_key(key) || wanted.dropped_tags.contains(key));
+        }
         Tagging::Exclusive => has.retain(|key, _| !key.starts_with("aws:")),
     }
-    (has, wanted.clone())
+    (has, wanted.tags.clone())
 }
 
 impl Found {
@@ -185,7 +187,7 @@ impl Found {
     }
 
     /// The tags to set and the keys to remove, for its tags to be as `wanted`.
-    pub fn retagging(&self, wanted: &Tags) -> (Tags, Vec<String>) {
+    pub fn retagging(&self, wanted: &Declared) -> (Tags, Vec<String>) {
         let (has, mut set) = comparable_tags(self, wanted);
         let remove = has.keys().filter(|key| !set.contains_key(*key)).cloned().collect();
         set.retain(|key, value| has.get(key) != Some(value));

@@ -46,6 +46,18 @@ pub struct Bucket {
     pub acls_disabled: Seen<bool>,
     /// The customer's KMS key that encrypts new objects.
     pub key: Seen<String>,
+    pub is_versioned: Seen<bool>,
+    /// The enabled rules that can apply to objects without tags.
+    pub lifecycle: Seen<Vec<LifecycleRule>>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct LifecycleRule {
+    pub id: String,
+    pub prefix: String,
+    /// Whether it deletes current objects, or moves them to where they cannot be read at once.
+    pub ends_current: bool,
+    pub ends_noncurrent: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default)]

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 use kelson_manifest::testing::{MINIMAL, PRIVATE_HA};
 use kelson_model::kinds::{
-    ClassicLoadBalancer, Instance, KeyPair, LoadBalancer, Route, RouteTarget, SharedTag,
+    ClassicLoadBalancer, Instance, KeyPair, LoadBalancer, Route, RouteTarget, SharedTag, Snapshot,
     SubnetMapping,
 };
 use kelson_model::{
@@ -21,7 +21,7 @@ fn examples() -> Vec<Resource> {
         "spec.certManager.enabled=true",
         "spec.clusterAutoscaler.enabled=true",
     ];
-    let models = [
+    let models = vec![
         model(PRIVATE_HA, &[IRSA, "spec.additionalNetworkCIDRs=[10.1.0.0/16]"]),
         model(MINIMAL, &large),
         model(MINIMAL, &["spec.topology.dns.type=Public", "spec.api={dns: {}}"]),
@@ -58,6 +58,7 @@ fn examples() -> Vec<Resource> {
             .wrap(),
         KeyPair { name: "a".into(), public_key: String::new() }.wrap(),
         Instance { subnet: Some(Ref::to("a")) }.wrap(),
+        Snapshot.wrap(),
     ];
     let declared = models.into_iter().flat_map(|model| model.resources.into_values());
     declared.map(|declared| declared.resource).chain(others).collect()

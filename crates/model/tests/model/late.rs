@@ -2,7 +2,7 @@
 
 use kelson_iam::policy::{Grant, Statement};
 use kelson_manifest::testing::{MINIMAL, cluster};
-use kelson_model::kinds::{LaunchTemplate, Object, OidcProvider, Queue, Vpc};
+use kelson_model::kinds::{Object, OidcProvider, Queue, Vpc};
 use kelson_model::late::Late;
 use kelson_model::terraform::{MAIN, render, roles};
 use kelson_model::{Attr, Declared, Inputs, Key, KindId, Known, Model, Resource, build, names};
@@ -43,7 +43,7 @@ fn a_token_in_a_tag_or_a_map_gives_order_and_an_expression() {
     assert_eq!(count(r#""vpc""#, "= aws_vpc.minimal-example-com.id"), 1);
     assert_eq!(
         count(r#""range""#, "= aws_vpc.minimal-example-com.cidr_block"),
-        LaunchTemplate::TAGGED.len()
+        ["instance", "volume"].len()
     );
 }
 

@@ -7,7 +7,9 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result, ensure};
 use k8s_openapi::api::core::v1::Secret;
+use kelson_protocol::Sha256;
 use kelson_protocol::addon::Chart;
+use kelson_store::{Sealer, Store};
 use kube::ResourceExt as _;
 use kube::api::{Api, DeleteParams, ListParams};
 use serde_json::Value;
@@ -32,6 +34,8 @@ pub(super) struct Helm<'a> {
     find: &'a FindHelm<'a>,
     program: OnceCell<PathBuf>,
     turns: Semaphore,
+    store: &'a Store,
+    sealer: Sealer<'a>,
 }
 
 pub(super) struct FetchedChart<'a> {
@@ -41,8 +45,22 @@ pub(super) struct FetchedChart<'a> {
 }
 
 impl<'a> Helm<'a> {
-    pub(super) fn new(client: kube::Client, kubeconfig: PathBuf, find: &'a FindHelm<'a>) -> Self {
-        Self { client, kubeconfig, find, program: OnceCell::new(), turns: Semaphore::new(AT_ONCE) }
+    pub(super) fn new(
+        client: kube::Client,
+        kubeconfig: PathBuf,
+        find: &'a FindHelm<'a>,
+        store: &'a Store,
+        sealer: Sealer<'a>,
+    ) -> Self {
+        Self {
+            client,
+            kubeconfig,
+            find,
+            program: OnceCell::new(),
+            turns: Semaphore::new(AT_ONCE),
+            store,
+            sealer,
+        }
     }
 
     pub(super) async fn fetch(&'a self, chart: &Chart) -> Result<FetchedChart<'a>> {
@@ -60,19 +78,46 @@ impl<'a> Helm<'a> {
                 folder
             }
             Chart::Published { reference, repository, version } => {
-                let mut args =
+                let mut pull =
                     vec!["pull".to_owned(), format!("--destination={}", folder.display())];
-                args.extend(repository.iter().map(|url| format!("--repo={url}")));
-                args.extend(version.iter().map(|version| format!("--version={version}")));
-                args.extend(["--".to_owned(), reference.clone()]);
-                self.run(scratch.path(), args)
-                    .await
-                    .with_context(|| format!("cannot fetch {reference}"))?;
-                let archive = fs::read_dir(&folder).await?.next_entry().await?;
-                archive.context("Helm fetched no archive")?.path()
+                let mut source: Vec<_> =
+                    repository.iter().map(|url| format!("--repo={url}")).collect();
+                source.extend(version.iter().map(|version| format!("--version={version}")));
+                source.extend(["--".to_owned(), reference.clone()]);
+                let asset = format!("charts/{}.tgz", Sha256::of(source.join(" ")));
+                pull.extend(source);
+                let upstream = async {
+                    self.run(scratch.path(), pull).await?;
+                    let archive = fs::read_dir(&folder).await?.next_entry().await?;
+                    Ok(archive.context("Helm fetched no archive")?.path())
+                };
+                let archive =
+                    Box::pin(self.pinned(&asset, folder.join("chart.tgz"), upstream)).await;
+                archive.with_context(|| format!("cannot fetch {reference}"))?
             }
         };
         Ok(FetchedChart { helm: self, scratch, path })
+    }
+
+    /// The chart that the state has as `asset`, downloaded `to` a file. The first time, it comes from
+    /// `upstream`, and is pinned.
+    async fn pinned(
+        &self,
+        asset: &str,
+        to: PathBuf,
+        upstream: impl Future<Output = Result<PathBuf>>,
+    ) -> Result<PathBuf> {
+        let (bucket, key) = (self.store.bucket(), self.store.location().asset(asset));
+        if let Some(hash) = self.store.sealed_pin(asset, self.sealer).await?
+            && bucket.exists(&key).await?
+        {
+            bucket.download(&key, hash, &to).await?;
+            return Ok(to);
+        }
+        let archive = upstream.await?;
+        let (_, hash) = kelson_store::digest(&archive).await?;
+        self.store.keep_asset(asset, &archive, hash, self.sealer).await?;
+        Ok(archive)
     }
 
     pub(super) async fn uninstall(&self, name: &str, namespace: &str) -> Result<()> {

@@ -20,7 +20,7 @@ use futures::future::{BoxFuture, try_join_all};
 use futures::stream::{FuturesUnordered, StreamExt as _};
 use kelson_protocol::Sha256;
 use kelson_protocol::addon::Document;
-use kelson_store::{ETag, Store, Versioned};
+use kelson_store::{ETag, Sealer, Store, Versioned};
 use tokio::time::{Instant, MissedTickBehavior};
 use tracing::{info, warn};
 
@@ -47,13 +47,14 @@ struct PublishedAddon {
 pub(crate) async fn run(
     client: kube::Client,
     store: &Store,
+    sealer: Sealer<'_>,
     kubeconfig: PathBuf,
     find_helm: &FindHelm<'_>,
 ) -> Infallible {
     let installer = AddonInstaller {
         records: StatusRecords::new(client.clone()),
         objects: Objects::new(client.clone()),
-        helm: Helm::new(client, kubeconfig, find_helm),
+        helm: Helm::new(client, kubeconfig, find_helm, store, sealer),
     };
     let mut schedule = Schedule::default();
     let mut wanted = BTreeMap::new();

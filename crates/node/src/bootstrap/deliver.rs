@@ -67,7 +67,7 @@ struct DeliveryRound<'a> {
 impl DeliveryRound<'_> {
     async fn serve(&self, node: &ControlPlaneNode) -> Result<()> {
         let holding = self.store.holding(&node.group).await?;
-        if holding.is_some_and(|holding| holding.covers(node, &self.keys)) {
+        if holding.is_some_and(|holding| holding.covers(node, self.keys.revision)) {
             return Ok(());
         }
         let address: IpAddr = node.address.parse()?;

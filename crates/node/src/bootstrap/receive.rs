@@ -1,15 +1,17 @@
-//! How a control-plane node comes by the keys: from its volume, or else from the bootstrap machine.
+//! How a control-plane node comes by the keys: from its volume, or else from a hand-over object or
+//! the bootstrap machine.
 
 use std::io::ErrorKind;
 use std::net::Ipv4Addr;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use kelson_protocol::bootstrap::{self, Answer, HeldKeys};
 use kelson_protocol::pki::Keys;
 use kelson_protocol::steps::AgentStep;
+use kelson_protocol::user_data::Seed;
 use kelson_protocol::{NodeConfig, ports};
-use kelson_store::Store;
+use kelson_store::{HandOver, Store};
 use rustls::pki_types::ServerName;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{sleep, timeout};
@@ -35,22 +37,25 @@ pub(crate) async fn receive(
     reporter: &Reporter,
 ) -> Keys {
     let listen = async || {
+        if config.keys_handed_over() {
+            return Ok(None);
+        }
         let port = TcpListener::bind((Ipv4Addr::UNSPECIFIED, ports::KEYS)).await;
-        port.with_context(|| format!("cannot listen on port {}", ports::KEYS))
+        port.map(Some).with_context(|| format!("cannot listen on port {}", ports::KEYS))
     };
     let port = reporter.persist(AgentStep::ReceiveKeys, listen).await;
     let recipient = Recipient { context, config, store, port };
     let keys =
         reporter.persist(AgentStep::ReceiveKeys, async || Box::pin(recipient.keys()).await).await;
-
     // The port stays taken, so that no pod on the host's network can pose as a blank node.
-    let Recipient { port, .. } = recipient;
-    tokio::spawn(async move {
-        loop {
-            drop(port.accept().await);
-            sleep(Duration::from_millis(100)).await;
-        }
-    });
+    if let Some(port) = recipient.port {
+        tokio::spawn(async move {
+            loop {
+                drop(port.accept().await);
+                sleep(Duration::from_millis(100)).await;
+            }
+        });
+    }
     keys
 }
 
@@ -58,11 +63,23 @@ struct Recipient<'a> {
     context: &'a InstanceContext,
     config: &'a NodeConfig,
     store: &'a Store,
-    port: TcpListener,
+    /// Where the bootstrap machine dials, if the keys come from one.
+    port: Option<TcpListener>,
 }
 
 impl Recipient<'_> {
     async fn keys(&self) -> Result<Keys> {
+        let keys = Box::pin(self.keep_keys()).await?;
+        // Only after they are declared, or the CLI would take a blank for a loss.
+        for taken in
+            self.offers().await?.iter().filter(|it| it.revision <= keys.revision.control_plane)
+        {
+            self.store.blank(taken).await?;
+        }
+        Ok(keys)
+    }
+
+    async fn keep_keys(&self) -> Result<Keys> {
         let etcd = self.etcd().await?;
         etcd.attach(&self.context.aws, &self.context.identity.instance.id).await?;
         etcd.mount_if_formatted().await?;
@@ -82,10 +99,13 @@ impl Recipient<'_> {
             return Ok(keys);
         }
 
-        let keys = self.wait_for_delivery(volume).await?;
+        let keys = match &self.port {
+            Some(port) => self.wait_for_delivery(port, volume).await?,
+            None => self.take_hand_over(volume).await?,
+        };
         etcd.prepare_volume().await?;
         File::private(path, serde_json::to_vec(&keys)?).write()?;
-        // Once it is declared, the bootstrap machine may go. So the file has to survive a power cut.
+        // Once it is declared, no other copy is at hand. So the file has to survive a power cut.
         std::fs::File::open(&folder)?.sync_all()?;
         self.declare(volume, Some(&keys)).await?;
         Ok(keys)
@@ -106,7 +126,31 @@ impl Recipient<'_> {
         Ok(self.store.put_holding(&self.config.group, &holding).await?)
     }
 
-    async fn wait_for_delivery(&self, volume: &str) -> Result<Keys> {
+    /// The hand-overs to this node that are not blank.
+    async fn offers(&self) -> Result<Vec<HandOver>> {
+        let mut all = self.store.hand_overs().await?;
+        all.retain(|offer| offer.group == self.config.group && !offer.is_blank);
+        Ok(all)
+    }
+
+    async fn take_hand_over(&self, volume: &str) -> Result<Keys> {
+        let Seed { keys: revision, bootstrap_ca, .. } = &self.context.seed;
+        let trusted = bootstrap_ca.as_deref().unwrap_or_default();
+        for offer in self.offers().await? {
+            // Any process with this role can write there, but none can forge the authority's key.
+            let is_true = |keys: &Keys| {
+                keys.cluster.is_among(trusted) && keys.revision.control_plane >= *revision
+            };
+            if let Some(keys) = self.store.handed_keys(&offer).await?.filter(is_true) {
+                return Ok(keys);
+            }
+        }
+        bail!(Permanent(format!(
+            "{volume} lacks the keys; apply the manifest again, to hand them over"
+        )))
+    }
+
+    async fn wait_for_delivery(&self, port: &TcpListener, volume: &str) -> Result<Keys> {
         let authorisation = self.store.authorisation().await?;
         ensure!(
             authorisation.groups.contains(&self.config.group),
@@ -114,7 +158,7 @@ impl Recipient<'_> {
                 "{volume} lacks the keys; apply the manifest again, to bring the bootstrap machine"
             ))
         );
-        let dialled = timeout(PATIENCE, self.port.accept()).await;
+        let dialled = timeout(PATIENCE, port.accept()).await;
         let silence = |_| anyhow!("the bootstrap machine has not dialled port {}", ports::KEYS);
         let (stream, _) = dialled.map_err(silence)??;
         timeout(EXCHANGE, self.ask(stream)).await?

@@ -8,11 +8,14 @@ use crate::paths;
 use crate::permanent::Permanent;
 use crate::system::files::File;
 
-/// The `EncryptionConfiguration`: the user's, if there is one, with kelson's key after theirs.
+/// The `EncryptionConfiguration`: the user's, if there is one, with kelson's `keys` after theirs.
 ///
-/// kelson's key therefore encrypts Secrets unless the user's own does, and always reads those that
+/// The first of those therefore encrypts Secrets unless the user's own does, and always reads those that
 /// were written before the user brought one.
-pub(crate) fn config(key: &Secret, users: Option<&[u8]>) -> Result<File> {
+pub(crate) fn config<'a>(
+    keys: impl IntoIterator<Item = &'a Secret>,
+    users: Option<&[u8]>,
+) -> Result<File> {
     let base = match users {
         // The parser's message would quote the keys.
         Some(text) => serde_saphyr::from_slice(text)
@@ -21,21 +24,23 @@ pub(crate) fn config(key: &Secret, users: Option<&[u8]>) -> Result<File> {
             json!({"apiVersion": "apiserver.config.k8s.io/v1", "kind": "EncryptionConfiguration", "resources": []})
         }
     };
-    let config = with_key(base, key)
+    // All have one name. The API server then tries each in turn, and only the right one verifies.
+    let provider =
+        |key: &Secret| json!({"secretbox": {"keys": [{"name": "kelson", "secret": key.expose()}]}});
+    let config = with_providers(base, keys.into_iter().map(provider).collect())
         .context(Permanent("the encryptionconfig secret is no EncryptionConfiguration".into()))?;
     Ok(super::json_file(paths::config("encryption"), &config))
 }
 
-fn with_key(mut config: Value, key: &Secret) -> Option<Value> {
-    let ours = json!({"secretbox": {"keys": [{"name": "kelson", "secret": key.expose()}]}});
+fn with_providers(mut config: Value, ours: Vec<Value>) -> Option<Value> {
     let covers_secrets = |entry: &&mut Value| {
         let mut resources = entry["resources"].as_array().into_iter().flatten();
         resources.any(|resource| matches!(resource.as_str(), Some("secrets" | "*." | "*.*")))
     };
     let entries = config.get_mut("resources")?.as_array_mut()?;
     match entries.iter_mut().find(covers_secrets) {
-        Some(entry) => entry.get_mut("providers")?.as_array_mut()?.push(ours),
-        None => entries.push(json!({"resources": ["secrets"], "providers": [ours]})),
+        Some(entry) => entry.get_mut("providers")?.as_array_mut()?.extend(ours),
+        None => entries.push(json!({"resources": ["secrets"], "providers": ours})),
     }
     Some(config)
 }
@@ -45,7 +50,7 @@ mod tests {
     use super::*;
 
     fn resources(users: &str) -> Result<Value> {
-        let file = config(&"KEY".to_owned().into(), Some(users.as_bytes()))?;
+        let file = config([&"KEY".to_owned().into()], Some(users.as_bytes()))?;
         Ok(serde_json::from_slice::<Value>(&file.content)?["resources"].take())
     }
 

@@ -9,6 +9,12 @@ use crate::system::systemd::Service;
 
 pub(crate) const DATA_FOLDER: &str = "data";
 
+/// The size in bytes at which the database takes no more writes. etcd's own default is half of this.
+pub(crate) fn quota(cluster: &EtcdCluster) -> u64 {
+    let written = cluster.settings.env.get("ETCD_QUOTA_BACKEND_BYTES");
+    written.and_then(|bytes| bytes.parse().ok()).unwrap_or(4 << 30)
+}
+
 pub(crate) fn unit(cluster: &str) -> String {
     format!("etcd-{cluster}")
 }
@@ -40,6 +46,7 @@ pub(crate) fn service(
         ("ADVERTISE_CLIENT_URLS".to_owned(), client),
         ("LISTEN_PEER_URLS".to_owned(), peer.clone()),
         ("INITIAL_ADVERTISE_PEER_URLS".to_owned(), peer),
+        ("QUOTA_BACKEND_BYTES".to_owned(), quota(cluster).to_string()),
         // Should its data vanish, etcd's own restart then fails instead of founding a new cluster.
         ("INITIAL_CLUSTER_STATE".to_owned(), "existing".to_owned()),
     ];

@@ -39,10 +39,20 @@ pub(crate) fn kubelet(config: &NodeConfig, instance: &Instance, resolv_conf: &st
         "failCgroupV1": false,
         "failSwapOn": false,
     });
+    let users = json!(config.kubelet).to_string();
     // `kelson gather` reads the units' logs this way. The kubelet exits if it is half turned off.
-    if !json!(config.kubelet).to_string().contains("NodeLogQuery") {
+    if !users.contains("NodeLogQuery") {
         file["featureGates"] = json!({"NodeLogQuery": true});
         file["enableSystemLogQuery"] = true.into();
+    }
+    // kOps' periods, and its exception for pods with the VPC's addresses. The kubelet exits if the
+    // user's settings contradict them.
+    let has_own = ["shutdownGrace", "shutdown-grace", "GracefulNodeShutdown"]
+        .iter()
+        .any(|it| users.contains(it));
+    if !has_own && config.network.pods.is_some() {
+        file["shutdownGracePeriod"] = "30s".into();
+        file["shutdownGracePeriodCriticalPods"] = "10s".into();
     }
     let mut ours = configured(NAME, file).overlay(&flags([
         ("config-dir", KUBELET_DROP_INS),

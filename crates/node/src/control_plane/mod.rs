@@ -20,7 +20,7 @@ use kelson_protocol::join::{Admission, Instance};
 use kelson_protocol::pki::{Keys, PublicKey};
 use kelson_protocol::roster::Group;
 use kelson_protocol::{Roster, Sha256, ports, state};
-use kelson_store::Store;
+use kelson_store::{Sealer, Store};
 use kube::api::{Api, Patch, PatchParams};
 use serde_json::json;
 use tokio::sync::{Mutex, OwnedMutexGuard, watch};
@@ -110,8 +110,11 @@ impl ClusterAccess {
         if let Some(hash) = *stocked {
             return Ok(hash);
         }
-        Ok(*stocked
-            .insert(self.store.ensure_asset(asset, &self.http, Path::new(paths::DOWNLOADS)).await?))
+        Ok(*stocked.insert(
+            self.store
+                .ensure_asset(asset, self.sealer(), &self.http, Path::new(paths::DOWNLOADS))
+                .await?,
+        ))
     }
 
     /// Installs an asset on this machine, unless it is there, and sees that the state holds it.
@@ -120,10 +123,17 @@ impl ClusterAccess {
             return Ok(());
         }
         let mut stocked = self.turn_for(asset).await;
-        *stocked =
-            Some(self.store.fetch_asset(asset, &self.http, &install::download_path(asset)?).await?);
+        *stocked = Some(
+            self.store
+                .fetch_asset(asset, self.sealer(), &self.http, &install::download_path(asset)?)
+                .await?,
+        );
         drop(stocked);
         install::install(asset).await
+    }
+
+    fn sealer(&self) -> Sealer<'_> {
+        Sealer::Node(&self.keys)
     }
 
     /// The right to copy `asset`, with its hash if the state is known to hold it.

@@ -9,16 +9,19 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
+use k8s_openapi::api::admissionregistration::v1::{
+    ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding,
+};
 use k8s_openapi::api::core::v1::{ConfigMap, Node};
 use kelson_protocol::join::{Instance, Refusal, is_instance_id};
 use kelson_protocol::roster::{Group, Taint};
-use kelson_protocol::{Role, Roster, Sha256, tags};
+use kelson_protocol::{Roster, Sha256, tags};
 use kube::api::{Api, DeleteParams, ListParams, ObjectMeta, Patch, PatchParams, PostParams};
 use kube::{Client, ResourceExt};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, from_value, json};
 
-use crate::aws::Aws;
+use crate::aws::{Aws, Fate};
 
 /// The label of a binding. It holds the instance's ID.
 const BOUND_INSTANCE: &str = "kelson/instance";
@@ -49,6 +52,36 @@ pub(crate) async fn bind(api: &Client, instance: &str, key: Sha256) -> Result<()
         created => created.context("cannot record the node's key")?,
     };
     ensure!(first.data == binding.data, Refusal::OtherKey { instance: instance.to_owned() });
+    Ok(())
+}
+
+/// Keeps kubelets from making Nodes. With the certificate of a machine that is gone, one could
+/// otherwise attract pods, and read their Secrets.
+pub(crate) async fn forbid_registration(api: &Client) -> Result<()> {
+    const NAME: &str = "kelson-nodes";
+    let object = |kind: &str, spec| {
+        let patch = json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": NAME}, "spec": spec});
+        Patch::Apply(patch)
+    };
+    let rule = json!({"apiGroups": [""], "apiVersions": ["*"], "operations": ["CREATE"], "resources": ["nodes"]});
+    let validation = json!({
+    "expression": "!('system:nodes' in request.userInfo.groups)",
+    "message": "kelson's join service makes the Nodes",
+    "reason": "Forbidden",
+    });
+    let policy = object(
+        "ValidatingAdmissionPolicy",
+        json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [validation]}),
+    );
+    let binding = object(
+        "ValidatingAdmissionPolicyBinding",
+        json!({"policyName": NAME, "validationActions": ["Deny"]}),
+    );
+    let params = PatchParams::apply("kelson").force();
+    Api::<ValidatingAdmissionPolicy>::all(api.clone()).patch(NAME, &params, &policy).await?;
+    Api::<ValidatingAdmissionPolicyBinding>::all(api.clone())
+        .patch(NAME, &params, &binding)
+        .await?;
     Ok(())
 }
 
@@ -118,17 +151,7 @@ struct LabelsAndTaints {
 
 impl LabelsAndTaints {
     fn of(group: &Group) -> Self {
-        let mut taints = group.taints.clone();
-        if let Some(key) =
-            group.role.node_label().filter(|_| group.role != Role::Node && taints.is_empty())
-        {
-            taints.push(Taint {
-                key: key.into(),
-                value: String::new(),
-                effect: "NoSchedule".into(),
-            });
-        }
-        Self { labels: group.labels.clone(), taints }
+        Self { labels: group.labels.clone(), taints: group.taints.clone() }
     }
 
     fn last_applied(node: &ObjectMeta) -> Option<Self> {
@@ -183,9 +206,9 @@ pub(super) async fn reconcile(api: &Client, aws: &Aws, roster: &Roster) -> Resul
         .collect();
     ids.sort_unstable();
     ids.dedup();
-    let terminated = aws.terminated(&ids).await?;
+    let fates = aws.fates(&ids).await?;
     let is_gone = |id: &str, object: &ObjectMeta| {
-        terminated.get(id).copied().unwrap_or_else(|| is_settled(object))
+        fates.get(id).map_or_else(|| is_settled(object), |fate| *fate == Fate::Terminated)
     };
 
     for (_, binding) in bound.iter().filter(|(id, binding)| is_gone(id, &binding.metadata)) {
@@ -196,7 +219,10 @@ pub(super) async fn reconcile(api: &Client, aws: &Aws, roster: &Roster) -> Resul
         if is_gone(&name, &node.metadata) {
             tracing::info!("removing the Node of the terminated instance {name}");
             nodes.delete_opt(&name, &DeleteParams::default()).await?;
-        } else if let Err(error) = relabel(&nodes, &node.metadata, roster).await {
+        } else if let Some(Fate::Lives { group: Some(group) }) = fates.get(&name)
+            && let Some(group) = roster.groups.get(group)
+            && let Err(error) = relabel(&nodes, &name, &node.metadata, group).await
+        {
             tracing::warn!("cannot update the labels and taints of {name}: {error:#}");
         }
     }
@@ -211,14 +237,9 @@ fn is_settled(object: &ObjectMeta) -> bool {
     age.is_some_and(|age| age.is_positive() && age.unsigned_abs() > CONSISTENCY_DELAY)
 }
 
-async fn relabel(nodes: &Api<Node>, node: &ObjectMeta, roster: &Roster) -> Result<()> {
-    let group = node
-        .labels
-        .as_ref()
-        .and_then(|labels| roster.groups.get(labels.get(tags::INSTANCE_GROUP)?));
-    let (Some(name), Some(wanted)) = (&node.name, group.map(LabelsAndTaints::of)) else {
-        return Ok(());
-    };
+/// `group` is that of the Node's instance. The label that names it is the user's to overwrite.
+async fn relabel(nodes: &Api<Node>, name: &str, node: &ObjectMeta, group: &Group) -> Result<()> {
+    let wanted = LabelsAndTaints::of(group);
     let before = LabelsAndTaints::last_applied(node).unwrap_or_default();
     if before != wanted {
         let patch = wanted.patch(&before, &nodes.get(name).await?);

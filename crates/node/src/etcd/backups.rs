@@ -2,11 +2,13 @@
 
 use std::ffi::OsStr;
 use std::fs::{DirBuilder, File};
-use std::io::BufWriter;
+use std::io::{BufWriter, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use flate2::Compression;
+use flate2::write::GzEncoder;
 use jiff::Timestamp;
 use kelson_protocol::Sha256;
 use kelson_protocol::etcd::{Backup, BackupIndex, Generation, Ring};
@@ -74,7 +76,7 @@ impl LocalMember<'_> {
         self.save(&snapshot).await?;
         let revision = inspect(&snapshot).await?;
         let (size, sha256) = kelson_store::digest(&snapshot).await?;
-        let backup = Backup {
+        let mut backup = Backup {
             format: Backup::FORMAT,
             etcd: name.clone(),
             taken,
@@ -86,7 +88,9 @@ impl LocalMember<'_> {
             kubernetes_version: machine.config.versions.kubernetes.to_string(),
             secrets_key: Sha256::of(access.keys.encryption.expose()),
             ordered,
+            seal: None,
         };
+        backup.seal = Some(backup.seal_with(&access.keys.encryption));
         let slot = held.next(self.policy(&access.roster()), ring);
         access.store.put_backup(slot, &backup, &snapshot).await?;
         held.0.insert(slot, Timestamp::now());
@@ -103,6 +107,28 @@ impl LocalMember<'_> {
             "--command-timeout=15m".to_owned(),
         ];
         command::run(&paths::program("etcdctl"), snapshot_command("save", snapshot, &flags)).await
+    }
+
+    /// Moves what was set aside before the last time into the state, which frees the volume.
+    pub(super) async fn archive_replaced(&self, store: &Store) -> Result<()> {
+        for (name, folder) in self.data.set_aside_earlier()? {
+            let scratch = Scratch::new(&self.cluster.name, "archive")?;
+            let (archive, from) = (scratch.snapshot(), folder.clone());
+            let file = BufWriter::new(File::create(&archive)?);
+            let pack = move || {
+                let mut tar = tar::Builder::new(GzEncoder::new(file, Compression::fast()));
+                tar.append_dir_all(".", from)?;
+                tar.into_inner()?.finish()?.flush()
+            };
+            tokio::task::spawn_blocking(pack).await??;
+            let key = store.location().replaced_data(&self.cluster.name, self.volume(), &name);
+            store
+                .bucket()
+                .overwrite(&key, &archive, kelson_store::digest(&archive).await?.1)
+                .await?;
+            remove_folder(&folder)?;
+        }
+        Ok(())
     }
 
     /// Makes the data of a cluster that has only this member, from the backup of a generation.

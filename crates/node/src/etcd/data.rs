@@ -4,15 +4,18 @@ use std::fs;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
+use jiff::Timestamp;
 use kelson_protocol::etcd::Generation;
 
 use crate::components::etcd::DATA_FOLDER;
 use crate::permanent::Permanent;
 use crate::system::files::File;
 
-/// The data that was last given up, in case that was a mistake.
+/// What the names of data that was given up begin with. It is kept in case that was a mistake.
 const REPLACED: &str = "replaced";
+/// The ID of the cluster that the volume is of. Format 1 wrote none.
+const CLUSTER_ID: &str = "cluster-id";
 /// Data that is being restored.
 const DRAFT: &str = "restoring";
 /// The number of the generation that the data is of. Without it, that is the first.
@@ -60,16 +63,53 @@ impl DataFolder {
         Ok(own < current)
     }
 
-    /// Moves the data out of etcd's way, in place of what was moved there before. etcd must not
-    /// run.
-    pub(super) fn set_aside(&self) -> Result<()> {
-        remove_folder(&self.volume.join(REPLACED))?;
-        self.rename(DATA_FOLDER, REPLACED)
+    /// Marks the volume as that of the cluster `id`. It fails for a volume that is another's, or that
+    /// holds anything which kelson did not put there.
+    pub(super) fn claim(&self, id: Option<&str>) -> Result<()> {
+        let mark = self.volume.join(CLUSTER_ID);
+        if let Some((id, marked)) = id.zip(fs::read_to_string(&mark).ok()) {
+            let refusal =
+                format!("it is a volume of the cluster {}, and this is {id}", marked.trim());
+            ensure!(marked.trim() == id, Permanent(refusal));
+            return Ok(());
+        }
+        let is_known = |name: &String| {
+            ["lost+found", "keys.json", CLUSTER_ID, DATA_FOLDER, DRAFT, GENERATION]
+                .contains(&&**name)
+                || [REPLACED, ".tmp"].iter().any(|start| name.starts_with(start))
+        };
+        let in_data =
+            names(&self.volume.join(DATA_FOLDER))?.into_iter().filter(|it| it != "member");
+        let mut unknown = names(&self.volume)?.into_iter().filter(|name| !is_known(name));
+        if let Some(name) =
+            unknown.next().or(in_data.map(|it| format!("{DATA_FOLDER}/{it}")).next())
+        {
+            bail!(Permanent(format!("it holds {name}, which kelson did not put there")));
+        }
+        id.map_or(Ok(()), |id| File::public(mark, format!("{id}\n")).write().map(drop))
     }
 
-    /// Clears what a failed first start left, and marks the data to come as of `generation`.
+    /// Moves the data out of etcd's way. etcd must not run.
+    pub(super) fn set_aside(&self) -> Result<()> {
+        let now = Timestamp::now().strftime("%Y%m%dT%H%M%S%.6fZ");
+        self.rename(DATA_FOLDER, &format!("{REPLACED}-{now}"))
+    }
+
+    /// The name and the path of all that was set aside before the last time.
+    pub(super) fn set_aside_earlier(&self) -> Result<Vec<(String, PathBuf)>> {
+        let mut all = names(&self.volume)?;
+        all.retain(|name| name.starts_with(REPLACED));
+        all.pop();
+        Ok(all.into_iter().map(|name| (name.clone(), self.volume.join(name))).collect())
+    }
+
+    /// Makes room for new data, and marks that as of `generation`. A database that has lost its log
+    /// is set aside.
     pub(super) fn begin(&self, generation: u32) -> Result<()> {
         ensure!(!self.exists(), "{} holds data already", self.volume.display());
+        if self.volume.join(DATA_FOLDER).join("member/snap/db").exists() {
+            self.set_aside()?;
+        }
         remove_folder(&self.volume.join(DATA_FOLDER))?;
         File::public(self.volume.join(GENERATION), format!("{generation}\n")).write().map(drop)
     }
@@ -88,6 +128,18 @@ impl DataFolder {
             fs::rename(&from, &to).and_then(|()| fs::File::open(&self.volume)?.sync_all());
         renamed.with_context(|| format!("cannot move {} to {}", from.display(), to.display()))
     }
+}
+
+/// What a folder holds, in order. One that is missing holds nothing.
+fn names(folder: &Path) -> Result<Vec<String>> {
+    let entries = match fs::read_dir(folder) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
+        entries => entries.with_context(|| format!("cannot read {}", folder.display()))?,
+    };
+    let names = entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()));
+    let mut names = names.collect::<Result<Vec<_>>>()?;
+    names.sort();
+    Ok(names)
 }
 
 pub(super) fn remove_folder(path: &Path) -> Result<()> {
@@ -118,7 +170,30 @@ mod tests {
 
         assert!(!data.is_superseded(2).unwrap() && data.is_superseded(1).is_err());
         let read = |name| fs::read_to_string(path(name)).unwrap();
-        let files = ["data/member/wal/0", "replaced/member/wal/0", "keys.json"];
-        assert_eq!(files.map(read), ["new", "old", "kept"]);
+        assert_eq!(["data/member/wal/0", "keys.json"].map(read), ["new", "kept"]);
+
+        assert!(data.set_aside_earlier().unwrap().is_empty());
+        data.set_aside().unwrap();
+        let earlier = data.set_aside_earlier().unwrap();
+        assert_eq!(fs::read_to_string(earlier[0].1.join("member/wal/0")).unwrap(), "old");
+    }
+
+    #[test]
+    fn a_volume_of_another_cluster_or_tool_is_refused_and_left() {
+        let claim = |files: &[(&str, &str)]| {
+            let volume = tempfile::tempdir().unwrap();
+            for (path, text) in files {
+                File::public(volume.path().join(path), *text).write().unwrap();
+            }
+            let claimed = DataFolder::on(volume.path()).claim(Some("ours"));
+            let mark = fs::read_to_string(volume.path().join(CLUSTER_ID)).ok();
+            (claimed.is_ok(), mark.unwrap_or_default())
+        };
+        let of_format_1 =
+            [("data/member/wal/0", ""), ("replaced/member/wal/0", ""), ("generation", "2")];
+        assert_eq!(claim(&of_format_1), (true, "ours\n".into()));
+        assert_eq!(claim(&[("cluster-id", "theirs\n")]), (false, "theirs\n".into()));
+        assert_eq!(claim(&[("data/Xk3_w/member/wal/0", "")]), (false, String::new()));
+        assert_eq!(claim(&[("pgdata/PG_VERSION", "16")]), (false, String::new()));
     }
 }

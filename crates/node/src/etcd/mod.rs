@@ -38,6 +38,7 @@ pub(crate) struct LocalMember<'a> {
     own: RosterEntry,
     entries: Vec<RosterEntry>,
     data: DataFolder,
+    cluster_id: Option<String>,
 }
 
 #[derive(Clone)]
@@ -80,7 +81,8 @@ impl<'a> LocalMember<'a> {
             entries.push(entry);
         }
         let data = DataFolder::on(paths::etcd_volume(name));
-        Ok(own.map(|own| Self { cluster, ports, own, entries, data }))
+        let cluster_id = roster.cluster_id.clone();
+        Ok(own.map(|own| Self { cluster, ports, own, entries, data, cluster_id }))
     }
 
     pub(crate) fn volume(&self) -> &str {
@@ -109,6 +111,13 @@ impl<'a> LocalMember<'a> {
         if disk::is_blank(&self.device()?).await? { Ok(()) } else { self.mount().await }
     }
 
+    /// Mounts a volume that has to hold etcd's data.
+    pub(crate) async fn mount_data(&self) -> Result<()> {
+        self.mount_if_formatted().await?;
+        anyhow::ensure!(self.data.exists(), "{} holds no data", self.volume());
+        Ok(())
+    }
+
     /// Formats the volume if it is blank, and mounts it.
     pub(crate) async fn prepare_volume(&self) -> Result<()> {
         disk::format_if_blank(&self.device()?, "ext4", &[]).await?;
@@ -126,11 +135,18 @@ impl<'a> LocalMember<'a> {
     async fn mount(&self) -> Result<()> {
         let device = self.device()?;
         disk::mount(&device, &paths::etcd_volume(&self.cluster.name), &[]).await?;
-        // The manifest may have enlarged the volume.
-        if let Err(error) = command::run("resize2fs", [&device]).await {
+        let claimed = self.data.claim(self.cluster_id.as_deref());
+        claimed.with_context(|| format!("{} is left as it is", self.volume()))?;
+        self.grow().await;
+        Ok(())
+    }
+
+    /// Has the file system fill a volume that the manifest has enlarged.
+    async fn grow(&self) {
+        let grown = async { command::run("resize2fs", [&self.device()?]).await };
+        if let Err(error) = grown.await {
             tracing::warn!("cannot grow the file system of {}: {error:#}", self.volume());
         }
-        Ok(())
     }
 
     pub(crate) fn device(&self) -> Result<PathBuf> {

@@ -1,9 +1,13 @@
 //! The status of this node's etcd member.
 
 use anyhow::Result;
-use kelson_protocol::etcd::{MemberState, MemberStatus, Peer};
+use kelson_protocol::etcd::{MemberState, MemberStatus, Peer, Room};
 
 use super::LocalMember;
+use crate::components::etcd as component;
+use crate::paths;
+use crate::report::one_line;
+use crate::system::{disk, systemd};
 
 impl LocalMember<'_> {
     /// Asks the server for its status. Each question that it answers raises its state by one.
@@ -12,7 +16,18 @@ impl LocalMember<'_> {
         if let Err(error) = self.ask(&mut view).await {
             tracing::debug!("etcd {} is {:?}: {error:#}", self.cluster.name, view.state);
         }
+        if view.state == MemberState::Down {
+            let exit = systemd::crash(&component::unit(&self.cluster.name)).await;
+            view.exit = exit.as_ref().map(one_line);
+        }
+        view.room = self.room();
         view
+    }
+
+    pub(super) fn room(&self) -> Option<Room> {
+        let folder = paths::etcd_volume(&self.cluster.name);
+        let (volume_size, volume_free) = disk::space(&folder)?;
+        Some(Room { quota: component::quota(self.cluster), volume_size, volume_free })
     }
 
     async fn ask(&self, view: &mut MemberStatus) -> Result<()> {

@@ -17,6 +17,7 @@ use super::{LocalMember, RosterEntry};
 use crate::components::etcd as component;
 use crate::paths::Pem;
 use crate::permanent::Permanent;
+use crate::resume;
 use crate::system::files::{self, File};
 use crate::system::systemd;
 
@@ -44,6 +45,9 @@ impl LocalMember<'_> {
         self.mount_if_formatted().await?;
         if self.data.is_superseded(number)? {
             self.give_up_data().await?;
+        }
+        if let Err(error) = Box::pin(self.archive_replaced(store)).await {
+            tracing::warn!("the data that etcd {name} gave up stays on its volume: {error:#}");
         }
         // Any other member may still run the generation before, and answer for a quorum of that.
         let started = store.started(number, name).await?;
@@ -247,5 +251,6 @@ impl LocalMember<'_> {
 
 /// Stops the programs whose caches must not outlive etcd's data. The boot starts them again.
 async fn stop_control_plane() -> Result<()> {
+    resume::forget()?;
     systemd::stop([Pem::CONTROLLER_MANAGER.0, Pem::SCHEDULER.0, Pem::API_SERVER.0]).await
 }

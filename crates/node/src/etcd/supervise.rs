@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 use futures::future::join_all;
 use jiff::Timestamp;
-use kelson_protocol::etcd::{Generation, MemberState, MemberStatus, Orders, Status};
+use kelson_protocol::etcd::{Generation, MemberState, MemberStatus, Orders, Room, Status};
 use kelson_store::Store;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
@@ -90,6 +90,9 @@ impl Supervisor<'_> {
             // Only when it is due, so that a boot has the time to find that out by itself.
             if is_due && etcd.is_left_out().await {
                 return boot_again(&format!("since etcd {name} has removed this member")).await;
+            }
+            if is_due && etcd.room().is_some_and(|room| room.volume_used() >= Room::TIGHT) {
+                etcd.grow().await;
             }
             if let Some(last) = self.store.backup_index(name).await?.last() {
                 self.readings.send_modify(|all| _ = all.backups.insert(name.clone(), last));
@@ -180,12 +183,14 @@ async fn boot_again(why: &str) -> Result<()> {
     systemd::systemctl(["restart", "--no-block", paths::AGENT]).await
 }
 
-/// Whether a status is worth a write. Sizes and revisions wait for the next heartbeat.
+/// Whether a status is worth a write. Sizes, revisions and the words of an exit wait for the next heartbeat.
 fn is_news(status: &Status, before: &Status) -> bool {
     let gist = |status: &Status| {
         let mut gist = Status { written: Timestamp::default(), ..status.clone() };
         for view in gist.etcd.values_mut() {
             (view.revision, view.size, view.size_in_use) = (0, 0, 0);
+            view.room = None;
+            view.exit = view.exit.as_ref().map(|_| String::new());
         }
         gist
     };

@@ -103,7 +103,7 @@ async fn assets(
             let url = access
                 .store
                 .bucket()
-                .presign(&access.store.location().asset(&asset), LINK_LIFETIME)
+                .presign(&access.store.location().asset(asset.path()), LINK_LIFETIME)
                 .await?;
             anyhow::Ok((program, Link { url: url.into(), sha256 }))
         });

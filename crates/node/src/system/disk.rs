@@ -2,9 +2,11 @@
 
 use std::fs;
 use std::io::Read;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use nix::sys::statvfs::statvfs;
 
 use super::{command, files};
 
@@ -71,6 +73,18 @@ async fn blkid(args: &[&str]) -> Option<String> {
 
 pub(crate) async fn is_mount_point(path: &str) -> bool {
     command::succeeds("mountpoint", ["--quiet", path]).await
+}
+
+/// The size and the free bytes of the file system that is mounted at `path`, if one is.
+pub(crate) fn space(path: &str) -> Option<(u64, u64)> {
+    let device = |path: &Path| Some(fs::metadata(path).ok()?.dev());
+    if device(Path::new(path))? == device(Path::new(path).parent()?)? {
+        return None;
+    }
+    let stats = statvfs(path).ok()?;
+    #[allow(clippy::useless_conversion, reason = "the types depend on the system")]
+    let (blocks, free) = (u64::from(stats.blocks()), u64::from(stats.blocks_available()));
+    Some((blocks * stats.fragment_size(), free * stats.fragment_size()))
 }
 
 /// Mounts a device, unless something is mounted there.

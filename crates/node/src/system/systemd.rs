@@ -85,12 +85,24 @@ pub(crate) async fn start(services: &[Service]) -> Result<()> {
     Ok(())
 }
 
+/// Starts those of these services that were ever installed, as they are.
+pub(crate) async fn start_installed<'a>(names: impl IntoIterator<Item = &'a str>) -> Result<()> {
+    on_installed(&["start", "--no-block"], names).await
+}
+
 /// Stops those of these services that were ever installed, and waits until they have.
 pub(crate) async fn stop<'a>(names: impl IntoIterator<Item = &'a str>) -> Result<()> {
+    on_installed(&["stop"], names).await
+}
+
+async fn on_installed<'a>(
+    verb: &[&'a str],
+    names: impl IntoIterator<Item = &'a str>,
+) -> Result<()> {
     let is_installed =
         |name: &&str| unit_file(&format!("{name}.service"), String::new()).path.exists();
     let names: Vec<_> = names.into_iter().filter(is_installed).collect();
-    if names.is_empty() { Ok(()) } else { systemctl(["stop"].into_iter().chain(names)).await }
+    if names.is_empty() { Ok(()) } else { systemctl([verb, &names].concat()).await }
 }
 
 /// Polls `ready` until it succeeds. After a while it gives up with the reason that the service
@@ -127,7 +139,7 @@ async fn property(unit: &str, name: &str) -> Result<String> {
 }
 
 /// The last error that a service logged, if systemd has had to restart it.
-async fn crash(name: &str) -> Option<anyhow::Error> {
+pub(crate) async fn crash(name: &str) -> Option<anyhow::Error> {
     // A program that only waits for another takes minutes to exit this often.
     const HOPELESS: u32 = 15;
     let restarts =

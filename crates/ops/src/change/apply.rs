@@ -4,15 +4,12 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use kelson_manifest::Documents;
-use kelson_store::{State, Store};
-
 use super::bootstrap::tidy_bootstrap_machine;
 use super::converge::{ConvergeOptions, converge};
 use super::operation::{Leased, Operation};
 use super::roll::{DrainOptions, roll};
 use super::terraform::render;
-use crate::cluster::{KubeconfigOptions, OpenCluster};
+use crate::cluster::{Claim, KubeconfigOptions, OpenCluster};
 use crate::inspect::{Goal, Validation, WaitOptions, validate};
 use crate::review::{Review, ReviewOptions, Target};
 use crate::{Error, Result, Session};
@@ -21,6 +18,8 @@ use crate::{Error, Result, Session};
 pub struct ApplyOptions {
     pub review: ReviewOptions,
     pub converge: ConvergeOptions,
+    /// The groups that may go with their machines, although only a missing document says so.
+    pub delete_groups: Vec<String>,
     /// The folder for the files of [`Target::Terraform`].
     pub out: PathBuf,
 }
@@ -56,8 +55,8 @@ impl Operation for Apply {
     type Outcome = Applied;
     const NAME: &'static str = "apply";
 
-    fn state(&self) -> Option<(&Store, &State)> {
-        Some((&self.cluster.store, &self.cluster.state))
+    fn claim(&self) -> Option<Claim<'_>> {
+        Some(self.cluster.claim())
     }
 
     async fn prepare(&self, session: &Session) -> Result<Review> {
@@ -69,6 +68,10 @@ impl Operation for Apply {
             ));
         }
         self.cluster.review(session, &self.options.review).await
+    }
+
+    fn rejection(review: &Review) -> Option<Applied> {
+        (!review.verdict.passed && review.refusal.is_none()).then_some(Applied::Rejected)
     }
 
     async fn carry_out(&mut self, leased: &Leased, review: Review) -> Result<Applied> {
@@ -136,9 +139,14 @@ impl ApplyOptions {
         if !review.passed()? {
             return Ok(Some(Applied::Rejected));
         }
-        // A manifest that was read without errors can be split into documents.
-        let documents = cluster.is_from_files.then(|| Documents::parse(&cluster.sources).ok());
-        let manifest = documents.flatten().map(|documents| documents.to_string());
+        if let Some(omission) = review.omissions_but(&self.delete_groups).next() {
+            let group = &omission.group;
+            let hint = format!(
+                "put its document back; to delete it, run `kelson delete ig {group}` or pass --delete-group {group}"
+            );
+            return Err(Error::hinted(omission.to_string(), hint));
+        }
+        let manifest = cluster.manifest_to_store()?;
         if self.review.target == Target::Direct {
             Box::pin(converge(leased, cluster, review, manifest, &self.converge)).await?;
             return Ok(None);

@@ -1,8 +1,8 @@
 //! Brings the bootstrap machine when a control-plane node lacks the keys, and removes it afterwards.
 //!
 //! Whether it should exist follows from the state alone, which is written before the account is
-//! changed. So wherever one of these is killed, the next plan finishes its work. None of them does
-//! anything for a cluster without the annotation.
+//! changed. So wherever one of these is killed, the next plan finishes its work. A cluster without the
+//! annotation gets no machine.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -10,11 +10,11 @@ use std::time::Duration;
 use itertools::Itertools;
 use kelson_manifest::Cluster;
 use kelson_protocol::bootstrap::Authorisation;
-use kelson_store::{State, Store};
 
+use super::hand_over::offer_keys_again;
 use super::operation::{Leased, Operation};
 use super::publish::publish_draft;
-use crate::cluster::{KeyCustody, Kubernetes, OpenCluster};
+use crate::cluster::{Claim, KeyCustody, Kubernetes, OpenCluster};
 use crate::inspect::{StillNeeded, await_bootstrap};
 use crate::{Error, Event, Result, Session};
 
@@ -27,8 +27,8 @@ impl Operation for DestroyBootstrap {
     type Outcome = ();
     const NAME: &'static str = "destroy bootstrap";
 
-    fn state(&self) -> Option<(&Store, &State)> {
-        Some((&self.cluster.store, &self.cluster.state))
+    fn claim(&self) -> Option<Claim<'_>> {
+        Some(self.cluster.claim())
     }
 
     async fn prepare(&self, _: &Session) -> Result<()> {
@@ -47,11 +47,11 @@ impl Operation for DestroyBootstrap {
     }
 }
 
-/// Brings the machine back if a node has turned out to lack the keys, as one on a new volume does.
-pub(super) async fn bring_bootstrap_machine(
-    leased: &Leased,
-    cluster: &mut OpenCluster,
-) -> Result<()> {
+/// Sends the keys to a node that has turned out to lack them, as one on a new volume does.
+pub(super) async fn bring_keys(leased: &Leased, cluster: &mut OpenCluster) -> Result<()> {
+    if !*cluster.spec.temporary_bootstrap {
+        return Box::pin(offer_keys_again(leased, cluster)).await;
+    }
     let KeyCustody { authorisation, lacking } = KeyCustody::of(cluster).await?;
     if lacking.is_empty() {
         return Ok(());
@@ -135,11 +135,11 @@ pub(super) async fn remove_bootstrap_machine(
 /// Makes or removes the machine's resources as the state says, and touches no others.
 async fn follow_state(leased: &Leased, cluster: &mut OpenCluster) -> Result<()> {
     let mut review = cluster.review_unchecked(leased).await?;
-    review.refusal.map_or(Ok(()), Err)?;
+    review.refusal.take().map_or(Ok(()), Err)?;
     let Some(bootstrap) = &review.draft.model.bootstrap else { return Ok(()) };
     review.plan.changes.retain(|change| bootstrap.resources.contains_key(&change.key));
 
-    publish_draft(leased, cluster, &review.draft, None).await?;
+    publish_draft(leased, cluster, &review, None).await?;
     leased.execute(&cluster.cloud, &review.plan, &leased.execution()).await?;
     if !bootstrap.needed && !review.plan.changes.is_empty() {
         leased.emit(Event::Happened("Removed the bootstrap machine"));

@@ -4,11 +4,11 @@ use std::cell::OnceCell;
 
 use kelson_model::KindId;
 
-use super::bootstrap::bring_bootstrap_machine;
+use super::bootstrap::bring_keys;
 use super::etcd::Departures;
 use super::operation::Leased;
-use super::publish::{publish_agents, publish_draft};
-use super::roll::{DrainOptions, doomed_groups};
+use super::publish::{publish_downloads, publish_draft};
+use super::roll::{DrainOptions, doomed_groups, lift_cordons};
 use crate::cluster::OpenCluster;
 use crate::review::Review;
 use crate::{Error, Result};
@@ -30,13 +30,13 @@ pub(super) async fn converge(
     ConvergeOptions { allow_data_loss, drain }: &ConvergeOptions,
 ) -> Result<()> {
     review.refusal.take().map_or(Ok(()), Err)?;
-    let Review { mut plan, draft, .. } = review;
+    let mut plan = std::mem::take(&mut review.plan);
     let destroyed: Vec<_> = plan.destructive().map(|change| change.key.clone()).collect();
     if !destroyed.is_empty() && !allow_data_loss {
         return Err(Error::Destructive(destroyed));
     }
     Departures::of(cluster, &plan).await?.retire(leased, cluster).await?;
-    publish_draft(leased, cluster, &draft, manifest).await?;
+    publish_draft(leased, cluster, &review, manifest).await?;
 
     // A removed group is drained when its successors are there, unless they need its place.
     let cleanup = (!doomed_groups(&plan).is_empty()).then(|| plan.split_off_cleanup());
@@ -45,20 +45,25 @@ pub(super) async fn converge(
     // Machines wait for their agent, so the one large upload need not hold up the plan.
     let options = leased.execution();
     let upload = async {
-        publish_agents(leased, cluster, &draft).await.inspect_err(|_| options.cancel.cancel())
+        publish_downloads(leased, cluster, &review).await.inspect_err(|_| options.cancel.cancel())
     };
     let (uploaded, known) = tokio::join!(upload, leased.execute(&cluster.cloud, &plan, &options));
-    cluster.state.agents = Some(uploaded?);
-    let address = cluster.own_address(&draft.model, &known?);
+    uploaded?;
+    let address = cluster.own_address(&review.draft.model, &known?);
     cluster.address = address.clone().map_or_else(OnceCell::new, OnceCell::from);
 
+    lift_cordons(leased, cluster).await?;
     if let Some(cleanup) = cleanup {
         let has_successors = plan.changes.iter().any(|it| it.key.kind == KindId::AutoscalingGroup);
         drain.empty(leased, cluster, &doomed_groups(&cleanup), has_successors).await?;
         leased.execute(&cluster.cloud, &cleanup, &options).await?;
     }
+    if review.is_whole {
+        let footprint = review.draft.model.footprint();
+        leased.state()?.record(&mut cluster.state, |header| header.footprint = footprint).await?;
+    }
     if address.is_some() {
-        Box::pin(bring_bootstrap_machine(leased, cluster)).await?;
+        Box::pin(bring_keys(leased, cluster)).await?;
     }
     Ok(())
 }

@@ -5,10 +5,10 @@ use std::time::Duration;
 use futures::{StreamExt, TryStreamExt, stream};
 use kelson_protocol::Sha256;
 use kelson_protocol::assets::Asset;
-use kelson_store::{State, Store};
+use kelson_store::Sealer;
 
 use super::operation::{Leased, Operation};
-use crate::cluster::OpenCluster;
+use crate::cluster::{Claim, OpenCluster, Reach};
 use crate::inspect::assets;
 use crate::{Error, Event, Result, Session};
 
@@ -26,8 +26,8 @@ impl Operation for CopyAssets {
     type Outcome = Self::Preview;
     const NAME: &'static str = "get assets --copy";
 
-    fn state(&self) -> Option<(&Store, &State)> {
-        Some((&self.cluster.store, &self.cluster.state))
+    fn claim(&self) -> Option<Claim<'_>> {
+        Some(Claim { reach: Reach::State, ..self.cluster.claim() })
     }
 
     async fn prepare(&self, _: &Session) -> Result<Self::Preview> {
@@ -44,7 +44,8 @@ impl Operation for CopyAssets {
         leased.emit(Event::Began("Copying the assets"));
         let copies = all.into_iter().map(async |(asset, _)| {
             #[expect(clippy::disallowed_methods, reason = "the lease is held")]
-            let pin = self.cluster.store.ensure_asset(&asset, &http, &scratch).await?;
+            let pin =
+                self.cluster.store.ensure_asset(&asset, Sealer::Operator, &http, &scratch).await?;
             leased.emit(Event::Happened(&format!("The state has {}", asset.path())));
             Ok((asset, Some(pin)))
         });

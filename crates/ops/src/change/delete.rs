@@ -3,17 +3,22 @@
 //! Kubernetes goes on making load balancers and volumes until its machines are gone, so one pass
 //! is not enough: the account is swept again until nothing is left.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use itertools::Itertools;
 use kelson_aws::{Cloud, Options};
-use kelson_model::{Manager, Model, Plan};
-use kelson_store::{Backups, State, Store};
+use kelson_model::{Found, Inventory, KindId, Manager, Model, Owner, Plan};
+use kelson_protocol::tags;
+use kelson_store::{Backups, Identity, State, Store};
 use tokio::time::{Instant, sleep};
 
+use super::etcd::{EtcdError, backup, has_quorum};
 use super::operation::{Leased, Operation};
-use crate::cluster::Opener;
+use super::volumes::holds_users_data;
+use crate::cluster::{ApiAccess, Claim, OpenCluster, Opener, Reach};
 use crate::error::RUN_AGAIN;
+use crate::review::Repairs;
 use crate::{Error, Event, InvalidManifest, Result, Session};
 
 #[derive(Clone, Debug)]
@@ -22,6 +27,9 @@ pub struct DeleteOptions {
     /// The region to look in, if there is no manifest to tell.
     pub region: Option<String>,
     pub backups: Backups,
+    /// Whether the volumes and snapshots that Kubernetes made go whatever their policy.
+    pub deletes_volumes: bool,
+    pub access: ApiAccess,
     /// When to give up.
     pub wait: Option<Duration>,
     /// The longest pause between two passes.
@@ -36,6 +44,8 @@ impl Default for DeleteOptions {
             extent: Extent::Whole,
             region: None,
             backups: Backups::Keep,
+            deletes_volumes: false,
+            access: ApiAccess::default(),
             wait: Some(Duration::from_mins(10)),
             interval: Duration::from_secs(10),
             count: None,
@@ -57,8 +67,31 @@ pub struct DeleteCluster {
     name: String,
     options: DeleteOptions,
     state: Option<(Store, State)>,
-    /// The account to sweep, with the cluster's model if its manifest is known.
-    account: Option<(Cloud, Option<Model>)>,
+    /// Where to sweep, unless the account is left alone.
+    account: Option<Sweep>,
+}
+
+struct Sweep {
+    region: String,
+    cloud: Cloud,
+    /// The cluster, if its manifest is known.
+    cluster: Option<(OpenCluster, Model)>,
+}
+
+/// What goes from the account, and what stays.
+#[derive(Default)]
+pub struct Doomed {
+    pub plan: Plan,
+    /// The volumes and snapshots that Kubernetes made, and that are not known to be disposable.
+    pub kept: Vec<Found>,
+    disposable: BTreeSet<String>,
+}
+
+/// What is left of a deleted cluster.
+pub struct Kept {
+    pub volumes: Vec<Found>,
+    /// The number of files of backups and their folder, if there are any.
+    pub backups: Option<(usize, String)>,
 }
 
 impl DeleteCluster {
@@ -66,19 +99,35 @@ impl DeleteCluster {
     pub async fn new(opener: &Opener, name: String, options: DeleteOptions) -> Result<Self> {
         let state = match options.extent {
             Extent::Account => None,
-            Extent::Whole | Extent::State => Some(opener.state(&name, None).await?),
+            Extent::Whole => Some(opener.state(&name, None).await?),
+            Extent::State => {
+                let store = opener.store(&name).await?;
+                let state = store.salvage().await?;
+                Some((store, state))
+            }
         };
         let mut deletion = Self { opener: opener.clone(), name, options, state, account: None };
         deletion.account = deletion.find_account().await?;
         Ok(deletion)
     }
 
-    async fn find_account(&self) -> Result<Option<(Cloud, Option<Model>)>> {
-        let DeleteOptions { extent, region, backups, .. } = &self.options;
-        let by_tags =
-            async || Ok(Some((Cloud::new(&self.opener.aws(region.as_deref()).await?), None)));
+    async fn find_account(&self) -> Result<Option<Sweep>> {
+        let DeleteOptions { extent, region, backups, access, .. } = &self.options;
+        let identity = self.state.as_ref().and_then(|(_, state)| state.header.identity.as_ref());
+        let by_tags = async || {
+            let region =
+                region.clone().or(identity.map(|it| it.region.clone())).ok_or_else(|| {
+                    Error::hinted(
+                        "the stored manifest has errors, so the region is not known",
+                        "pass --region",
+                    )
+                })?;
+            let cloud = Cloud::new(&self.opener.aws(Some(&region)).await?);
+            Ok(Some(Sweep { region, cloud, cluster: None }))
+        };
         let Some((store, state)) = &self.state else { return by_tags().await };
         if state.manifest.is_none()
+            && !state.is_applied()
             && *backups == Backups::Delete
             && !store.bucket().list(&store.location().backups()).await?.is_empty()
         {
@@ -95,24 +144,30 @@ impl DeleteCluster {
                 Err(protected())
             }
             Ok(_) | Err(Error::InvalidManifest(_)) if *extent == Extent::State => Ok(None),
-            Ok(cluster) => Ok(Some((cluster.cloud.clone(), Some(cluster.model().await?)))),
-            Err(Error::InvalidManifest(_)) if region.is_some() => by_tags().await,
-            Err(Error::InvalidManifest(_)) => Err(Error::hinted(
-                "the stored manifest has errors, so the region is not known",
-                "pass --region",
-            )),
+            Ok(mut cluster) => {
+                cluster.access = access.clone();
+                let (region, cloud) = (cluster.spec.region.to_string(), cluster.cloud.clone());
+                let model = cluster.model().await?;
+                Ok(Some(Sweep { region, cloud, cluster: Some((cluster, model)) }))
+            }
+            Err(Error::InvalidManifest(_)) => by_tags().await,
             Err(error) => Err(error),
         }
     }
 
-    /// The plan that removes what the account has of the cluster now.
-    async fn sweep(&self, session: &Session, cloud: &Cloud, model: Option<&Model>) -> Result<Plan> {
+    /// All that the account has of the cluster now.
+    async fn sweep(
+        &self,
+        session: &Session,
+        Sweep { region, cloud, cluster }: &Sweep,
+    ) -> Result<Plan> {
         session.emit(Event::Began("Reading the account"));
+        let model = cluster.as_ref().map(|(_, model)| model);
         let inventory = session.interruptible(cloud.sweep(&self.name, model)).await?;
         if inventory.manager() == Some(Manager::Kops) {
             return Err(Error::ManagedByKops(self.name.clone()));
         }
-        if let Some(key) = inventory.of_eks().map(kelson_model::Found::key) {
+        if let Some(key) = inventory.of_eks().map(Found::key) {
             return Err(Error::hinted(
                 format!(
                     "{key} is of an EKS cluster with the same name, whose resources would be deleted too"
@@ -120,13 +175,75 @@ impl DeleteCluster {
                 "nothing was changed; delete this cluster's resources by hand, or the EKS cluster first",
             ));
         }
+        match self.claim() {
+            Some(claim) => claim.verify_among(region, &inventory.found).await?,
+            None => ensure_of_region(&inventory, region)?,
+        }
+        if self.state.as_ref().is_some_and(|(_, state)| !state.is_applied()) {
+            return Ok(Plan::default());
+        }
         let plan = kelson_model::teardown(&inventory);
         if plan.blockers.is_empty() { Ok(plan) } else { Err(Error::Blocked(plan.blockers)) }
     }
 
-    /// Carries out `plan`, and then whatever further sweeps find, until one finds nothing.
-    async fn empty_account(&self, leased: &Leased, mut plan: Plan) -> Result<()> {
-        let Some((cloud, model)) = &self.account else { return Ok(()) };
+    /// Takes the users' data out of `plan`, unless it is asked for or `disposable`.
+    fn spare(&self, mut plan: Plan, disposable: BTreeSet<String>) -> Doomed {
+        let stays = |found: &Found| {
+            holds_users_data(found)
+                && !self.options.deletes_volumes
+                && !disposable.contains(found.id())
+        };
+        let kept = plan.changes.extract_if(.., |change| change.found.as_ref().is_some_and(stays));
+        let kept = kept.filter_map(|change| change.found).collect();
+        Doomed { plan, kept, disposable }
+    }
+
+    /// A cluster of format 1 gets its identity, since the deletion takes away what shows whose it is.
+    /// Then etcd is backed up, unless the backups go too.
+    async fn prepare_state(&mut self, leased: &Leased, plan: &Plan) -> Result<()> {
+        let Some(Sweep { region, cluster, .. }) = &self.account else { return Ok(()) };
+        if let Some(claim) = self.claim().filter(|claim| claim.state.is_applied()) {
+            let mut marks =
+                plan.changes.iter().filter_map(|it| it.found.as_ref()?.tags.get(tags::CLUSTER_ID));
+            let id = marks.next().or(cluster.as_ref().map(|(_, model)| &model.cluster_id));
+            let identity = claim.identity(id.map_or("", String::as_str), region, true).await?;
+            if let Some((_, state)) = &mut self.state {
+                leased.state()?.record(state, |header| header.identity = Some(identity)).await?;
+            }
+        }
+        let has_machines = plan.changes.iter().any(|change| {
+            change.key.kind == KindId::Instance || change.key.kind == KindId::AutoscalingGroup
+        });
+        let Some((cluster, _)) =
+            cluster.as_ref().filter(|_| has_machines && self.options.backups == Backups::Keep)
+        else {
+            return Ok(());
+        };
+        if let Some(lost) = Repairs::generation(cluster).await? {
+            leased.state()?.begin(&lost).await?;
+        }
+        if !has_quorum(leased, cluster).await? {
+            if let Some(last) = cluster.store.backup_index("main").await?.last() {
+                leased.emit(Event::Warning(&format!(
+                    "etcd has no quorum, so its last backup stays that of {last:.0}"
+                )));
+            }
+            return Ok(());
+        }
+        match Box::pin(backup(leased, cluster)).await {
+            Err(error) if error.is::<EtcdError>() => Err(Error::hinted(
+                error,
+                "nothing was deleted; mend that, or copy the backups that you need and pass --delete-backups",
+            )),
+            made => made.map(drop),
+        }
+    }
+
+    /// Carries out the plan, and then whatever further sweeps find, until one finds nothing. Gives
+    /// what is kept.
+    async fn empty_account(&self, leased: &Leased, doomed: Doomed) -> Result<Vec<Found>> {
+        let Doomed { mut plan, mut kept, mut disposable } = doomed;
+        let Some(sweep @ Sweep { cloud, .. }) = &self.account else { return Ok(kept) };
         let DeleteOptions { wait, interval, count, .. } = self.options;
         let (began, mut futile) = (Instant::now(), 0_u32);
         let time_left = || wait.unwrap_or(Duration::MAX).saturating_sub(began.elapsed());
@@ -139,7 +256,8 @@ impl DeleteCluster {
 
             let before = plan.changes.len();
             leased.interruptible(sleep(interval.min(Duration::from_secs(futile.into())))).await?;
-            plan = self.sweep(leased, cloud, model.as_ref()).await?;
+            Doomed { plan, kept, disposable } =
+                self.spare(self.sweep(leased, sweep).await?, disposable);
             futile = if plan.changes.len() < before { 0 } else { futile + 1 };
             let given_up = time_left().is_zero() || count.is_some_and(|count| futile >= count);
             if given_up && !plan.changes.is_empty() {
@@ -151,43 +269,77 @@ impl DeleteCluster {
                 leased.emit(Event::Warning(&format!("{failure}; trying again")));
             }
         }
-        Ok(())
+        Ok(kept)
     }
 }
 
 impl Operation for DeleteCluster {
     /// What goes from the account, unless that is left alone.
-    type Preview = Option<Plan>;
-    type Outcome = Option<KeptBackups>;
+    type Preview = Option<Doomed>;
+    type Outcome = Kept;
     const NAME: &'static str = "delete cluster";
 
-    fn state(&self) -> Option<(&Store, &State)> {
-        self.state.as_ref().map(|(store, state)| (store, state))
+    fn claim(&self) -> Option<Claim<'_>> {
+        let reach = self.account.as_ref().map_or(Reach::Nowhere, |it| Reach::Account(&it.region));
+        self.state.as_ref().map(|(store, state)| Claim {
+            opener: &self.opener,
+            store,
+            state,
+            reach,
+        })
     }
 
-    async fn prepare(&self, session: &Session) -> Result<Option<Plan>> {
-        let Some((cloud, model)) = &self.account else { return Ok(None) };
-        self.sweep(session, cloud, model.as_ref()).await.map(Some)
+    async fn prepare(&self, session: &Session) -> Result<Option<Doomed>> {
+        let Some(sweep) = &self.account else { return Ok(None) };
+        let (plan, mut disposable) = (self.sweep(session, sweep).await?, BTreeSet::new());
+        let has_data = plan.changes.iter().flat_map(|it| &it.found).any(holds_users_data);
+        if let Some((cluster, _)) =
+            sweep.cluster.as_ref().filter(|_| has_data && !self.options.deletes_volumes)
+        {
+            match async { cluster.connect().await?.disposable().await }.await {
+                Ok(ids) => disposable = ids,
+                Err(error) => session.emit(Event::Warning(&format!(
+                    "no volume's policy is known: {}",
+                    error.in_short()
+                ))),
+            }
+        }
+        Ok(Some(self.spare(plan, disposable)))
     }
 
-    async fn carry_out(&mut self, leased: &Leased, plan: Option<Plan>) -> Result<Self::Outcome> {
-        self.empty_account(leased, plan.unwrap_or_default()).await?;
-        let mut kept = None;
+    async fn carry_out(&mut self, leased: &Leased, doomed: Option<Doomed>) -> Result<Kept> {
+        let doomed = doomed.unwrap_or_default();
+        self.prepare_state(leased, &doomed.plan).await?;
+        let mut kept = Kept { volumes: self.empty_account(leased, doomed).await?, backups: None };
         if let Some((store, _)) = &self.state {
             let files = leased.state()?.clear(self.options.backups).await?;
-            let folder = store.bucket().url(&store.location().backups());
-            kept = (files > 0).then_some(KeptBackups { files, folder });
+            kept.backups =
+                (files > 0).then(|| (files, store.bucket().url(&store.location().backups())));
         }
-        if let Err(error) = self.opener.forget(leased, &self.name) {
+        // The context of a cluster that was only stored, or that runs on, is not this deletion's.
+        let is_gone =
+            self.account.is_some() && self.state.as_ref().is_none_or(|(_, it)| it.is_applied());
+        if is_gone && let Err(error) = self.opener.forget(leased, &self.name).await {
             leased.emit(Event::Warning(&error.in_short()));
         }
         Ok(kept)
     }
 }
 
-pub struct KeptBackups {
-    pub files: usize,
-    pub folder: String,
+/// IAM's resources are found from any region, and their ID says which their cluster is in.
+fn ensure_of_region(inventory: &Inventory, region: &str) -> Result<()> {
+    let mut ids = inventory
+        .found
+        .iter()
+        .filter(|it| it.owner == Owner::Kelson)
+        .filter_map(|it| it.tags.get(tags::CLUSTER_ID));
+    match ids.find(|id| Identity::region_of(id) != region) {
+        Some(id) => Err(Error::hinted(
+            format!("the cluster is in {}, not in {region}", Identity::region_of(id)),
+            "nothing was changed",
+        )),
+        None => Ok(()),
+    }
 }
 
 /// Whether a manifest with errors mentions the protection. Its text decides, since a document

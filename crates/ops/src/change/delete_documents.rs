@@ -4,17 +4,15 @@
 use kelson_manifest::{Cluster, Documents, Group, Kind, Sources};
 use kelson_model::{Action, Change, KindId, names};
 use kelson_protocol::Role;
-use kelson_store::{State, Store};
 
 use super::edit::Edit;
 use super::operation::{Leased, Operation};
 use super::roll::DrainOptions;
-use crate::cluster::{ApiAccess, Opener, StoredManifest};
+use crate::cluster::{ApiAccess, Claim, StoredManifest};
 use crate::review::Review;
 use crate::{Error, Event, Result, Session};
 
 pub struct DeleteDocuments {
-    pub opener: Opener,
     pub stored: StoredManifest,
     pub doomed: Documents,
     pub access: ApiAccess,
@@ -27,8 +25,8 @@ impl Operation for DeleteDocuments {
     type Outcome = ();
     const NAME: &'static str = "delete instancegroup";
 
-    fn state(&self) -> Option<(&Store, &State)> {
-        Some((&self.stored.store, &self.stored.state))
+    fn claim(&self) -> Option<Claim<'_>> {
+        Some(self.stored.claim())
     }
 
     async fn prepare(&self, _: &Session) -> Result<Vec<Group>> {
@@ -51,7 +49,7 @@ impl Operation for DeleteDocuments {
     async fn carry_out(&mut self, leased: &Leased, groups: Vec<Group>) -> Result<()> {
         let mut rest = self.stored.documents.clone();
         rest.0.retain(|document| self.doomed.position(document).is_none());
-        let is_live = self.stored.state.keys.is_some();
+        let is_live = self.stored.state.is_applied();
         // The machines go before the document, so that a run that is killed can be run again.
         if is_live && !groups.is_empty() && read(&rest).is_some() {
             match self.remove_machines(leased, &groups).await {
@@ -60,9 +58,7 @@ impl Operation for DeleteDocuments {
                 removed => removed?,
             }
         }
-        let mut edit = Edit::remove(self.stored.clone(), &self.doomed);
-        let text = edit.prepare(leased).await?;
-        edit.carry_out(leased, text).await?;
+        Edit::remove(self.stored.clone(), &self.doomed).within(leased).await?;
         if is_live {
             leased.emit(Event::Happened(
                 "`kelson update cluster --yes` removes whatever else belonged to it.",
@@ -76,8 +72,8 @@ impl DeleteDocuments {
     /// Drains `groups`, and deletes their Auto Scaling groups and launch templates. Under Terraform
     /// it drains them, and then fails with [`Error::ManagedByTerraform`].
     async fn remove_machines(&self, leased: &Leased, groups: &[Group]) -> Result<()> {
-        let StoredManifest { store, state, .. } = self.stored.clone();
-        let mut cluster = self.opener.open_stored(store, state).await?;
+        let StoredManifest { opener, store, state, .. } = self.stored.clone();
+        let mut cluster = opener.open_stored(store, state).await?;
         cluster.access = self.access.clone();
         cluster.spec.groups.retain(|group| groups.iter().all(|it| *it.name != *group.name));
 
@@ -85,7 +81,7 @@ impl DeleteDocuments {
         if matches!(refusal, None | Some(Error::ManagedByTerraform(_))) {
             let nodes = groups.iter().filter(|group| group.role.is_node());
             let nodes: Vec<_> = nodes.map(|group| group.name.to_string()).collect();
-            self.drain.empty(leased, &cluster, &nodes, false).await?;
+            self.drain.empty(leased, &mut cluster, &nodes, false).await?;
         }
         refusal.map_or(Ok(()), Err)?;
 

@@ -1,11 +1,12 @@
 //! Changes a stored manifest, and nothing in the account.
 
 use kelson_manifest::{Document, Documents, Kind, Sources};
-use kelson_store::{State, Store};
 
 use super::operation::{Leased, Operation};
-use crate::cluster::{GivenDocuments, Opener, StoredManifest, parse_documents, verify};
-use crate::review::region_change;
+use crate::cluster::{
+    Claim, GivenDocuments, Opener, StoredManifest, parse_documents, region_change, verify,
+};
+use crate::review::keep_protection;
 use crate::{Error, Result, Session};
 
 /// Adds documents to a stored manifest, or puts them in place of their namesakes.
@@ -65,7 +66,8 @@ impl Edit {
     /// `replace -f`: a new Cluster or InstanceGroup takes `force`. As in kOps, stored documents that
     /// the files lack stay as they are.
     pub fn replace(given: GivenDocuments, force: bool) -> Result<Self> {
-        let GivenDocuments { documents, stored, sources } = given;
+        let GivenDocuments { mut documents, stored, sources } = given;
+        keep_protection(&stored.documents, &mut documents)?;
         let needs_force = |it: &&Document| matches!(it.kind(), Kind::Cluster | Kind::InstanceGroup);
         if let Some(new) =
             documents.0.iter().filter(needs_force).find(|it| !force && !stored.has(it))
@@ -74,6 +76,12 @@ impl Edit {
             return Err(Error::hinted(message, "pass --force to create it"));
         }
         Ok(Self { stored, new: documents, written: sources })
+    }
+
+    /// Makes the edit as a part of another operation.
+    pub(super) async fn within(mut self, leased: &Leased) -> Result<()> {
+        let text = self.prepare(leased).await?;
+        self.carry_out(leased, text).await
     }
 
     pub fn remove(mut stored: StoredManifest, doomed: &Documents) -> Self {
@@ -88,8 +96,8 @@ impl Operation for Edit {
     type Outcome = ();
     const NAME: &'static str = "edit";
 
-    fn state(&self) -> Option<(&Store, &State)> {
-        Some((&self.stored.store, &self.stored.state))
+    fn claim(&self) -> Option<Claim<'_>> {
+        Some(self.stored.claim())
     }
 
     async fn prepare(&self, session: &Session) -> Result<String> {
@@ -109,6 +117,9 @@ impl Operation for Edit {
     async fn carry_out(&mut self, leased: &Leased, text: String) -> Result<()> {
         let stored = self.stored.state.manifest.as_ref();
         if stored.is_none_or(|stored| stored.value != text) {
+            if let Some(stored) = stored {
+                leased.state()?.keep_unedited(&stored.value).await?;
+            }
             leased.state()?.write_manifest(&text, stored.map(|stored| &stored.etag)).await?;
         }
         Ok(())

@@ -1,8 +1,10 @@
-//! The shape of every operation that writes, and the one place that takes the lease.
+//! The shape of every operation that writes, and the one place that takes the lease and
+//! verifies whose cluster it is.
 
-use kelson_store::{Holder, Lease, State, StateWriter, Store};
+use kelson_store::{Holder, Lease, StateWriter};
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
+use crate::cluster::Claim;
 use crate::session::operator_name;
 use crate::{Error, Event, Result, Session};
 
@@ -17,10 +19,29 @@ pub trait Operation: Sized {
     const NAME: &'static str;
 
     /// The state to lock, as it was read. Only a cluster that is known by its tags alone has none.
-    fn state(&self) -> Option<(&Store, &State)>;
+    fn claim(&self) -> Option<Claim<'_>>;
 
     /// Works out what to do. It writes nothing.
     async fn prepare(&self, session: &Session) -> Result<Self::Preview>;
+
+    /// The outcome of a preview whose own findings end the operation.
+    fn rejection(_preview: &Self::Preview) -> Option<Self::Outcome> {
+        None
+    }
+
+    /// Prepares, and refuses a cluster that is not the one that the state is of.
+    async fn preview(&self, session: &Session) -> Result<Self::Preview> {
+        let guard = async {
+            match self.claim() {
+                Some(claim) => Box::pin(claim.verify()).await,
+                None => Ok(()),
+            }
+        };
+        match tokio::join!(guard, Box::pin(self.prepare(session))) {
+            (_, Ok(preview)) if Self::rejection(&preview).is_some() => Ok(preview),
+            (verified, preview) => verified.and(preview),
+        }
+    }
 
     /// Makes the change. Only [`run`](Self::run) has the [`Leased`] to call this with.
     async fn carry_out(&mut self, leased: &Leased, preview: Self::Preview)
@@ -38,13 +59,16 @@ pub trait Operation: Sized {
         session: &Session,
         show: impl FnOnce(&Self::Preview) -> Result<(), E>,
     ) -> Result<Self::Outcome, E> {
-        let leased = Leased::take(session, self.state(), Self::NAME).await?;
+        let leased = Leased::take(session, self.claim(), Self::NAME).await?;
         let work = async {
-            let prepared = leased.interruptible(Box::pin(self.prepare(&leased)));
-            let (current, preview) = tokio::join!(ensure_current(self.state()), prepared);
+            let prepared = leased.interruptible(Box::pin(self.preview(&leased)));
+            let (current, preview) = tokio::join!(ensure_current(self.claim()), prepared);
             let preview = current.and(preview)??;
             show(&preview)?;
-            Ok::<_, E>(Box::pin(self.carry_out(&leased, preview)).await?)
+            match Self::rejection(&preview) {
+                Some(outcome) => Ok::<_, E>(outcome),
+                None => Ok(Box::pin(self.carry_out(&leased, preview)).await?),
+            }
         };
         let outcome = leased.fence(work).await;
         leased.release().await;
@@ -70,14 +94,10 @@ impl Leased {
         Ok(lease.writer())
     }
 
-    async fn take(
-        session: &Session,
-        state: Option<(&Store, &State)>,
-        operation: &str,
-    ) -> Result<Self> {
+    async fn take(session: &Session, claim: Option<Claim<'_>>, operation: &str) -> Result<Self> {
         let (session, writing) = session.for_writing();
         let mut leased = Self { session, lease: None, _writing: writing };
-        let Some((store, state)) = state else { return Ok(leased) };
+        let Some(Claim { store, state, .. }) = claim else { return Ok(leased) };
         // kOps refuses to delete a cluster whose folder holds anything of another's.
         if state.manifest.is_none() && store.has_kops_state().await? {
             return Err(Error::ManagedByKops(store.location().cluster.clone()));
@@ -115,13 +135,9 @@ impl Leased {
 }
 
 /// The state was read before the lease was taken, and another run may have ended in between.
-async fn ensure_current(state: Option<(&Store, &State)>) -> Result<()> {
-    let Some((store, state)) = state else { return Ok(()) };
-    let (now, then) = (store.manifest().await?, state.manifest.as_ref());
-    if now.as_ref().map(|it| &it.etag) != then.map(|it| &it.etag) {
-        return Err(kelson_store::Error::Changed(store.location().to_string()).into());
-    }
-    Ok(())
+async fn ensure_current(claim: Option<Claim<'_>>) -> Result<()> {
+    let Some(Claim { store, state, .. }) = claim else { return Ok(()) };
+    Ok(store.ensure_unchanged(state).await?)
 }
 
 fn holder(operation: &str) -> Holder {

@@ -6,26 +6,27 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::Pod;
 use kelson_model::{Action, Change, Key, Model};
 use kelson_protocol::etcd::{Backup, Generation};
 use kelson_protocol::{Role, Sha256};
-use kelson_store::{State, Store};
+use kelson_store::Store;
 use kube::ResourceExt;
 use kube::api::ListParams;
 use tokio::time::{Instant, sleep};
 
-use super::bootstrap::{bring_bootstrap_machine, remove_bootstrap_machine};
+use super::bootstrap::{bring_keys, remove_bootstrap_machine};
 use super::converge::{ConvergeOptions, converge};
-use super::etcd::{EtcdError, inquire, unless};
+use super::etcd::{EtcdError, backup_as, has_quorum, inquire, unless};
 use super::operation::{Leased, Operation};
-use crate::cluster::{Kubernetes, OpenCluster};
+use crate::cluster::{Claim, Kubernetes, OpenCluster};
 use crate::inspect::{
     ApiObjects, EtcdStatus, Goal, MemberCondition, StoredBackup, WaitOptions, damage, list_backups,
     serving, validate,
 };
-use crate::review::Review;
+use crate::review::{Repairs, Review};
 use crate::{Diagnosis, Error, Event, Result, Session};
 
 /// The etcd cluster that holds the objects. The others hold what Kubernetes can do without.
@@ -64,20 +65,23 @@ impl Operation for Restore {
     type Outcome = Option<Diagnosis>;
     const NAME: &'static str = "etcd restore";
 
-    fn state(&self) -> Option<(&Store, &State)> {
-        Some((&self.cluster.store, &self.cluster.state))
+    fn claim(&self) -> Option<Claim<'_>> {
+        Some(self.cluster.claim())
     }
 
     async fn prepare(&self, session: &Session) -> Result<RestorePlan> {
         let Self { cluster, backup, .. } = self;
         let stored = list_backups(&cluster.store).await?;
-        let main = choose(&stored, backup.as_deref())?;
-        vet(session, cluster, main.1)?;
+        let main = choose(&stored, backup.as_deref(), &cluster.state.header.before_restores)?;
+        vet(session, cluster, main.1, backup.is_some()).await?;
+        let folder = |key: &str| key.rsplitn(3, '/').last().map(str::to_owned);
 
         let (mut backups, mut empty) = (vec![main], Vec::new());
         for etcd in cluster.spec.etcd.iter().filter(|etcd| *etcd.name != MAIN) {
             let distance = |(_, it): &(_, &Backup)| it.taken.duration_since(main.1.taken).abs();
-            match readable(&stored, &etcd.name).min_by_key(distance) {
+            let of_that_cluster =
+                readable(&stored, &etcd.name).filter(|(key, _)| folder(key) == folder(main.0));
+            match of_that_cluster.min_by_key(distance) {
                 Some(nearest) => backups.push(nearest),
                 None => empty.push(etcd.name.to_string()),
             }
@@ -92,11 +96,17 @@ impl Operation for Restore {
 
     async fn carry_out(&mut self, leased: &Leased, plan: RestorePlan) -> Result<Self::Outcome> {
         let (cluster, wait) = (&mut self.cluster, self.wait);
+        if let Some(lost) = Repairs::generation(cluster).await? {
+            leased.state()?.begin(&lost).await?;
+        }
+        // The copies come first, since a new backup may take the slot of one of these.
         let generation = stage(leased, &cluster.store, plan.backups).await?;
-        if let Some(review) = plan.repair {
+        Box::pin(save_present(leased, cluster)).await?;
+        if let Some(mut review) = plan.repair {
+            review.repairs.generation = None;
             Box::pin(converge(leased, cluster, review, None, &ConvergeOptions::default())).await?;
         }
-        bring_bootstrap_machine(leased, cluster).await?;
+        bring_keys(leased, cluster).await?;
 
         leased.state()?.begin(&generation).await?;
         leased.emit(Event::Happened("The members are to restore; they go on even if this stops"));
@@ -177,18 +187,52 @@ fn readable<'a>(
     of_etcd.filter_map(|stored| Some((&*stored.key, stored.backup.as_ref()?)))
 }
 
+/// The backup called `name`, or else the last. What a restore saved holds the damage that it was run
+/// for, so that is taken only by name.
 fn choose<'a>(
     all: &'a [StoredBackup],
     name: Option<&str>,
+    before_restores: &BTreeSet<Timestamp>,
 ) -> Result<(&'a str, &'a Backup), EtcdError> {
-    let named = readable(all, MAIN).filter(|(_, it)| name.is_none_or(|name| it.name() == name));
-    named.last().ok_or_else(|| EtcdError::UnknownBackup(name.map(str::to_owned)))
+    let is_usual = |it: &Backup| it.ordered.is_none_or(|order| !before_restores.contains(&order));
+    let fitting =
+        readable(all, MAIN).filter(|(_, it)| name.map_or(is_usual(it), |name| it.name() == name));
+    // Names have whole seconds, so a restore's own backup may share that of the one before it.
+    let chosen = fitting.max_by_key(|(_, it)| (is_usual(it), it.taken));
+    chosen.ok_or_else(|| EtcdError::UnknownBackup(name.map(str::to_owned)))
 }
 
-/// Refuses a backup that the cluster could not start from.
-fn vet(session: &Session, cluster: &OpenCluster, backup: &Backup) -> Result<()> {
-    if backup.secrets_key != Sha256::of(cluster.keys()?.encryption.expose()) {
-        return Err(EtcdError::OtherKey(backup.name()).into());
+/// Backs up what is about to be replaced, if etcd works. The members keep it on their volumes too.
+async fn save_present(leased: &Leased, cluster: &mut OpenCluster) -> Result<()> {
+    if !has_quorum(leased, cluster).await? {
+        leased.emit(Event::Warning("etcd has no quorum, so its present data is not backed up"));
+        return Ok(());
+    }
+    let order = Timestamp::now();
+    leased
+        .state()?
+        .record(&mut cluster.state, |header| _ = header.before_restores.insert(order))
+        .await?;
+    match backup_as(leased, cluster, Some(order)).await {
+        Err(error) if error.is::<EtcdError>() => leased.emit(Event::Warning(&error.to_string())),
+        saved => drop(saved?),
+    }
+    Ok(())
+}
+
+/// Refuses a backup that the cluster could not start from, or that may be planted and is not `named`.
+async fn vet(session: &Session, cluster: &OpenCluster, backup: &Backup, named: bool) -> Result<()> {
+    let is_of_format_1 = cluster.agents().are_of_format_1(&cluster.spec);
+    let mut keys =
+        cluster.keys().await?.for_secrets().take(if is_of_format_1 { 1 } else { usize::MAX });
+    let key = keys.find(|key| Sha256::of(key.expose()) == backup.secrets_key);
+    let key = key.ok_or_else(|| EtcdError::OtherKey(backup.name()))?;
+    if !is_of_format_1 && backup.seal != Some(backup.seal_with(key)) {
+        let doubt = EtcdError::Unsealed(backup.name());
+        if !named {
+            return Err(doubt.into());
+        }
+        session.emit(Event::Warning(&doubt.to_string()));
     }
     let minor = |version: &str| -> Vec<u32> {
         version.split('.').take(2).filter_map(|part| part.parse().ok()).collect()

@@ -1,9 +1,7 @@
-use kelson_store::{State, Store};
-
 use super::bootstrap::tidy_bootstrap_machine;
 use super::operation::{Leased, Operation};
 use super::roll::{DrainOptions, RollOptions, replace_instance, roll};
-use crate::cluster::OpenCluster;
+use crate::cluster::{Claim, OpenCluster};
 use crate::inspect::{FleetStatus, GroupStatus, InstanceStatus, ListedInstance, instances};
 use crate::{Error, Result, Session};
 
@@ -38,14 +36,14 @@ impl<Confirm: AsyncFn(&str) -> bool> Operation for RollingUpdate<Confirm> {
     type Outcome = Rolled;
     const NAME: &'static str = "rolling-update";
 
-    fn state(&self) -> Option<(&Store, &State)> {
-        Some((&self.cluster.store, &self.cluster.state))
+    fn claim(&self) -> Option<Claim<'_>> {
+        Some(self.cluster.claim())
     }
 
     async fn prepare(&self, session: &Session) -> Result<RollPlan> {
         let (cluster, RollOptions { selection, force, .. }) = (&self.cluster, &self.drain.options);
         selection.vet(&cluster.spec)?;
-        cluster.keys()?;
+        cluster.public_keys()?;
         let kubernetes = cluster.connect_unless(self.drain.cloud_only).await?;
         let mut groups = FleetStatus::lenient(session, cluster, kubernetes.as_ref()).await?.groups;
         groups.retain(|group| selection.has_group(&group.name, group.role));
@@ -91,11 +89,12 @@ impl Operation for DeleteInstance {
     type Outcome = ();
     const NAME: &'static str = "delete instance";
 
-    fn state(&self) -> Option<(&Store, &State)> {
-        Some((&self.cluster.store, &self.cluster.state))
+    fn claim(&self) -> Option<Claim<'_>> {
+        Some(self.cluster.claim())
     }
 
     async fn prepare(&self, session: &Session) -> Result<ListedInstance> {
+        self.cluster.public_keys()?;
         let mut all = instances(session, &self.cluster, None).await?.into_iter();
         all.find(|each| each.id == self.id).ok_or_else(|| Error::NoInstance(self.id.clone()))
     }

@@ -1,4 +1,5 @@
-//! `rotate`: replaces a cluster's certificate authorities, or its service-account key.
+//! `rotate`: replaces a cluster's certificate authorities, its service-account key, or the key that
+//! encrypts its Secrets.
 //!
 //! A stage of a rotation is stored first, then published in the launch templates, and then rolled
 //! out. The next begins only when no machine is left at the one before, so after a kill the same
@@ -6,28 +7,31 @@
 
 use std::time::Duration;
 
+use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::ConfigMap;
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kelson_aws::Ec2Instance;
 use kelson_model::kinds::Object;
 use kelson_model::{Action, Change, Difference, Key, Manager};
 use kelson_protocol::Role;
 use kelson_protocol::pki::{Rotated, Rotation, Stage};
-use kelson_store::{State, Store};
-use kube::Api;
-use kube::api::DeleteParams;
+use kube::api::{DeleteParams, ListParams, Patch, PatchParams};
+use kube::core::PartialObjectMeta;
+use kube::{Api, ResourceExt};
+use serde_json::json;
 
 use super::bootstrap::remove_bootstrap_machine;
 use super::converge::{ConvergeOptions, converge};
 use super::operation::{Leased, Operation};
 use super::roll::{RollOptions, roll};
-use crate::cluster::{KubeconfigOptions, Kubernetes, OpenCluster};
+use crate::cluster::{Claim, KubeconfigOptions, Kubernetes, OpenCluster};
 use crate::inspect::FleetStatus;
 use crate::review::Review;
 use crate::{Error, Event, Result, Session};
 
 /// The control plane has just been seen to be ready, so this only covers a hiccup.
 const LAST_LOOK: Duration = Duration::from_mins(2);
+const REWRITES_AT_ONCE: usize = 8;
 /// The stages that change what the control plane gives to a pod: its CAs, and its token.
 const FOR_PODS: [Rotation; 2] = [
     Rotation { of: Rotated::Ca, stage: Stage::Trust },
@@ -42,6 +46,8 @@ enum RotationError {
     Pending(Key),
     #[error("this stage of the rotation is stored, and Terraform has to publish it")]
     NeedsTerraform,
+    #[error("the control plane's agent knows only one key for Secrets")]
+    OldAgent,
     #[error("{0} is still out of date, so the rotation cannot move on")]
     LeftBehind(String),
 }
@@ -56,6 +62,7 @@ impl From<RotationError> for Error {
             RotationError::NeedsTerraform => {
                 "render again, apply that, and run this command again".into()
             }
+            RotationError::OldAgent => "run `kelson upgrade cluster --roll --yes` first".to_owned(),
             RotationError::LeftBehind(_) => "replace it, and run this command again".to_owned(),
         };
         Self::hinted(error, hint)
@@ -79,12 +86,17 @@ impl Operation for Rotate {
     type Outcome = bool;
     const NAME: &'static str = "rotate";
 
-    fn state(&self) -> Option<(&Store, &State)> {
-        Some((&self.cluster.store, &self.cluster.state))
+    fn claim(&self) -> Option<Claim<'_>> {
+        Some(self.cluster.claim())
     }
 
     async fn prepare(&self, _: &Session) -> Result<Vec<Rotation>> {
-        let reached = match self.cluster.keys()?.rotation {
+        if self.key == Rotated::Encryption
+            && self.cluster.agents().are_of_format_1(&self.cluster.spec)
+        {
+            return Err(RotationError::OldAgent.into());
+        }
+        let reached = match self.cluster.keys().await?.rotation {
             Some(other) if other.of != self.key => return Err(RotationError::Busy(other.of).into()),
             rotation => rotation.map(|rotation| rotation.stage),
         };
@@ -94,12 +106,14 @@ impl Operation for Rotate {
 
     async fn carry_out(&mut self, leased: &Leased, _: Vec<Rotation>) -> Result<bool> {
         let cluster = &mut self.cluster;
+        // A run may have ended between the two writes of a stage.
+        record_public_keys(leased, cluster).await?;
         // An API that cannot be found should stop the rotation before it has begun.
         cluster.connect().await?;
-        if cluster.keys()?.rotation.is_none() {
+        if cluster.public_keys()?.rotation.is_none() {
             begin(leased, cluster, self.key).await?;
         }
-        while let Some(rotation) = cluster.keys()?.rotation {
+        while let Some(rotation) = cluster.public_keys()?.rotation {
             leased.emit(Event::Happened(&describe_stage(rotation)));
             if self.key == Rotated::Ca {
                 cluster.export(leased, &self.kubeconfig).await?;
@@ -121,7 +135,8 @@ impl Operation for Rotate {
 pub fn describe_stage(rotation: Rotation) -> String {
     let number = Stage::ALL.iter().take_while(|stage| **stage <= rotation.stage).count();
     let machines = if rotation.replaces_workers() { "every machine" } else { "the control plane" };
-    format!("Stage {number} of {}: {}, and replace {machines}", Stage::ALL.len(), rotation.stage)
+    let stage = format!("Stage {number} of {}: {}", Stage::ALL.len(), rotation.purpose());
+    if rotation.rewrites_secrets() { stage } else { format!("{stage}, and replace {machines}") }
 }
 
 async fn begin(leased: &Leased, cluster: &mut OpenCluster, of: Rotated) -> Result<()> {
@@ -154,7 +169,7 @@ async fn roll_out(
         return Err(RotationError::NeedsTerraform.into());
     }
     let mut replaced = 0;
-    if cluster.keys()?.rotation.is_some_and(|rotation| FOR_PODS.contains(&rotation)) {
+    if cluster.public_keys()?.rotation.is_some_and(|rotation| FOR_PODS.contains(&rotation)) {
         replaced += Box::pin(renew_pods(leased, cluster, kubernetes, options)).await?;
     }
     replaced += roll(leased, cluster, Some(kubernetes), options).await?;
@@ -201,11 +216,13 @@ async fn move_on(
     cluster: &mut OpenCluster,
     kubernetes: &Kubernetes,
 ) -> Result<()> {
-    let Some(Rotation { of, stage }) = cluster.keys()?.rotation else { return Ok(()) };
+    let Some(Rotation { of, stage }) = cluster.public_keys()?.rotation else { return Ok(()) };
     // These come first, since the same command would begin another rotation once this has ended.
     if stage == Stage::Distrust {
-        if of == Rotated::Ca {
-            kubernetes.forget_old_authorities().await?;
+        match of {
+            Rotated::Ca => kubernetes.forget_old_authorities().await?,
+            Rotated::Encryption => leased.interruptible(kubernetes.rewrite_secrets()).await??,
+            Rotated::ServiceAccount => {}
         }
         remove_bootstrap_machine(leased, cluster, kubernetes, LAST_LOOK).await?;
     }
@@ -213,6 +230,30 @@ async fn move_on(
 }
 
 impl Kubernetes {
+    /// An API server stores a Secret anew if it read it with an old key, even where nothing changes.
+    async fn rewrite_secrets(&self) -> Result<()> {
+        let secrets =
+            self.list::<PartialObjectMeta<Secret>>(ListParams::default(), |_| true).await?;
+        let rewrite = async |secret: &PartialObjectMeta<Secret>| {
+            let api =
+                Api::<Secret>::namespaced(self.client(), &secret.namespace().unwrap_or_default());
+            match api
+                .patch_metadata(
+                    &secret.name_any(),
+                    &PatchParams::default(),
+                    &Patch::Merge(json!({})),
+                )
+                .await
+            {
+                Err(kube::Error::Api(status)) if status.code == 404 => Ok(()),
+                patched => patched
+                    .map(drop)
+                    .map_err(self.failed(format!("rewrite the Secret {}", secret.name_any()))),
+            }
+        };
+        stream::iter(&secrets).map(rewrite).buffer_unordered(REWRITES_AT_ONCE).try_collect().await
+    }
+
     /// Aggregated APIs and the controllers trust every CA in this ConfigMap. API servers only ever
     /// add to it, and make it anew when it is gone.
     async fn forget_old_authorities(&self) -> Result<()> {
@@ -224,10 +265,16 @@ impl Kubernetes {
 }
 
 async fn advance(leased: &Leased, cluster: &mut OpenCluster, of: Rotated) -> Result<()> {
-    let next = cluster.keys()?.next(of, Timestamp::now())?;
-    leased.state()?.rotate(cluster.keys()?, &next).await?;
-    cluster.state.keys = Some(next);
-    Ok(())
+    let present = cluster.keys().await?;
+    let next = present.next(of, Timestamp::now())?;
+    leased.state()?.rotate(present, &next).await?;
+    cluster.set_keys(next);
+    record_public_keys(leased, cluster).await
+}
+
+async fn record_public_keys(leased: &Leased, cluster: &mut OpenCluster) -> Result<()> {
+    let keys = cluster.keys().await?.public();
+    Ok(leased.state()?.record(&mut cluster.state, |header| header.keys = Some(keys)).await?)
 }
 
 fn is_terraform(review: &Review) -> bool {

@@ -5,11 +5,12 @@ use kelson_store::{ETag, State, Store};
 use serde_json::Value;
 
 use super::operation::{Leased, Operation};
-use crate::cluster::Opener;
+use crate::cluster::{Claim, Opener, Reach};
 use crate::{Error, Result, Session};
 
 /// `create secret`. A secret may come before its cluster does.
 pub struct CreateSecret {
+    opener: Opener,
     store: Store,
     state: State,
     name: &'static str,
@@ -27,7 +28,7 @@ impl CreateSecret {
         replace: bool,
     ) -> Result<Self> {
         let (store, state) = opener.state(cluster, None).await?;
-        Ok(Self { store, state, name, data, replace })
+        Ok(Self { opener: opener.clone(), store, state, name, data, replace })
     }
 }
 
@@ -37,8 +38,9 @@ impl Operation for CreateSecret {
     type Outcome = ();
     const NAME: &'static str = "create secret";
 
-    fn state(&self) -> Option<(&Store, &State)> {
-        Some((&self.store, &self.state))
+    fn claim(&self) -> Option<Claim<'_>> {
+        let Self { opener, store, state, .. } = self;
+        Some(Claim { opener, store, state, reach: Reach::State })
     }
 
     async fn prepare(&self, _: &Session) -> Result<Option<ETag>> {

@@ -10,9 +10,10 @@ use kelson_model::terraform::{self, HEADER};
 use kelson_protocol::tags::INSTANCE_GROUP;
 
 use super::etcd::Departures;
+use super::hand_over::offer_keys_again;
 use super::operation::Leased;
-use super::publish::{publish_agents, publish_draft};
-use super::roll::nodes_group;
+use super::publish::{publish_downloads, publish_draft};
+use super::roll::{lift_cordons, nodes_group};
 use crate::cluster::OpenCluster;
 use crate::review::{Review, Scope, made_by_kelson};
 use crate::{Error, Event, Result};
@@ -23,22 +24,24 @@ const MAIN_FILE: &str = "kubernetes.tf";
 pub(super) async fn render(
     leased: &Leased,
     cluster: &mut OpenCluster,
-    review: Review,
+    mut review: Review,
     manifest: Option<String>,
     scope: &Scope,
     out: &Path,
     allow_data_loss: bool,
 ) -> Result<()> {
-    let Review { plan, draft, inventory, .. } = review;
+    let pins = review.draft.model.images(&review.inventory.answers);
+    review.draft.model.pin_images(&pins);
+    let Review { plan, draft, inventory, .. } = &review;
     // Volumes have `prevent_destroy`.
     let destroyed = plan.destructive().filter(|change| change.key.kind != KindId::Volume);
     let destroyed: Vec<_> = destroyed.map(|change| change.key.clone()).collect();
     if !destroyed.is_empty() && !allow_data_loss {
         return Err(Error::Destructive(destroyed));
     }
-    Departures::of(cluster, &plan).await?.ensure_retired(cluster).await?;
+    Departures::of(cluster, plan).await?.ensure_retired(cluster).await?;
     let previous = previous_output(&out.join(MAIN_FILE), &cluster.spec.name)?;
-    if let (None, Some(key)) = (inventory.manager(), made_by_kelson(&inventory)) {
+    if let (None, Some(key)) = (inventory.manager(), made_by_kelson(inventory)) {
         let warning = format!(
             "kelson made {key} and the rest directly; Terraform would make them a second time"
         );
@@ -58,8 +61,10 @@ pub(super) async fn render(
     }
 
     let files = terraform::render(&draft.model, &inventory.answers).map_err(Error::other)?;
-    publish_draft(leased, cluster, &draft, manifest).await?;
-    publish_agents(leased, cluster, &draft).await?;
+    publish_draft(leased, cluster, &review, manifest).await?;
+    publish_downloads(leased, cluster, &review).await?;
+    Box::pin(offer_keys_again(leased, cluster)).await?;
+    lift_cordons(leased, cluster).await?;
     write(out, &files, &previous)
 }
 

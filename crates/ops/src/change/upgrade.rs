@@ -1,21 +1,21 @@
 //! `upgrade cluster`: moves a cluster to newer programs.
 //!
-//! A step is a change of the manifest or of the agent. It is applied and rolled like any other,
-//! before the next is begun.
+//! A step is a change of the manifest, of the images or of the agent. With a roll, each is applied
+//! and rolled like any other before the next is begun.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use kelson_model::KindId;
 use kelson_protocol::KubernetesVersion;
 use kelson_protocol::assets::Versions;
-use kelson_store::{State, Store, Versioned};
 
 use super::apply::{Applied, ApplyOptions};
 use super::bootstrap::tidy_bootstrap_machine;
 use super::edit::Edit;
 use super::operation::{Leased, Operation};
 use super::roll::roll;
-use crate::cluster::{AgentSources, OpenCluster, StoredManifest};
+use crate::cluster::{AgentSources, Claim, OpenCluster, StoredManifest};
 use crate::inspect::{FleetStatus, InstanceStatus};
 use crate::review::{
     EtcdVersion, Review, UpgradeStep, etcd_steps, kubernetes_step, next_kubernetes,
@@ -29,7 +29,8 @@ pub struct Upgrade<'a> {
     /// The release of etcd, if not kelson's own.
     pub etcd: Option<EtcdVersion>,
     pub agents: AgentSources,
-    pub manifest_only: bool,
+    /// Whether the steps are applied and rolled, or only stored.
+    pub rolls: bool,
     pub options: ApplyOptions,
     /// Hears of each step as it is begun, with its number and the number of steps.
     pub on_step: &'a dyn Fn(UpgradeStep, usize, usize),
@@ -55,8 +56,8 @@ impl Operation for Upgrade<'_> {
     type Outcome = Upgraded;
     const NAME: &'static str = "upgrade cluster";
 
-    fn state(&self) -> Option<(&Store, &State)> {
-        Some((&self.cluster.store, &self.cluster.state))
+    fn claim(&self) -> Option<Claim<'_>> {
+        Some(self.cluster.claim())
     }
 
     /// A run that follows one that was killed heads for the same release, and not for the next.
@@ -72,15 +73,17 @@ impl Operation for Upgrade<'_> {
             None if is_begun || running.any(|it| it.kubernetes < kubernetes) => kubernetes,
             None => next_kubernetes(kubernetes),
         };
-        let edits = etcd_steps(etcd, self.etcd)?.into_iter();
+        let images = Box::pin(self.newer_images()).await?.map(|_| UpgradeStep::Images);
+        let edits = etcd_steps(etcd, self.etcd)?.into_iter().chain(images);
         let edits = edits.chain(kubernetes_step(kubernetes, target)?);
-        let pinned = cluster.state.agents.as_ref().filter(|_| self.is_live());
-        let Some(Versioned { value: pinned, .. }) = pinned else { return Ok(edits.collect()) };
-
+        if !self.is_live() {
+            return Ok(edits.collect());
+        }
         let is_behind = is_begun
             || fleet.machines().any(InstanceStatus::is_stale)
             || has_unapplied_user_data(cluster).await?;
-        let has_other_agent = self.agents.resolve(&cluster.spec, pinned.clone())?.pins != *pinned;
+        let pinned = &cluster.state.header;
+        let has_other_agent = self.agents.resolve(&cluster.spec, pinned)?.pins != pinned.agents;
         let first = [(is_behind, UpgradeStep::Finish), (has_other_agent, UpgradeStep::Agent)];
         let first = first.into_iter().filter_map(|(is_due, step)| is_due.then_some(step));
         Ok(first.chain(edits).collect())
@@ -112,7 +115,20 @@ impl Operation for Upgrade<'_> {
 impl Upgrade<'_> {
     /// Whether there are machines to move.
     fn is_live(&self) -> bool {
-        self.cluster.state.keys.is_some() && !self.manifest_only
+        self.cluster.state.is_applied() && self.rolls
+    }
+
+    /// The pins that the images would get now, unless they have those already.
+    async fn newer_images(&self) -> Result<Option<BTreeMap<String, String>>> {
+        let Some(pinned) = self.cluster.state.header.images.as_ref().filter(|it| !it.is_empty())
+        else {
+            return Ok(None);
+        };
+        let model = self.cluster.draft_with_newest_images(&AgentSources::default()).await?.model;
+        let mut newest = pinned.clone();
+        let answered = model.images(&self.cluster.cloud.answers(&model).await.answers);
+        newest.extend(answered.into_iter().filter(|(name, _)| pinned.contains_key(name)));
+        Ok(Some(newest).filter(|newest| newest != pinned))
     }
 
     async fn take_steps(&mut self, leased: &Leased, steps: &[UpgradeStep]) -> Result<Upgraded> {
@@ -120,6 +136,10 @@ impl Upgrade<'_> {
         for (&step, number) in steps.iter().zip(1..) {
             (self.on_step)(step, number, steps.len());
             self.store_step(leased, step).await?;
+            // The next step replaces every machine anyway.
+            if step == UpgradeStep::Images && number < steps.len() {
+                continue;
+            }
             let Self { cluster, options, agents, .. } = self;
             options.review.agents =
                 if step == UpgradeStep::Agent { agents.clone() } else { AgentSources::default() };
@@ -139,13 +159,20 @@ impl Upgrade<'_> {
     }
 
     async fn store_step(&mut self, leased: &Leased, step: UpgradeStep) -> Result<()> {
+        if step == UpgradeStep::Images
+            && let Some(images) = Box::pin(self.newer_images()).await?
+        {
+            leased
+                .state()?
+                .record(&mut self.cluster.state, |header| header.images = Some(images))
+                .await?;
+        }
         let Some(assignment) = step.assignment() else { return Ok(()) };
-        let stored = StoredManifest::new(self.cluster.store.clone(), self.cluster.state.clone())?;
+        let OpenCluster { opener, store, state, .. } = &self.cluster;
+        let stored = StoredManifest::new(opener, store.clone(), state.clone())?;
         let mut document = stored.cluster()?.clone();
         document.set(&assignment).map_err(Error::other)?;
-        let mut edit = Edit::put(stored, document);
-        let text = edit.prepare(leased).await?;
-        edit.carry_out(leased, text).await?;
+        Edit::put(stored, document).within(leased).await?;
         leased.emit(Event::Happened(&format!(
             "The stored manifest has {assignment}. If you keep it in a file, change that too."
         )));

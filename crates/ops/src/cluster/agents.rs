@@ -11,7 +11,9 @@ use std::path::{Path, PathBuf};
 use kelson_check::codes;
 use kelson_manifest::{Cluster, Finding};
 use kelson_protocol::{Arch, Role, Sha256};
-use kelson_store::AgentPins;
+use kelson_store::Header;
+use memchr::memmem;
+use semver::Version;
 
 use crate::{Error, Result};
 
@@ -21,59 +23,76 @@ pub struct AgentSources {
     pub given: BTreeMap<Arch, PathBuf>,
     /// The folder of the CLI, which may hold `kelson-agent` or `kelson-agent-linux-ARCH`.
     pub folder: Option<PathBuf>,
+    /// Whether an agent in that folder replaces a pinned one too, unless it is older.
+    pub upgrades: bool,
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct Agents {
     /// One for every architecture that has one, in use or not.
-    pub(crate) pins: AgentPins,
+    pub(crate) pins: BTreeMap<Arch, Sha256>,
+    /// The release of each of those, but for format 1's, which has no stamp.
+    pub(crate) releases: BTreeMap<Arch, Version>,
     /// The files that the state may not hold yet.
     pub(crate) files: Vec<(PathBuf, Sha256)>,
     /// The architectures that have none, each with a warning.
     pub(crate) missing: BTreeMap<Arch, Finding>,
 }
 
-impl AgentSources {
-    /// Lets an agent beside the CLI replace a pinned one too.
-    #[must_use]
-    pub fn unpinned(mut self) -> Self {
-        for arch in Arch::ALL {
-            if let Some(file) = self.beside_the_cli(arch) {
-                self.given.entry(arch).or_insert(file);
-            }
-        }
-        self
+impl Agents {
+    /// Whether the control plane runs format 1's agent, which knows no hand-over, no seal and one key
+    /// for Secrets.
+    pub(crate) fn are_of_format_1(&self, cluster: &Cluster) -> bool {
+        let mut arches =
+            cluster.groups.iter().filter(|it| it.role.serves_api()).map(|it| it.machine.arch);
+        arches.any(|arch| self.pins.contains_key(&arch) && !self.releases.contains_key(&arch))
     }
+}
 
-    pub(crate) fn resolve(&self, cluster: &Cluster, pinned: AgentPins) -> Result<Agents> {
+impl AgentSources {
+    pub(crate) fn resolve(&self, cluster: &Cluster, pinned: &Header) -> Result<Agents> {
         self.choose(cluster, pinned, |file| Sha256::read(File::open(file)?))
     }
 
     /// The agents for a model that is never applied, which need not be read whole.
     pub(super) fn stand_ins(&self, cluster: &Cluster) -> Result<Agents> {
-        self.choose(cluster, AgentPins::new(), |_| Ok(Sha256::of("")))
+        self.choose(cluster, &Header::default(), |_| Ok(Sha256::of("")))
+    }
+
+    /// A file on this machine that is the agent with the hash `hash`, if there is one.
+    pub(crate) fn find(&self, arch: Arch, hash: Sha256) -> Option<PathBuf> {
+        let mut files = self.given.get(&arch).cloned().into_iter().chain(self.beside_the_cli(arch));
+        files.find(|file| File::open(file).and_then(Sha256::read).is_ok_and(|found| found == hash))
     }
 
     fn choose(
         &self,
         cluster: &Cluster,
-        pinned: AgentPins,
+        pinned: &Header,
         hash_of: fn(&Path) -> io::Result<Sha256>,
     ) -> Result<Agents> {
-        let mut agents = Agents { pins: pinned, ..Agents::default() };
+        let (pins, releases) = (pinned.agents.clone(), pinned.agent_releases.clone());
+        let mut agents = Agents { pins, releases, ..Agents::default() };
         for arch in Arch::ALL {
             let mut groups = cluster.groups.iter().filter(|group| group.role != Role::Bastion);
             let Some(group) = groups.find(|group| group.machine.arch == arch) else { continue };
-            let file = match self.given.get(&arch) {
+            let (given, is_pinned) = (self.given.get(&arch), agents.pins.contains_key(&arch));
+            let file = match given {
                 Some(given) => Some(fitting(given, arch)?),
-                None if agents.pins.contains_key(&arch) => continue,
+                None if is_pinned && !self.upgrades => None,
                 None => self.beside_the_cli(arch),
             };
             if let Some(file) = file {
+                let release = release_of(&file).map_err(Error::file("read", &file))?;
+                if given.is_none() && release.as_ref() < agents.releases.get(&arch) {
+                    continue;
+                }
                 let hash = hash_of(&file).map_err(Error::file("read", &file))?;
                 agents.pins.insert(arch, hash);
+                agents.releases.remove(&arch);
+                agents.releases.extend(release.map(|release| (arch, release)));
                 agents.files.push((file, hash));
-            } else {
+            } else if !is_pinned {
                 let message =
                     format!("there is no agent for {arch}, which group {} needs", group.name);
                 let hint = format!(
@@ -107,6 +126,25 @@ fn fitting(path: &Path, arch: Arch) -> Result<PathBuf> {
             Err(Error::other(format!("{path} is not a Linux executable for {arch}{built_for}")))
         }
     }
+}
+
+/// The release in an agent's [stamp](kelson_protocol::AGENT_STAMP), if it has one.
+fn release_of(path: &Path) -> io::Result<Option<Version>> {
+    const BEFORE: &[u8] = b"kelson-agent release ";
+    /// More than a stamp, so that one which two reads share is whole in the second.
+    const OVERLAP: usize = 64;
+    let (file, mut window) = (File::open(path)?, Vec::new());
+    while (&file).take(1 << 20).read_to_end(&mut window)? > 0 {
+        let release = memmem::find_iter(&window, BEFORE).find_map(|at| {
+            let rest = &window[at + BEFORE.len()..];
+            str::from_utf8(&rest[..memchr::memchr(b'\n', rest)?]).ok()?.parse().ok()
+        });
+        if release.is_some() {
+            return Ok(release);
+        }
+        window.drain(..window.len().saturating_sub(OVERLAP));
+    }
+    Ok(None)
 }
 
 /// The architecture in the header of a 64-bit, little-endian ELF executable for Linux.

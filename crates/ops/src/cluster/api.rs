@@ -26,10 +26,15 @@ pub struct KubeconfigOptions {
 impl OpenCluster {
     pub async fn connect(&self) -> Result<Kubernetes> {
         if self.access.use_kubeconfig {
-            let (path, name) = (self.access.kubeconfig.as_deref(), self.context_name());
-            return Kubernetes::from_kubeconfig(path, &name).await;
+            return self.connect_as_user().await;
         }
-        Kubernetes::as_admin(&self.endpoint().await?, self.keys()?).await
+        Kubernetes::as_admin(&self.endpoint().await?, self.keys().await?).await
+    }
+
+    /// A client with the user's own credentials, for a command that reads no private key.
+    pub async fn connect_as_user(&self) -> Result<Kubernetes> {
+        let (path, name) = (self.access.kubeconfig.as_deref(), self.context_name());
+        Kubernetes::from_kubeconfig(path, &name, self.access.url.clone()).await
     }
 
     /// A client of the API, or none for a command that is to do without.
@@ -39,22 +44,21 @@ impl OpenCluster {
 
     /// Merges the cluster into the kubeconfig, and returns the file's path.
     pub async fn export(&self, session: &Session, options: &KubeconfigOptions) -> Result<PathBuf> {
-        let (keys, name, endpoint) = (self.keys()?, self.context_name(), self.endpoint().await?);
-        let mut file = Kubeconfig::open(options.path.as_deref())?;
-        let has_own_user = file.user_of(&name).is_some_and(|user| user != name);
+        let (keys, name, endpoint) =
+            (self.public_keys()?, self.context_name(), self.endpoint().await?);
+        let path = options.path.as_deref();
+        let has_own_user = Kubeconfig::open(path)?.user_of(&name).is_some_and(|user| user != name);
         let lifetime = options.admin.or(options.default_admin.filter(|_| !has_own_user));
         let user = match (&options.user, lifetime.filter(|lifetime| !lifetime.is_zero())) {
             (Some(user), _) => User::Named(user.clone()),
-            (None, Some(lifetime)) => admin(keys, lifetime)?,
+            (None, Some(lifetime)) => admin(self.keys().await?, lifetime)?,
             (None, None) => User::Unchanged,
         };
-        file.merge(&endpoint.entry(&name, keys, user));
-        file.save()?;
+        let entry = endpoint.entry(&name, keys.cluster.concat(), user);
+        let file = Kubeconfig::change(path, |file| file.merge(&entry)).await?;
         session.emit(Event::Happened(&format!("kelson has set your kubectl context to {name}")));
         if file.user_of(&name).is_none() {
-            session.emit(Event::Warning(
-                "the context has no credentials; pass --admin, or --user with a user of the kubeconfig",
-            ));
+            session.emit(Event::Warning("the context has no credentials; pass --admin, or --user with a user of the kubeconfig"));
         }
         Ok(file.path().to_owned())
     }
@@ -72,7 +76,7 @@ impl OpenCluster {
     }
 
     async fn endpoint(&self) -> Result<ApiEndpoint> {
-        self.keys()?;
+        self.public_keys()?;
         let url = match &self.access.url {
             None => self.opener.environment.api_url(&self.spec.name).await?,
             named => named.clone(),
@@ -112,10 +116,10 @@ impl Opener {
         Some(file.current_context()?.strip_suffix(suffix)?.to_owned())
     }
 
-    pub(crate) fn forget(&self, session: &Session, cluster: &str) -> Result<()> {
-        let (mut file, name) = (Kubeconfig::open(None)?, self.context_name(cluster));
-        if file.remove(&name) {
-            file.save()?;
+    pub(crate) async fn forget(&self, session: &Session, cluster: &str) -> Result<()> {
+        let name = self.context_name(cluster);
+        if Kubeconfig::open(None)?.remove(&name) {
+            Kubeconfig::change(None, |file| _ = file.remove(&name)).await?;
             session.emit(Event::Happened(&format!("Deleted kubectl config for {name}")));
         }
         Ok(())

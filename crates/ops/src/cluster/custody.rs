@@ -1,4 +1,4 @@
-//! Which control-plane nodes hold the keys, where a bootstrap machine hands those out.
+//! Which control-plane nodes hold the keys on their volumes.
 
 use std::collections::BTreeSet;
 
@@ -10,6 +10,7 @@ use kelson_protocol::bootstrap::Authorisation;
 use super::open::OpenCluster;
 use crate::Result;
 
+/// What a bootstrap machine has to do. Without the annotation, that is nothing.
 pub(crate) struct KeyCustody {
     /// The nodes that may get the keys.
     pub(crate) authorisation: Authorisation,
@@ -26,24 +27,12 @@ impl KeyCustody {
     }
 
     pub(crate) async fn of(cluster: &OpenCluster) -> Result<Self> {
-        let Self { mut lacking, authorisation } = Self::of_new(&cluster.spec);
-        let Some(keys) = cluster.state.keys.as_ref().filter(|_| !lacking.is_empty()) else {
-            return Ok(Self { authorisation, lacking });
-        };
-        let store = &cluster.store;
-        let holdings = lacking.iter().map(async |group| {
-            let holding = store.holding(group).await?;
-            Ok(holding.map(|holding| (group.clone(), holding)))
-        });
-        let (authorisation, roster, holdings) =
-            tokio::try_join!(store.authorisation(), store.roster(), try_join_all(holdings))?;
-        let nodes = roster.map(|roster| roster.control_plane).unwrap_or_default();
-        for (group, holding) in holdings.into_iter().flatten() {
-            if nodes.iter().any(|node| node.group == group && holding.covers(node, keys)) {
-                lacking.remove(&group);
-            }
+        if !*cluster.spec.temporary_bootstrap || !cluster.state.is_applied() {
+            return Ok(Self::of_new(&cluster.spec));
         }
-        Ok(Self { authorisation, lacking })
+        let (authorisation, lacking) =
+            tokio::join!(cluster.store.authorisation(), lacking_keys(cluster));
+        Ok(Self { authorisation: authorisation?, lacking: lacking? })
     }
 
     /// The machine stays beyond the last delivery, until the control plane has been seen to be healthy.
@@ -57,6 +46,44 @@ impl KeyCustody {
         let round = self.authorisation.round + 1;
         (!self.lacking.is_empty()).then_some(Authorisation { round, groups: self.lacking })
     }
+}
+
+/// The groups of the control-plane nodes that have not declared the present keys on their volumes.
+pub(crate) async fn lacking_keys(cluster: &OpenCluster) -> Result<BTreeSet<String>> {
+    let (store, revision) = (&cluster.store, cluster.public_keys()?.revision);
+    let groups = cluster.spec.groups_of(Role::ControlPlane).map(|group| group.name.to_string());
+    let groups: Vec<_> = groups.collect();
+    let holdings = groups.iter().map(async |group| unless_damaged(store.holding(group).await));
+    let roster = async { unless_damaged(store.roster().await) };
+    let (roster, holdings) = tokio::try_join!(roster, try_join_all(holdings))?;
+    let nodes = roster.map(|roster| roster.control_plane).unwrap_or_default();
+    let lacking = groups.into_iter().zip(holdings).filter(|(group, holding)| {
+        let node = nodes.iter().find(|node| node.group == *group);
+        !node.zip(holding.as_ref()).is_some_and(|(node, holding)| holding.covers(node, revision))
+    });
+    Ok(lacking.map(|(group, _)| group).collect())
+}
+
+/// Whether a control-plane node has run etcd without ever declaring what its volume holds. It then
+/// took the keys from the state.
+pub(crate) async fn has_readers_of_keys(cluster: &OpenCluster) -> Result<bool> {
+    if !cluster.state.is_applied() {
+        return Ok(false);
+    }
+    let (bucket, location) = (cluster.store.bucket(), cluster.store.location());
+    let declared = bucket.list(&location.bootstrap_holdings()).await?;
+    for group in cluster.spec.groups_of(Role::ControlPlane) {
+        if !declared.contains(&location.bootstrap_holding(&group.name))
+            && bucket.lists(&location.etcd_status(&group.name)).await?
+        {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+fn unless_damaged<T>(read: kelson_store::Result<Option<T>>) -> kelson_store::Result<Option<T>> {
+    kelson_store::Error::unless_damaged(read).map(Option::flatten)
 }
 
 impl OpenCluster {

@@ -1,16 +1,20 @@
 //! Builds a cluster's model. It writes nothing.
 
+use std::collections::BTreeSet;
+
+use futures::future::try_join5;
 use jiff::Timestamp;
 use kelson_manifest::{Cluster, Finding, Sources};
-use kelson_model::{BuildError, Inputs, Model, Plan};
+use kelson_model::kinds::Volume;
+use kelson_model::{BuildError, Inputs, Model, Plan, Variant};
 use kelson_protocol::bootstrap::Authorisation;
-use kelson_protocol::pki::Keys;
-use kelson_protocol::state::Location;
-use kelson_store::{Bucket, StoreUrl};
+use kelson_protocol::pki::{Keys, PublicKeys};
+use kelson_store::{Bucket, Identity, StoreUrl};
 
 use super::agents::{AgentSources, Agents};
 use super::custody::KeyCustody;
 use super::environment::wants_fips;
+use super::has_readers_of_keys;
 use super::install_config::LookUp;
 use super::open::{ManifestSource, OpenCluster, ValidManifest};
 use super::opener::Opener;
@@ -23,7 +27,7 @@ pub const UNNAMED_BUCKET: &str = "STATE-BUCKET";
 pub struct Draft {
     pub model: Model,
     /// Made up on the spot for a cluster that has none, and kept only by an apply.
-    pub(crate) keys: Keys,
+    pub(crate) new_keys: Option<Keys>,
     pub(crate) agents: Agents,
     /// For the control-plane nodes that lack the keys, if any do and there is a bootstrap machine.
     pub(crate) authorisation: Option<Authorisation>,
@@ -56,35 +60,54 @@ impl Opener {
         let ValidManifest { spec, sources, findings } =
             ValidManifest::read(self.complete(*files, LookUp::Nothing).await?)?;
         let unnamed = StoreUrl { bucket: UNNAMED_BUCKET.to_owned(), prefix: String::new() };
-        let inputs = DraftInputs {
-            state: self
-                .state_url(Some(&spec))?
-                .unwrap_or(unnamed)
-                .location(&spec.name, &spec.region),
-            discovery_region: None,
-            custody: KeyCustody::of_new(&spec),
-            fips: wants_fips(),
-        };
-        let draft = inputs.build(&spec, Keys::stand_in(), agents.stand_ins(&spec)?)?;
+        let state =
+            self.state_url(Some(&spec))?.unwrap_or(unnamed).location(&spec.name, &spec.region);
+        let inputs = Inputs { state, fips: wants_fips(), ..Inputs::bare(&spec, UNNAMED_BUCKET) };
+        let (keys, custody) = (Keys::stand_in().public(), KeyCustody::of_new(&spec));
+        let draft = Draft::of(&spec, inputs, &keys, agents.stand_ins(&spec)?, custody)?;
         Ok(OfflineDraft { draft, sources, findings })
     }
 }
 
 impl OpenCluster {
     pub(crate) async fn draft(&self, agents: &AgentSources) -> Result<Draft> {
-        let pinned = self.state.agents.as_ref().map(|pins| pins.value.clone()).unwrap_or_default();
-        let (discovery_region, custody) =
-            tokio::try_join!(self.discovery_region(), KeyCustody::of(self))?;
+        let mut draft = self.draft_with_newest_images(agents).await?;
+        self.state.header.images.iter().for_each(|pins| draft.model.pin_images(pins));
+        Ok(draft)
+    }
+
+    pub(crate) async fn draft_with_newest_images(&self, agents: &AgentSources) -> Result<Draft> {
+        let header = &self.state.header;
+        let (discovery_region, custody, has_readers_of_keys, unencrypted_volumes, known_id) =
+            Box::pin(try_join5(
+                self.discovery_region(),
+                KeyCustody::of(self),
+                has_readers_of_keys(self),
+                self.unencrypted_volumes(),
+                self.known_id(),
+            ))
+            .await?;
         // For a new cluster, making an RSA key and hashing the agent each take a noticeable time.
-        let stored = self.state.keys.clone();
-        let (keys, agents) = std::thread::scope(|scope| {
-            let keys = scope.spawn(|| stored.map_or_else(|| Keys::generate(Timestamp::now()), Ok));
-            let agents = agents.resolve(&self.spec, pinned);
+        let (new_keys, agents) = std::thread::scope(|scope| {
+            let keys =
+                scope.spawn(|| header.keys.is_none().then(|| Keys::generate(Timestamp::now())));
+            let agents = agents.resolve(&self.spec, header);
             (keys.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), agents)
         });
-        let (state, fips) =
-            (self.store.location().clone(), self.aws.use_fips() == Some(true) || wants_fips());
-        DraftInputs { state, discovery_region, custody, fips }.build(&self.spec, keys?, agents?)
+        let new_keys = new_keys.transpose()?;
+        let keys =
+            new_keys.as_ref().map_or_else(|| self.public_keys().cloned(), |it| Ok(it.public()))?;
+        let inputs = Inputs {
+            state: self.store.location().clone(),
+            cluster_id: known_id.unwrap_or_else(|| Identity::id_for(&self.spec.region, &keys)),
+            has_readers_of_keys,
+            unencrypted_volumes,
+            former: header.footprint.clone(),
+            discovery_region,
+            fips: self.aws.use_fips() == Some(true) || wants_fips(),
+            ..Inputs::bare(&self.spec, UNNAMED_BUCKET)
+        };
+        Ok(Draft { new_keys, ..Draft::of(&self.spec, inputs, &keys, agents?, custody)? })
     }
 
     /// The model with the pinned agent, for a reader.
@@ -96,6 +119,28 @@ impl OpenCluster {
     pub(crate) async fn pending(&self) -> Result<Plan> {
         let model = self.model().await?;
         Ok(kelson_model::diff(&model, &self.cloud.inventory(&model).await))
+    }
+
+    /// Where the header is lost, the roster still has the ID that the volumes are marked with.
+    async fn known_id(&self) -> Result<Option<String>> {
+        match &self.state.header.identity {
+            None if self.state.is_applied() => {
+                let roster = kelson_store::Error::unless_damaged(self.store.roster().await)?;
+                Ok(roster.flatten().and_then(|roster| roster.cluster_id))
+            }
+            identity => Ok(identity.as_ref().map(|identity| identity.id.clone())),
+        }
+    }
+
+    async fn unencrypted_volumes(&self) -> Result<BTreeSet<String>> {
+        let mut members = self.spec.etcd.iter().flat_map(|etcd| &etcd.members);
+        if !self.state.is_applied() || !members.any(|member| member.has_default_encryption) {
+            return Ok(BTreeSet::new());
+        }
+        let mut volumes = self.cloud.etcd_volumes(&self.spec.name).await?;
+        volumes
+            .retain(|found| Volume::within(&found.resource).is_some_and(|it| !it.disk.encrypted));
+        Ok(volumes.into_iter().map(|found| found.name).collect())
     }
 
     /// The region is a part of the issuer's URL, so a guess would break a live cluster's tokens.
@@ -110,36 +155,34 @@ impl OpenCluster {
     }
 }
 
-struct DraftInputs {
-    state: Location,
-    discovery_region: Option<String>,
-    custody: KeyCustody,
-    fips: bool,
-}
-
 #[derive(Debug, thiserror::Error)]
 #[error("the service-account key in the state is damaged")]
 struct DamagedKeys(#[source] Box<dyn std::error::Error + Send + Sync>);
 
-impl DraftInputs {
-    fn build(self, spec: &Cluster, keys: Keys, agents: Agents) -> Result<Draft> {
-        let public_keys = pem::parse_many(keys.service_account.bundle())
+impl Draft {
+    /// Completes `inputs` with what follows from the keys and the agents.
+    fn of(
+        spec: &Cluster,
+        inputs: Inputs,
+        keys: &PublicKeys,
+        agents: Agents,
+        custody: KeyCustody,
+    ) -> Result<Self> {
+        let public_keys = pem::parse_many(keys.service_account.concat())
             .map_err(|error| Error::other(DamagedKeys(error.into())))?;
-        let Self { state, discovery_region, custody, fips } = self;
         let inputs = Inputs {
-            state,
-            ca_certificate: keys.cluster.bundle(),
+            ca_certificate: keys.cluster.concat(),
             revision: keys.revision,
             bootstrap: custody.needs_machine(),
+            takes_hand_over: !agents.are_of_format_1(spec),
             service_account_keys: public_keys.into_iter().map(pem::Pem::into_contents).collect(),
             agents: agents.pins.clone(),
-            discovery_region,
-            fips,
+            ..inputs
         };
         let model = kelson_model::build(spec, &inputs).map_err(|error| match error {
             BuildError::Key(error) => Error::other(DamagedKeys(error.into())),
             BuildError::Unresolved(error) => Error::other(error),
         })?;
-        Ok(Draft { model, keys, agents, authorisation: custody.authorise() })
+        Ok(Self { model, new_keys: None, agents, authorisation: custody.authorise() })
     }
 }

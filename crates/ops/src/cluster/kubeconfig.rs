@@ -5,12 +5,15 @@
 
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 use std::{env, fs};
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use kelson_protocol::pki::Credential;
 use serde_json::{Map, Value, json};
+use tempfile::TempPath;
+use tokio::time::{Instant, sleep};
 
 use crate::{Error, Result};
 
@@ -58,6 +61,18 @@ impl Kubeconfig {
                 path.display()
             ))),
         }
+    }
+
+    /// Reads the file, has `change` change it, and replaces it, all under client-go's lock.
+    pub(super) async fn change(
+        path: Option<&Path>,
+        change: impl FnOnce(&mut Self),
+    ) -> Result<Self> {
+        let path = Self::open(path)?.path;
+        let _lock = lock(&path).await?;
+        let mut file = Self::open(Some(&path))?;
+        change(&mut file);
+        file.save().map(|()| file)
     }
 
     pub(super) fn path(&self) -> &Path {
@@ -113,7 +128,7 @@ impl Kubeconfig {
     }
 
     /// Replaces the file with one that only its owner can read.
-    pub(super) fn save(&self) -> Result<()> {
+    fn save(&self) -> Result<()> {
         let write = || {
             // A link, as dotfile managers make, is followed rather than replaced.
             let path = fs::canonicalize(&self.path).or_else(|_| std::path::absolute(&self.path))?;
@@ -158,6 +173,34 @@ impl Kubeconfig {
         match entries.iter_mut().find(|entry| entry["name"] == name) {
             Some(old) => *old = entry,
             None => entries.push(entry),
+        }
+    }
+}
+
+/// Makes `FILE.lock`, which goes when the result is dropped.
+async fn lock(kubeconfig: &Path) -> Result<TempPath> {
+    const PATIENCE: Duration = Duration::from_secs(10);
+    let mut path = std::path::absolute(kubeconfig).map_err(Error::file("find", kubeconfig))?;
+    path.as_mut_os_string().push(".lock");
+    let create = || {
+        fs::create_dir_all(path.parent().unwrap_or(&path))?;
+        fs::File::create_new(&path).and_then(|_| TempPath::try_from_path(&path))
+    };
+    let began = Instant::now();
+    loop {
+        match create() {
+            Err(error) if error.kind() != ErrorKind::AlreadyExists => {
+                return Err(Error::file("write", kubeconfig)(error));
+            }
+            Err(_) if began.elapsed() < PATIENCE => sleep(Duration::from_millis(20)).await,
+            Err(_) => {
+                let message = format!("another program is changing {}", kubeconfig.display());
+                return Err(Error::hinted(
+                    message,
+                    format!("if none is, remove {}", path.display()),
+                ));
+            }
+            Ok(lock) => return Ok(lock),
         }
     }
 }

@@ -40,12 +40,12 @@ impl ApiEndpoint {
         }
     }
 
-    pub(super) fn entry(&self, name: &str, keys: &Keys, user: User) -> Entry {
+    pub(super) fn entry(&self, name: &str, authority: String, user: User) -> Entry {
         Entry {
             name: name.to_owned(),
             server: self.url().to_owned(),
             server_name: matches!(self, Self::Override(_)).then(|| UNIVERSAL_NAME.to_owned()),
-            authority: keys.cluster.bundle(),
+            authority,
             user,
         }
     }
@@ -66,25 +66,35 @@ pub struct Kubernetes {
 impl Kubernetes {
     /// Connects as an administrator, with a certificate from the cluster's own authority.
     pub(super) async fn as_admin(endpoint: &ApiEndpoint, keys: &Keys) -> Result<Self> {
-        let entry = endpoint.entry("kelson", keys, admin(keys, OWN_LIFETIME)?);
+        let entry = endpoint.entry("kelson", keys.cluster.bundle(), admin(keys, OWN_LIFETIME)?);
         let document = standalone(&entry);
-        Self::connect(serde_json::from_value(document).map_err(Error::connect)?, None).await
+        Self::connect(serde_json::from_value(document).map_err(Error::connect)?, None, None).await
     }
 
-    /// Connects as the context `name` of a kubeconfig file, or of those that `kubectl` reads.
-    pub(super) async fn from_kubeconfig(path: Option<&Path>, name: &str) -> Result<Self> {
+    /// Connects as the context `name` of a kubeconfig file, or of those that `kubectl` reads. With
+    /// `url`, the API is reached there.
+    pub(super) async fn from_kubeconfig(
+        path: Option<&Path>,
+        name: &str,
+        url: Option<Url>,
+    ) -> Result<Self> {
         use kube::config::Kubeconfig;
         let kubeconfig = path.map_or_else(Kubeconfig::read, Kubeconfig::read_from);
-        Self::connect(kubeconfig.map_err(Error::connect)?, Some(name.to_owned())).await
+        Self::connect(kubeconfig.map_err(Error::connect)?, Some(name.to_owned()), url).await
     }
 
     async fn connect(
         kubeconfig: kube::config::Kubeconfig,
         context: Option<String>,
+        url: Option<Url>,
     ) -> Result<Self> {
         let options = KubeConfigOptions { context, ..KubeConfigOptions::default() };
         let mut config =
             Config::from_custom_kubeconfig(kubeconfig, &options).await.map_err(Error::connect)?;
+        if let Some(url) = url {
+            config.cluster_url = url.as_str().parse().map_err(Error::connect)?;
+            config.tls_server_name = Some(UNIVERSAL_NAME.to_owned());
+        }
         config.connect_timeout = Some(CONNECT_TIMEOUT);
         config.read_timeout = Some(READ_TIMEOUT);
         // The client is built without support for proxies, and `HTTPS_PROXY` would fail it outright.

@@ -5,6 +5,7 @@
 
 mod agents;
 mod api;
+mod claim;
 mod configs;
 mod custody;
 mod draft;
@@ -20,8 +21,10 @@ mod stored;
 
 pub use agents::AgentSources;
 pub use api::KubeconfigOptions;
+pub use claim::Claim;
+pub(crate) use claim::{Reach, lacks_id, region_change};
 pub(crate) use configs::NodeConfigs;
-pub(crate) use custody::KeyCustody;
+pub(crate) use custody::{KeyCustody, has_readers_of_keys, lacking_keys};
 pub use draft::{Draft, OfflineDraft, UNNAMED_BUCKET};
 pub use environment::{Conditions, Environment, Pending, RealAws, variable};
 pub use given::GivenDocuments;

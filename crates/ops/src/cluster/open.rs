@@ -7,15 +7,17 @@ use aws_config::SdkConfig;
 use kelson_aws::{Cloud, Fleet};
 use kelson_check::codes;
 use kelson_manifest::{Cluster, Finding, Reading, Sources};
-use kelson_protocol::pki::Keys;
-use kelson_store::{State, Store, StoreUrl};
+use kelson_protocol::pki::{Keys, PublicKeys};
+use kelson_store::{Header, State, Store, StoreUrl};
 use url::Url;
 
+use super::agents::Agents;
 use super::install_config::LookUp;
 use super::kubernetes::ApiEndpoint;
 use super::opener::Opener;
-use super::stored::{not_found, stored_sources};
-use crate::{Error, Result};
+use super::stored::{not_found, passing_over_damage, stored_sources};
+use super::{Claim, Reach};
+use crate::{Error, Result, Session};
 
 #[derive(Clone)]
 pub enum ManifestSource {
@@ -53,6 +55,7 @@ pub struct OpenCluster {
     /// The API's own address, once it has been found.
     pub(crate) address: OnceCell<ApiEndpoint>,
     pub(super) aws: SdkConfig,
+    private_keys: tokio::sync::OnceCell<Keys>,
 }
 
 impl Opener {
@@ -79,13 +82,19 @@ impl Opener {
         Ok(cluster)
     }
 
-    pub async fn open_applied(&self) -> Result<Vec<OpenCluster>> {
+    /// Every cluster of the state store that has been applied, and can be opened.
+    pub async fn open_applied(&self, session: &Session) -> Result<Vec<OpenCluster>> {
         let mut clusters = Vec::new();
         for store in self.stores().await?.1 {
-            let state = store.read().await?;
-            if state.keys.is_some() {
-                clusters.push(self.open_stored(store, state).await?);
-            }
+            let opened = async {
+                let state = store.read().await?;
+                if state.is_applied() {
+                    self.open_stored(store.clone(), state).await.map(Some)
+                } else {
+                    Ok(None)
+                }
+            };
+            clusters.extend(passing_over_damage(session, &store, opened.await)?);
         }
         Ok(clusters)
     }
@@ -116,13 +125,40 @@ impl Opener {
             opener: self.clone(),
             address: OnceCell::new(),
             aws,
+            private_keys: tokio::sync::OnceCell::new(),
         })
     }
 }
 
 impl OpenCluster {
-    pub fn keys(&self) -> Result<&Keys> {
-        self.state.keys.as_ref().ok_or_else(|| Error::NotApplied(self.spec.name.to_string()))
+    pub fn public_keys(&self) -> Result<&PublicKeys> {
+        self.state.header.keys.as_ref().ok_or_else(|| Error::NotApplied(self.spec.name.to_string()))
+    }
+
+    /// The private keys, which are read only by what cannot do without them.
+    pub(crate) async fn keys(&self) -> Result<&Keys> {
+        self.public_keys()?;
+        Ok(self.private_keys.get_or_try_init(|| Box::pin(self.store.keys())).await?)
+    }
+
+    /// Takes note of keys that have just been stored.
+    pub(crate) fn set_keys(&mut self, keys: Keys) {
+        self.private_keys = keys.into();
+    }
+
+    /// The agents that the cluster is pinned to.
+    pub(crate) fn agents(&self) -> Agents {
+        let Header { agents, agent_releases, .. } = &self.state.header;
+        Agents { pins: agents.clone(), releases: agent_releases.clone(), ..Agents::default() }
+    }
+
+    pub(crate) fn claim(&self) -> Claim<'_> {
+        Claim {
+            opener: &self.opener,
+            store: &self.store,
+            state: &self.state,
+            reach: Reach::Account(&self.spec.region),
+        }
     }
 
     pub(crate) async fn fleet(&self) -> Result<Fleet, kelson_aws::Error> {

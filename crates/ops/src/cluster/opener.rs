@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use aws_config::{Region, SdkConfig};
+use kelson_aws::Cloud;
 use kelson_manifest::Cluster;
 use kelson_store::{Bucket, State, Store, StoreUrl};
 use tokio::sync::OnceCell;
@@ -18,6 +19,7 @@ pub struct Opener {
     configured_store: Rc<dyn Fn() -> Result<Option<String>>>,
     /// Loaded once, so that all clients share the credentials and their cache.
     account: Rc<OnceCell<SdkConfig>>,
+    account_id: Rc<OnceCell<String>>,
 }
 
 impl Opener {
@@ -29,7 +31,13 @@ impl Opener {
         configured_store: impl Fn() -> Result<Option<String>> + 'static,
     ) -> Self {
         let configured_store = Rc::new(configured_store);
-        Self { environment, named_store, configured_store, account: Rc::default() }
+        Self {
+            environment,
+            named_store,
+            configured_store,
+            account: Rc::default(),
+            account_id: Rc::default(),
+        }
     }
 
     pub async fn store(&self, name: &str) -> Result<Store> {
@@ -52,6 +60,12 @@ impl Opener {
         };
         let config = self.account.get_or_try_init(|| self.environment.account(region.clone()));
         Ok(config.await?.to_builder().region(region).build())
+    }
+
+    /// The ID of the account that the credentials are for, as STS in `region` gives it.
+    pub(crate) async fn account_id(&self, region: &str) -> Result<String> {
+        let ask = async || Ok(Cloud::new(&self.aws(Some(region)).await?).account().await?);
+        self.account_id.get_or_try_init(|| Box::pin(ask())).await.cloned()
     }
 
     /// The state store and its bucket, which is looked for in `region` first.

@@ -4,9 +4,10 @@ use futures::{StreamExt, TryStreamExt, stream};
 use kelson_manifest::{
     Cluster, Document, Documents, Finding, Kind, Reading, Severity, Sources, codes,
 };
-use kelson_store::{State, Store};
+use kelson_store::{State, Store, Versioned};
 
 use super::opener::Opener;
+use super::{Claim, Reach};
 use crate::{Error, Event, Result, Session};
 
 const READS_AT_ONCE: usize = 16;
@@ -17,6 +18,7 @@ pub struct StoredManifest {
     pub documents: Documents,
     pub(crate) store: Store,
     pub(crate) state: State,
+    pub(crate) opener: Opener,
 }
 
 impl Opener {
@@ -31,15 +33,17 @@ impl Opener {
         given: Option<&Cluster>,
     ) -> Result<StoredManifest> {
         let (store, state) = self.state(name, given).await?;
-        StoredManifest::new(store, state)
+        StoredManifest::new(self, store, state)
     }
 
     /// The manifest of every cluster in the state store, of which there must be one.
-    pub async fn manifests(&self) -> Result<Vec<Documents>> {
+    pub async fn manifests(&self, session: &Session) -> Result<Vec<Documents>> {
         let (url, stores) = self.stores().await?;
         let read = async |store: Store| {
-            let manifest = store.manifest().await?;
-            manifest.map(|it| parse_documents(&stored_sources(&store, &it.value))).transpose()
+            let parse =
+                |text: Versioned<String>| parse_documents(&stored_sources(&store, &text.value));
+            let read = store.manifest().await.map_err(Error::from);
+            passing_over_damage(session, &store, read.and_then(|text| text.map(parse).transpose()))
         };
         let reads = stream::iter(stores).map(read).buffered(READS_AT_ONCE);
         let found: Vec<_> = reads.try_filter_map(async |found| Ok(found)).try_collect().await?;
@@ -51,10 +55,14 @@ impl Opener {
 }
 
 impl StoredManifest {
-    pub(crate) fn new(store: Store, state: State) -> Result<Self> {
+    pub(crate) fn new(opener: &Opener, store: Store, state: State) -> Result<Self> {
         let text = state.manifest.as_ref().map_or("", |manifest| &manifest.value);
         let documents = parse_documents(&stored_sources(&store, text))?;
-        Ok(Self { documents, store, state })
+        Ok(Self { documents, store, state, opener: opener.clone() })
+    }
+
+    pub(crate) fn claim(&self) -> Claim<'_> {
+        Claim { opener: &self.opener, store: &self.store, state: &self.state, reach: Reach::State }
     }
 
     pub(super) async fn existing(self) -> Result<Self> {
@@ -100,6 +108,25 @@ pub fn verify(session: &Session, sources: &Sources) -> Result<Option<Cluster>> {
         return Err(Error::other("the manifest has errors, so nothing was stored"));
     }
     Ok(cluster)
+}
+
+/// In a listing, one cluster that cannot be opened is a warning, and hides no other.
+pub(super) fn passing_over_damage<T>(
+    session: &Session,
+    store: &Store,
+    read: Result<Option<T>>,
+) -> Result<Option<T>> {
+    use kelson_store::Error::{Damaged, NewerFormat};
+    match read {
+        Err(
+            error @ (Error::InvalidManifest(_) | Error::Store(Damaged { .. } | NewerFormat(_))),
+        ) => {
+            let name = &store.location().cluster;
+            session.emit(Event::Warning(&format!("{name} is left out: {}", error.in_short())));
+            Ok(None)
+        }
+        read => read,
+    }
 }
 
 pub(super) fn stored_sources(store: &Store, manifest: &str) -> Sources {

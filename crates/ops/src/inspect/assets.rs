@@ -17,8 +17,8 @@ pub async fn assets(cluster: &OpenCluster) -> Result<Vec<(Asset, Option<Sha256>)
     let assets: BTreeSet<_> = groups
         .flat_map(|(group, config)| config.versions.assets(group.role, group.machine.arch))
         .collect();
-    let pins = assets
-        .into_iter()
-        .map(async |asset| Ok(cluster.store.asset_pin(&asset).await.map(|pin| (asset, pin))?));
+    let pins = assets.into_iter().map(async |asset| {
+        Ok(cluster.store.asset_pin(asset.path()).await.map(|pin| (asset, pin))?)
+    });
     futures::future::try_join_all(pins).await
 }

@@ -1,6 +1,6 @@
 //! Finding etcd's backups, and verifying them.
 
-use kelson_protocol::etcd::{Backup, Ring};
+use kelson_protocol::etcd::{Backup, Ring, Slot};
 use kelson_store::Store;
 use serde::Serialize;
 
@@ -12,6 +12,8 @@ pub struct StoredBackup {
     pub etcd: String,
     pub ring: Ring,
     pub key: String,
+    /// Whether the backup is of a deleted cluster, to which another of its name has succeeded.
+    pub former: bool,
     /// The [`Backup::name`], if the header can be read.
     pub name: Option<String>,
     /// The object's header, unless that cannot be read.
@@ -25,22 +27,17 @@ pub struct StoredBackup {
 /// Every backup in the state, the oldest first. The cluster need not exist any more.
 pub async fn list_backups(store: &Store) -> Result<Vec<StoredBackup>> {
     let mut all = Vec::new();
-    for etcd in store.bucket().folders(&store.location().etcd_backups()).await? {
-        for (slot, read) in store.backups(&etcd).await? {
-            let (backup, damage) = match read {
-                Ok(backup) => (Some(backup), None),
-                Err(error) => (None, Some(Error::from(error).in_short())),
-            };
-            let (key, name) = (store.slot(&etcd, slot), backup.as_ref().map(Backup::name));
-            all.push(StoredBackup {
-                etcd: etcd.clone(),
-                ring: slot.ring,
-                key,
-                name,
-                backup,
-                damage,
-            });
-        }
+    for (key, Slot { ring, .. }, read) in store.backups().await? {
+        let (backup, damage) = match read {
+            Ok(backup) => (Some(backup), None),
+            Err(error) => (None, Some(Error::from(error).in_short())),
+        };
+        let etcd = key.rsplit('/').nth(1).unwrap_or_default().to_owned();
+        let (former, name) = (
+            key.starts_with(&store.location().former_backups()),
+            backup.as_ref().map(Backup::name),
+        );
+        all.push(StoredBackup { etcd, ring, key, former, name, backup, damage });
     }
     all.sort_by_key(|stored| stored.backup.as_ref().map(|backup| backup.taken));
     Ok(all)

@@ -8,7 +8,7 @@ use itertools::Itertools;
 use jiff::{SignedDuration, Timestamp};
 use kelson_aws::Fleet;
 use kelson_protocol::Roster;
-use kelson_protocol::etcd::{BackupPolicy, MemberState, MemberStatus, Orders, Peer, Status};
+use kelson_protocol::etcd::{BackupPolicy, MemberState, MemberStatus, Orders, Peer, Room, Status};
 use kelson_store::Store;
 use serde::Serialize;
 
@@ -21,6 +21,8 @@ const FRESH: Duration = Status::HEARTBEAT.saturating_mul(4);
 const BACKUP_GRACE: Duration = Duration::from_mins(10);
 const AUTHORITY_NOTICE: Duration = Duration::from_hours(30 * 24);
 const LEAF_NOTICE: Duration = Duration::from_hours(7 * 24);
+/// The quota under format 1's agent, which sets and reports none.
+const ETCDS_OWN_QUOTA: u64 = 2 << 30;
 
 /// Every etcd cluster, and the certificates of the machines that run them.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -152,10 +154,56 @@ impl EtcdStatus {
         let of = |etcd: &EtcdClusterStatus| {
             let alarms = etcd.quorum().into_iter().flat_map(|view| &view.alarms);
             let alarms = alarms.map(|alarm| format!("etcd {} has the alarm {alarm}", etcd.name));
-            let messages = etcd.complaints(|_| true).into_iter().chain(alarms);
+            let exits = etcd.members.iter().filter_map(|member| member.exit(&etcd.name));
+            let messages = etcd.complaints(|_| true).into_iter().chain(exits).chain(alarms);
             messages.map(|message| Problem::new("Etcd", &etcd.name, message)).collect_vec()
         };
         self.etcd.iter().flat_map(of).collect()
+    }
+
+    /// What to do about the [`Self::problems`]. A restore loses writes, so it is only for lost data.
+    pub fn remedy(&self) -> &'static str {
+        let mut members = self.etcd.iter().flat_map(|etcd| &etcd.members);
+        let has_lost_data = |etcd: &EtcdClusterStatus| {
+            let is_blank =
+                |it: &&MemberHealth| it.state == MemberCondition::Said(MemberState::Empty);
+            etcd.quorum().is_none()
+                && etcd.members.iter().filter(is_blank).count() * 2 >= etcd.members.len()
+        };
+        if members.any(|it| {
+            !it.state.votes() && it.room().is_some_and(|room| room.volume_used() >= Room::TIGHT)
+        }) {
+            "raise the member's volumeSize and apply that: etcd then goes on by itself, with all its data"
+        } else if self.etcd.iter().any(has_lost_data) {
+            "etcd waits for a majority of its members, and never starts empty; if their volumes are lost, run `kelson etcd restore`"
+        } else {
+            "`kelson diagnose` says what holds a member up"
+        }
+    }
+
+    /// The members that are running out of room, each with what to do.
+    pub fn warnings(&self) -> Vec<String> {
+        let members =
+            self.etcd.iter().flat_map(|etcd| etcd.members.iter().map(move |it| (&etcd.name, it)));
+        let warnings = members.filter_map(|(etcd, member)| {
+            let view = member.view.as_ref()?;
+            let quota = view.room.map_or(ETCDS_OWN_QUOTA, |room| room.quota);
+            let shares = [
+                (
+                    view.size * 100 / quota.max(1),
+                    "quota",
+                    "delete objects, or raise ETCD_QUOTA_BACKEND_BYTES in manager.env",
+                ),
+                (view.room.map_or(0, Room::volume_used), "volume", "raise its volumeSize"),
+            ];
+            let (share, of, remedy) =
+                shares.into_iter().max().filter(|(share, ..)| *share >= Room::TIGHT)?;
+            Some(format!(
+                "the member {} of etcd {etcd} has used {share}% of its {of}; {remedy}",
+                member.name
+            ))
+        });
+        warnings.collect()
     }
 
     /// What will hurt later: backups that are not being made, and certificates that run out.
@@ -247,6 +295,24 @@ impl EtcdClusterStatus {
                 .then(|| format!("the last backup of etcd {} is from {last}", self.name)),
         };
         Some(overdue.into_iter().chain(self.failure()).join("; ")).filter(|why| !why.is_empty())
+    }
+}
+
+impl MemberHealth {
+    fn room(&self) -> Option<Room> {
+        self.view.as_ref()?.room
+    }
+
+    /// Why the member is down, if its agent knows.
+    fn exit(&self, etcd: &str) -> Option<String> {
+        let exit = self.view.as_ref()?.exit.as_ref()?;
+        let used =
+            self.room().map(|room| format!(", and its volume is {}% full", room.volume_used()));
+        Some(format!(
+            "the member {} of etcd {etcd} is down{}: {exit}",
+            self.name,
+            used.unwrap_or_default()
+        ))
     }
 }
 

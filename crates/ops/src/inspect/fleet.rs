@@ -164,8 +164,7 @@ impl LaunchHistory {
         nodes: Option<&BTreeMap<String, Node>>,
     ) -> Option<GroupStatus> {
         let scaling = self.fleet.groups.iter().find(|scaling| scaling.group == *group.name)?;
-        let agent =
-            cluster.state.agents.as_ref().and_then(|pins| pins.value.get(&group.machine.arch));
+        let agent = cluster.state.header.agents.get(&group.machine.arch);
         let aside =
             self.fleet.machines.iter().filter(|it| it.group == *group.name && !it.is_ending());
         let aside = aside.filter_map(|machine| match machine {

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use kelson_protocol::Sha256;
-use kelson_protocol::pki::{self, Authority, Keys, TokenKey};
+use kelson_protocol::pki::{self, PublicKeys};
 use serde::Serialize;
 
 /// One long-lived key, as far as anyone may know it.
@@ -18,19 +18,14 @@ pub struct Keypair {
     pub is_primary: bool,
 }
 
-pub fn keypairs(keys: &Keys) -> Vec<Keypair> {
-    let authorities = keys.authorities().map(|(name, authority)| {
-        let Authority { certificate, standby, .. } = authority;
-        (name, certificate, standby.as_ref().map(|standby| &standby.certificate))
-    });
-    let TokenKey { public, standby, .. } = &keys.service_account;
-    let tokens = ("service-account", public, standby.as_ref().map(|standby| &standby.public));
-    let pairs = authorities.chain([tokens]).flat_map(|(name, primary, standby)| {
-        [primary].into_iter().chain(standby).map(move |pem| Keypair {
+pub fn keypairs(keys: &PublicKeys) -> Vec<Keypair> {
+    let all = keys.authorities().chain([("service-account", &keys.service_account)]);
+    let pairs = all.flat_map(|(name, pems)| {
+        pems.iter().enumerate().map(move |(place, pem)| Keypair {
             name,
             id: format!("{:.12}", Sha256::of(pem)),
             not_after: pki::expiry(pem),
-            is_primary: pem == primary,
+            is_primary: place == 0,
         })
     });
     pairs.collect()

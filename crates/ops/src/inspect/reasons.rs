@@ -43,6 +43,8 @@ pub(super) fn changes_between(
     let [old_tags, new_tags] = [&mut old, &mut new].map(|template| {
         template.user_data = None;
         template.machine_tags.remove(tags::CONFIG);
+        // The CNI has given a running machine's interface the same.
+        template.interface_tags.clear();
         std::mem::take(&mut template.machine_tags)
     });
     if old_tags != new_tags {

@@ -106,6 +106,7 @@ pub async fn validate_cluster(
 ) -> Result<(Validation, EtcdStatus)> {
     let mut validation = validate(session, cluster, &cluster.connect().await?, options).await?;
     let etcd = EtcdStatus::of(cluster).await?;
+    etcd.warnings().iter().for_each(|warning| session.emit(Event::Warning(warning)));
     validation.health.failures.extend(etcd.lapses(Timestamp::now()));
     Ok((validation, etcd))
 }

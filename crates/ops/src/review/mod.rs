@@ -2,6 +2,9 @@
 //! verdict for `check`, `plan` and `apply` alike. Nothing here writes.
 
 mod check;
+mod damage;
+mod files;
+mod images;
 mod ownership;
 mod policy;
 mod reviewing;
@@ -12,7 +15,10 @@ mod verdict;
 mod versions;
 
 pub use check::{Checked, check};
-pub(crate) use ownership::{made_by_kelson, region_change};
+pub(crate) use damage::Repairs;
+pub use files::Omission;
+pub(crate) use files::keep_protection;
+pub(crate) use ownership::made_by_kelson;
 pub use policy::operator_policy;
 pub use reviewing::{Review, ReviewOptions, Target};
 pub use scope::{Override, Scope};

@@ -1,36 +1,29 @@
 //! Whether what is in the account is this state's to change.
 
-use kelson_manifest::{Cluster, Sources};
 use kelson_model::{Found, Inventory, Key, Manager, Owner};
-use kelson_store::State;
 
-use crate::Error;
-use crate::cluster::OpenCluster;
+use crate::cluster::{OpenCluster, region_change};
+use crate::{Error, Result};
 
 /// Why kelson may not change what `inventory` has of the cluster, if it may not.
-pub(super) fn foreign_owner(
+pub(super) async fn foreign_owner(
     cluster: &OpenCluster,
     inventory: &Inventory,
     is_for_terraform: bool,
-) -> Option<Error> {
+) -> Result<Option<Error>> {
     let name = cluster.spec.name.to_string();
-    match inventory.manager() {
-        Some(Manager::Kops) => Some(Error::ManagedByKops(name)),
-        Some(Manager::Terraform) if !is_for_terraform => Some(Error::ManagedByTerraform(name)),
-        _ if cluster.state.keys.is_some() => region_change(&cluster.state, &cluster.spec),
-        // Keys are stored before anything is made. New ones would lock out a live cluster.
-        _ => made_by_kelson(inventory)
-            .map(|key| Error::WrongState { key, state: cluster.store.location().to_string() }),
+    if inventory.manager() == Some(Manager::Kops) {
+        return Ok(Some(Error::ManagedByKops(name)));
     }
-}
-
-/// Refuses to move a live cluster: in another region, a second would grow on the first one's state.
-pub(crate) fn region_change(state: &State, wanted: &Cluster) -> Option<Error> {
-    // Only the stored manifest says where a live cluster is.
-    let manifest = state.manifest.as_ref().filter(|_| state.keys.is_some())?;
-    let stored = kelson_manifest::read(&Sources::single("stored", &manifest.value)).cluster?;
-    let (stored, wanted) = (stored.region.value, wanted.region.to_string());
-    (stored != wanted).then_some(Error::RegionChanged { stored, wanted })
+    if let Some(wrong) = region_change(&cluster.state, &cluster.spec) {
+        return Ok(Some(wrong.into()));
+    }
+    match cluster.claim().verify_among(&cluster.spec.region, &inventory.found).await {
+        Err(wrong @ Error::WrongState(_)) => return Ok(Some(wrong)),
+        verified => verified?,
+    }
+    let is_terraforms = inventory.manager() == Some(Manager::Terraform) && !is_for_terraform;
+    Ok(is_terraforms.then_some(Error::ManagedByTerraform(name)))
 }
 
 /// One of the resources in the account that kelson made.

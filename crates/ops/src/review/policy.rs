@@ -2,10 +2,10 @@
 
 use std::borrow::Cow;
 
-use kelson_iam::policy::{Grant, Policy, Statement};
+use kelson_iam::policy::{Grant, Operator, Policy, Statement};
 use kelson_model::Model;
 
-/// The least policy for `apply` and `delete`, or with `read_only` for `check` and `plan`.
+/// The least policy for `apply` and `delete`, or with `read_only` for the commands that change nothing.
 pub fn operator_policy(model: &Model, read_only: bool) -> Policy {
     grants(model, read_only).into_iter().map(|grant| grant.statement).collect()
 }
@@ -22,16 +22,20 @@ pub(super) fn grants(model: &Model, read_only: bool) -> Vec<Grant> {
 
 fn state(model: &Model, read_only: bool) -> [Grant; 2] {
     let state = &model.state;
-    let actions = ["s3:GetObject", "s3:PutObject", "s3:DeleteObject"];
-    let actions = if read_only { &actions[..1] } else { &actions };
+    let list = Statement::allow(["s3:ListBucket"], [state.bucket_arn()]);
+    let finding = "find the bucket's region, and what it holds";
+    if !read_only {
+        let actions = ["s3:GetObject", "s3:PutObject", "s3:DeleteObject"];
+        let keep = Statement::allow(actions, [state.arn(&(state.root() + "*"))]);
+        return [Grant::new(finding, list), Grant::new("keep the cluster's state", keep)];
+    }
+    // kOps' files lie beside kelson's folder.
+    let folder = state.root().trim_end_matches("kelson/").to_owned() + "*";
+    let list = list.when(Operator::STRING_LIKE.if_exists(), "s3:prefix", [folder]);
+    let read =
+        Statement::allow(["s3:GetObject"], state.without_secrets().iter().map(|it| state.arn(it)));
     [
-        Grant::new(
-            "find the bucket's region, and what it holds",
-            Statement::allow(["s3:ListBucket"], [state.bucket_arn()]),
-        ),
-        Grant::new(
-            "keep the cluster's state",
-            Statement::allow(actions.iter().copied(), [state.arn(&(state.root() + "*"))]),
-        ),
+        Grant::new(finding, list),
+        Grant::new("read the state, but for keys, secrets and backups", read),
     ]
 }

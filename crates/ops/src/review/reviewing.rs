@@ -5,11 +5,13 @@ use kelson_manifest::{Finding, Severity};
 use kelson_model::{Account, Inventory, Model, Plan};
 use kelson_protocol::state::ENCRYPTION_CONFIG;
 
+use super::images::images_in_use;
 use super::ownership::foreign_owner;
 use super::policy::grants;
 use super::scope::Scope;
 use super::skew::skew;
 use super::verdict::{ReviewVerdict, Tolerance};
+use super::{Omission, Repairs};
 use crate::cluster::{AgentSources, Draft, OpenCluster};
 use crate::{Error, Event, Result, Session};
 
@@ -38,6 +40,10 @@ pub struct Review {
     pub(crate) refusal: Option<Error>,
     pub(crate) draft: Draft,
     pub(crate) inventory: Inventory,
+    pub(crate) repairs: Repairs,
+    /// Whether the scope has left no change out of the plan.
+    pub(crate) is_whole: bool,
+    omissions: Vec<Omission>,
     pub(super) report: Report,
     target: Target,
 }
@@ -47,6 +53,11 @@ impl Review {
     pub fn approved_plan(&self) -> Option<&Plan> {
         let is_approved = self.verdict.passed && self.refusal.is_none();
         Some(&self.plan).filter(|_| is_approved && self.target == Target::Direct)
+    }
+
+    /// The groups that the plan may delete only if they are named, but for those that are.
+    pub fn omissions_but<'a>(&'a self, named: &'a [String]) -> impl Iterator<Item = &'a Omission> {
+        self.omissions.iter().filter(|omission| !named.contains(&omission.group))
     }
 
     /// Whether the cluster has passed. That it is not kelson's to change is an error.
@@ -59,15 +70,32 @@ impl OpenCluster {
     pub async fn review(&self, session: &Session, options: &ReviewOptions) -> Result<Review> {
         let ReviewOptions { skip_check, ref tolerance, target, ref scope, ref agents } = *options;
         scope.groups.vet(&self.spec)?;
-        let draft = self.draft(agents).await?;
+        let mut draft = self.draft(agents).await?;
+        if self.state.is_applied() && self.state.header.images.is_none() {
+            let pins = Box::pin(images_in_use(self, &draft.model)).await?;
+            draft.model.pin_images(&pins);
+        }
         session.emit(Event::Began("Reading the account"));
-        let reading =
-            async { tokio::join!(self.observe(&draft.model, skip_check), self.missing_secret()) };
-        let (account, missing_secret) = session.interruptible(reading).await?;
+        let reading = async {
+            tokio::join!(
+                self.observe(&draft.model, skip_check),
+                self.missing_secret(),
+                Box::pin(Repairs::of(self, &draft, agents)),
+                self.undone_edits(),
+                // The answer is kept for the comparison with the state.
+                async {
+                    self.state.header.identity.is_some()
+                        && self.opener.account_id(&self.spec.region).await.is_ok()
+                },
+            )
+        };
+        let (account, missing_secret, repairs, undone_edits, _) =
+            session.interruptible(reading).await?;
 
         let whole = kelson_model::diff(&draft.model, &account.inventory);
         let mut plan = whole.clone();
-        let mut refusal = foreign_owner(self, &account.inventory, target == Target::Terraform);
+        let mut refusal =
+            foreign_owner(self, &account.inventory, target == Target::Terraform).await?;
         if target == Target::Direct {
             let narrowed = scope.narrow(&mut plan);
             narrowed.iter().flatten().for_each(|warning| session.emit(Event::Warning(warning)));
@@ -76,6 +104,7 @@ impl OpenCluster {
             refusal = refusal.or(blocked).or(narrowed.err());
         }
 
+        let is_whole = plan.changes.len() == whole.changes.len();
         let mut report = Report::default();
         if !skip_check {
             report = run_check(&draft.model, &account, &whole, &plan, target);
@@ -85,26 +114,40 @@ impl OpenCluster {
                 report.findings.extend(session.interruptible(skew(self, &plan)).await??);
             }
         }
+        let (repairs, omissions) = (repairs?, self.omissions(&plan).await?);
+        let restored = repairs.changes(&draft.model, &account.inventory);
+        report.findings.extend(repairs.findings(self, &restored).into_iter().chain(undone_edits?));
+        plan.changes.extend(restored);
         report.findings.extend(draft.agents.missing.values().cloned());
         // The check answers for a cluster that another tool manages, and reports blockers itself.
-        if let Some(error @ (Error::WrongState { .. } | Error::RegionChanged { .. })) = &refusal {
+        if let Some(error @ Error::WrongState(_)) = &refusal {
             let finding = Finding::error(codes::WRONG_STATE, error.to_string());
             report.findings.push(Finding { hint: error.hint(), ..finding.at(self.spec.name.span) });
         }
 
         let verdict = tolerance.judge(self.sources.clone(), &self.findings, &report.findings);
-        let has_finding = matches!(
-            refusal,
-            Some(Error::Blocked(_) | Error::WrongState { .. } | Error::RegionChanged { .. })
-        );
+        let has_finding = matches!(refusal, Some(Error::Blocked(_) | Error::WrongState(_)));
         let refusal = refusal.filter(|_| verdict.passed || !has_finding);
-        Ok(Review { verdict, plan, refusal, draft, inventory: account.inventory, report, target })
+        let inventory = account.inventory;
+        Ok(Review {
+            verdict,
+            plan,
+            refusal,
+            draft,
+            inventory,
+            repairs,
+            is_whole,
+            omissions,
+            report,
+            target,
+        })
     }
 
     /// The review that another operation makes on its way: with the pinned agent and no check, so
     /// that only a refusal stands in the way of its plan.
     pub(crate) async fn review_unchecked(&self, session: &Session) -> Result<Review> {
-        let tolerance = Tolerance { ignore: vec![codes::WRONG_STATE.name], ..Tolerance::default() };
+        let ignore = vec![codes::WRONG_STATE.name, codes::STATE_DAMAGED.name];
+        let tolerance = Tolerance { ignore, ..Tolerance::default() };
         let options = ReviewOptions { skip_check: true, tolerance, ..ReviewOptions::default() };
         Box::pin(self.review(session, &options)).await
     }
@@ -120,11 +163,7 @@ impl OpenCluster {
     async fn missing_secret(&self) -> Result<Option<Finding>> {
         let wanted = self.spec.own_encryption_config;
         let missing = *wanted
-            && !self
-                .store
-                .bucket()
-                .exists(&self.store.location().secret(ENCRYPTION_CONFIG))
-                .await?;
+            && !self.store.bucket().lists(&self.store.location().secret(ENCRYPTION_CONFIG)).await?;
         Ok(missing.then(|| {
             let hint = format!(
                 "store it with `kelson create secret {ENCRYPTION_CONFIG} {} -f FILE`",

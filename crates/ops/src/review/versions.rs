@@ -56,6 +56,8 @@ pub enum UpgradeStep {
     Finish,
     #[display("move to the agent that came with this kelson, or that --agent names")]
     Agent,
+    #[display("move to the newest images that the manifest's patterns match")]
+    Images,
     #[display("move etcd from {_0} to {_1}")]
     Etcd(EtcdVersion, EtcdVersion),
     #[display("move Kubernetes from {_0} to {_1}")]
@@ -65,7 +67,7 @@ pub enum UpgradeStep {
 impl UpgradeStep {
     pub(crate) fn assignment(self) -> Option<String> {
         match self {
-            Self::Finish | Self::Agent => None,
+            Self::Finish | Self::Agent | Self::Images => None,
             Self::Etcd(_, to) => Some(format!("spec.etcdClusters[*].version={to}")),
             Self::Kubernetes(_, to) => Some(format!("spec.kubernetesVersion={to}")),
         }

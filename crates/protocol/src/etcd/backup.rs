@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::Sha256;
+use crate::pki::Secret;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Backup {
@@ -30,6 +31,10 @@ pub struct Backup {
     pub secrets_key: Sha256,
     /// The [`super::Orders::backup`] that the backup answers, unless it was scheduled.
     pub ordered: Option<Timestamp>,
+    /// The [`Self::seal_with`] that key. Anything with the control plane's role can write a backup,
+    /// but not this. Format 1's agent wrote none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seal: Option<Sha256>,
 }
 
 impl Backup {
@@ -40,6 +45,10 @@ impl Backup {
     /// What the user calls the backup, such as `20261225T150102Z`.
     pub fn name(&self) -> String {
         self.taken.strftime("%Y%m%dT%H%M%SZ").to_string()
+    }
+
+    pub fn seal_with(&self, key: &Secret) -> Sha256 {
+        key.seal(&format!("backup {} {} {}", self.etcd, self.taken, self.sha256))
     }
 
     /// A backup of `main` for tests to vary.
@@ -57,6 +66,7 @@ impl Backup {
             kubernetes_version: "1.34.3".into(),
             secrets_key: Sha256::of(""),
             ordered: None,
+            seal: None,
         }
     }
 }

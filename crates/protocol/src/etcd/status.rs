@@ -55,6 +55,31 @@ pub struct MemberStatus {
     pub alarms: BTreeSet<String>,
     /// Why the leader's last attempt at a backup, or at another of its duties, failed.
     pub failure: Option<String>,
+    /// Why etcd last exited, while it is down.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub exit: Option<String>,
+    /// How much room there is, once the volume is mounted. Format 1's agent did not say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub room: Option<Room>,
+}
+
+/// What limits a member's data, in bytes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Room {
+    /// The size of the database at which etcd stops taking writes.
+    pub quota: u64,
+    pub volume_size: u64,
+    pub volume_free: u64,
+}
+
+impl Room {
+    /// The share of the quota or of the volume, in percent, from which it is worth a warning.
+    pub const TIGHT: u64 = 80;
+
+    /// The share of the volume that is taken, in percent.
+    pub fn volume_used(self) -> u64 {
+        self.volume_size.saturating_sub(self.volume_free) * 100 / self.volume_size.max(1)
+    }
 }
 
 /// How far an etcd member takes part in its cluster.

@@ -25,10 +25,30 @@ pub struct Keys {
     /// Vouches for the API server towards aggregated APIs.
     pub front_proxy: Authority,
     pub service_account: TokenKey,
-    /// Encrypts Secrets in etcd: 32 bytes, in base64. It never changes, so every backup opens.
+    /// Encrypts Secrets in etcd: 32 bytes, in base64.
     pub encryption: Secret,
+    /// The keys that only decrypt: a rotation's next, and every earlier one, so that all backups open.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub decryption: Vec<Secret>,
     pub revision: Revision,
     pub rotation: Option<Rotation>,
+}
+
+/// What anyone may know of the [`Keys`]. Each list is of PEM, and the key that signs is first.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PublicKeys {
+    pub cluster: Vec<String>,
+    pub etcd: Vec<String>,
+    pub front_proxy: Vec<String>,
+    pub service_account: Vec<String>,
+    pub revision: Revision,
+    pub rotation: Option<Rotation>,
+}
+
+impl PublicKeys {
+    pub fn authorities(&self) -> impl Iterator<Item = (&'static str, &Vec<String>)> {
+        NAMES.into_iter().zip([&self.cluster, &self.etcd, &self.front_proxy])
+    }
 }
 
 /// Counts the changes of the keys. User data holds one count, so a change outdates its machines.
@@ -66,20 +86,18 @@ pub enum Rotated {
     /// All three authorities.
     Ca,
     ServiceAccount,
+    /// The key that encrypts Secrets.
+    Encryption,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[derive(strum::Display)]
 #[serde(rename_all = "kebab-case")]
 pub enum Stage {
     /// The old key signs, and both are trusted.
-    #[strum(to_string = "trust the new key")]
     Trust,
     /// The new key signs, and both are trusted.
-    #[strum(to_string = "sign with the new key")]
     Promote,
-    /// The old key is gone.
-    #[strum(to_string = "drop the old key")]
+    /// Nothing depends on the old key any longer.
     Distrust,
 }
 
@@ -104,7 +122,8 @@ impl Keys {
             etcd: etcd?,
             front_proxy: front_proxy?,
             service_account: TokenKey::generate()?,
-            encryption: BASE64_STANDARD.encode(random::<32>()?).into(),
+            encryption: encryption_key()?,
+            decryption: Vec::new(),
             revision: Revision::default(),
             rotation: None,
         })
@@ -126,6 +145,7 @@ impl Keys {
             front_proxy: authority,
             service_account: TokenKey { key, public: String::new(), standby: None },
             encryption: String::new().into(),
+            decryption: Vec::new(),
             revision: Revision::default(),
             rotation: None,
         }
@@ -141,8 +161,26 @@ impl Keys {
         self.cluster.credential(&Subject::admin(user), now, lifetime)
     }
 
-    pub fn authorities(&self) -> impl Iterator<Item = (&'static str, &Authority)> {
-        NAMES.into_iter().zip([&self.cluster, &self.etcd, &self.front_proxy])
+    pub fn public(&self) -> PublicKeys {
+        let certificates = |authority: &Authority| {
+            let both = [authority].into_iter().chain(authority.standby.as_deref());
+            both.map(|it| it.certificate.clone()).collect()
+        };
+        let tokens =
+            [&self.service_account].into_iter().chain(self.service_account.standby.as_deref());
+        PublicKeys {
+            cluster: certificates(&self.cluster),
+            etcd: certificates(&self.etcd),
+            front_proxy: certificates(&self.front_proxy),
+            service_account: tokens.map(|it| it.public.clone()).collect(),
+            revision: self.revision,
+            rotation: self.rotation,
+        }
+    }
+
+    /// Every key that Secrets may be encrypted with. The first encrypts new ones.
+    pub fn for_secrets(&self) -> impl Iterator<Item = &Secret> {
+        [&self.encryption].into_iter().chain(&self.decryption)
     }
 
     /// The keys at the next stage of the rotation under way, or else at the first of a rotation
@@ -155,7 +193,7 @@ impl Keys {
             Some(_) => return Ok(Self { rotation: None, ..self.clone() }),
         };
         let mut keys = Self { rotation: Some(rotation), ..self.clone() };
-        keys.revision.control_plane += 1;
+        keys.revision.control_plane += u32::from(!rotation.rewrites_secrets());
         keys.revision.workers += u32::from(rotation.replaces_workers());
         match rotation.of {
             Rotated::Ca => {
@@ -171,6 +209,11 @@ impl Keys {
                 let key = &mut keys.service_account;
                 rotation.stage.enter(key, |it| &mut it.standby, TokenKey::generate)?;
             }
+            Rotated::Encryption => match (rotation.stage, keys.decryption.first_mut()) {
+                (Stage::Trust, _) => keys.decryption.insert(0, encryption_key()?),
+                (Stage::Promote, Some(next)) => mem::swap(&mut keys.encryption, next),
+                _ => {}
+            },
         }
         Ok(keys)
     }
@@ -180,7 +223,27 @@ impl Rotation {
     /// Whether workers are replaced at this stage, as control-plane nodes always are. Pods read the
     /// CA only when they start, and get a token from the new key soonest by starting again.
     pub fn replaces_workers(self) -> bool {
-        self.of == Rotated::Ca || self.stage == Stage::Promote
+        match self.of {
+            Rotated::Ca => true,
+            Rotated::ServiceAccount => self.stage == Stage::Promote,
+            Rotated::Encryption => false,
+        }
+    }
+
+    /// Whether this stage changes the stored Secrets, and no key. The old one stays for the backups.
+    pub fn rewrites_secrets(self) -> bool {
+        self == Self { of: Rotated::Encryption, stage: Stage::Distrust }
+    }
+
+    /// What the stage is for, as an order.
+    pub fn purpose(self) -> &'static str {
+        match (self.of, self.stage) {
+            (_, Stage::Trust) => "trust the new key",
+            (Rotated::Encryption, Stage::Promote) => "encrypt with the new key",
+            (Rotated::Encryption, Stage::Distrust) => "encrypt every Secret again",
+            (_, Stage::Promote) => "sign with the new key",
+            (_, Stage::Distrust) => "drop the old key",
+        }
     }
 }
 
@@ -203,13 +266,19 @@ impl Stage {
     }
 }
 
+fn encryption_key() -> Result<Secret, Error> {
+    Ok(BASE64_STANDARD.encode(random::<32>()?).into())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
     /// What signs, with what is trusted, for each of the four keys.
     fn sides(keys: &Keys) -> Vec<(String, String)> {
-        let authorities = keys.authorities().map(|(_, ca)| (ca.certificate.clone(), ca.bundle()));
+        let authorities = [&keys.cluster, &keys.etcd, &keys.front_proxy]
+            .into_iter()
+            .map(|ca| (ca.certificate.clone(), ca.bundle()));
         let tokens = &keys.service_account;
         authorities.chain([(tokens.public.clone(), tokens.bundle())]).collect()
     }
@@ -236,5 +305,28 @@ mod tests {
             assert_eq!(keys.revision, Revision { control_plane: 3, workers });
             assert_eq!(keys.encryption, first.encryption);
         }
+    }
+
+    #[test]
+    fn a_new_key_for_secrets_is_read_before_it_writes_and_the_old_one_stays() {
+        let next = |keys: &Keys| keys.next(Rotated::Encryption, Timestamp::now()).unwrap();
+        let first = Keys::generate(Timestamp::now()).unwrap();
+        let trusting = next(&first);
+        let (old, new) = (&first.encryption, &trusting.decryption[0]);
+        assert!(old != new && trusting.for_secrets().eq([old, new]));
+
+        let last = next(&next(&next(&trusting)));
+        assert!(last.rotation.is_none() && last.for_secrets().eq([new, old]));
+        assert_eq!(last.revision, Revision { control_plane: 2, workers: 0 });
+    }
+
+    #[test]
+    fn a_certificate_with_anothers_key_is_not_the_authority() {
+        let [ours, theirs] = [(); 2].map(|()| Authority::generate("ca", Timestamp::now()).unwrap());
+        let forged = Authority { key: theirs.key.clone(), ..ours.clone() };
+        assert_eq!(
+            [&ours, &theirs, &forged].map(|it| it.is_among(&ours.bundle())),
+            [true, false, false]
+        );
     }
 }

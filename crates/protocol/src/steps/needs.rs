@@ -54,7 +54,8 @@ impl Context<'_> {
     fn read_config(&self) -> Vec<Need> {
         let state = self.state;
         let mut objects = vec![state.node_configs() + "*", state.roster()];
-        objects.extend((!self.config.keys_on_volume()).then(|| state.keys()));
+        let reads_keys = !self.config.keys_on_volume() || self.has_readers_of_keys;
+        objects.extend(reads_keys.then(|| state.keys()));
         objects.extend(self.config.role.serves_api().then(|| state.secrets() + "*"));
         // S3 tells a missing object from a forbidden one only to those who may list, and that
         // test need not carry a prefix.
@@ -87,7 +88,14 @@ impl Context<'_> {
     fn receive_keys(&self) -> Vec<Need> {
         let state = self.state;
         let mut needs = self.service("ec2");
-        needs.extend(self.read([state.bootstrap_authorisation()], "see whether keys will come"));
+        if self.config.keys_handed_over() {
+            let reason = "take the keys, once";
+            needs.extend(self.read([state.hand_overs() + "*"], reason));
+            needs.push(self.write(&state.hand_overs(), reason));
+        } else {
+            needs
+                .extend(self.read([state.bootstrap_authorisation()], "see whether keys will come"));
+        }
         needs.push(self.write(&state.bootstrap_holdings(), "say which keys the volume holds"));
         needs
     }

@@ -32,6 +32,7 @@ fn within<T>(region: &str, config: &NodeConfig, look: impl Fn(Context<'_>) -> T)
         fips: false,
         foreign_profiles: false,
         volume_keys: &[],
+        has_readers_of_keys: false,
     })
 }
 

@@ -3,11 +3,12 @@
 use std::path::Path;
 
 use aws_sdk_s3::primitives::ByteStream;
+use aws_sdk_s3::types::ChecksumMode;
 use backon::Retryable;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use bytes::Bytes;
-use kelson_protocol::Sha256;
+use kelson_protocol::{Hasher, Sha256};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::{Bucket, conflict_backoff, is_conflict};
@@ -28,7 +29,7 @@ impl Bucket {
     }
 
     /// Like [`Self::upload`], but replaces whatever is there.
-    pub(crate) async fn overwrite(&self, key: &str, file: &Path, hash: Sha256) -> Result<()> {
+    pub async fn overwrite(&self, key: &str, file: &Path, hash: Sha256) -> Result<()> {
         self.send(key, file, hash, None).await
     }
 
@@ -39,6 +40,24 @@ impl Bucket {
             download.write(&chunk).await?;
         }
         keep(download.finish(&self.url(key), hash).await?, to)
+    }
+
+    /// Whether the object at `key` has the hash `hash`. It is read only if S3 has kept no SHA-256.
+    pub async fn holds(&self, key: &str, hash: Sha256) -> Result<bool> {
+        let request = self.client.head_object().bucket(&self.name).key(key);
+        let head = request.checksum_mode(ChecksumMode::Enabled).send().await;
+        match head.map_err(|error| Error::request("s3:GetObject", self.url(key), error)) {
+            Err(error) if self.is_absent(key, &error).await => return Ok(false),
+            head if head.as_ref().is_ok_and(|it| it.checksum_sha256 == Some(checksum(hash))) => {
+                return Ok(true);
+            }
+            head => head?,
+        };
+        let (mut body, mut hasher) = (self.stream(key).await?, Hasher::default());
+        while let Some(chunk) = self.next_chunk(key, &mut body).await? {
+            hasher.update(&chunk);
+        }
+        Ok(hasher.finish() == hash)
     }
 
     pub async fn copy(&self, from: &str, to: &str) -> Result<()> {
@@ -79,8 +98,11 @@ impl Bucket {
         let body = body.map_err(std::io::Error::other).map_err(Error::file(file))?;
         let request =
             self.client.put_object().bucket(&self.name).key(key).set_if_none_match(unless);
-        let sent =
-            request.checksum_sha256(BASE64_STANDARD.encode(hash.as_bytes())).body(body).send();
+        let sent = request.checksum_sha256(checksum(hash)).body(body).send();
         sent.await.map(drop).map_err(|error| Error::request("s3:PutObject", self.url(key), error))
     }
+}
+
+fn checksum(hash: Sha256) -> String {
+    BASE64_STANDARD.encode(hash.as_bytes())
 }

@@ -88,17 +88,17 @@ async fn a_state_of_format_1_opens() {
         store.bucket().put(&format!("team/first.example.com/kelson/{key}"), text).await.unwrap();
     }
     let state = store.read().await.unwrap();
-    assert_eq!(state.agents.unwrap().value, [(Arch::Arm64, agent)].into());
+    assert_eq!(state.header.agents, [(Arch::Arm64, agent)].into());
     assert_eq!(state.manifest.unwrap().value, "kind: Cluster # as written");
-    assert_eq!(state.keys, Some(keys));
+    assert_eq!(state.header.keys, Some(keys.public()));
 }
 
 #[tokio::test]
 async fn a_newer_format_is_refused_before_anything_is_parsed() {
     let store = emulated("newer.example.com").await;
-    store.bucket().put(&store.location().format(), r#"{"format": 2, "agents": 7}"#).await.unwrap();
+    store.bucket().put(&store.location().format(), r#"{"format": 3, "agents": 7}"#).await.unwrap();
     store.bucket().put(&store.location().keys(), "another form").await.unwrap();
-    assert!(matches!(store.read().await, Err(Error::NewerFormat(2))));
+    assert!(matches!(store.read().await, Err(Error::NewerFormat(3))));
 }
 
 #[tokio::test]

@@ -108,7 +108,7 @@ impl AccessArgs {
             "dnsZone": self.dns_zone,
             "masterPublicName": self.api_public_name,
             "kubernetesApiAccess": self.admin_access,
-            "sshAccess": listed(&self.ssh_access).unwrap_or(&self.admin_access),
+            "sshAccess": listed(&self.ssh_access),
         })
     }
 }

@@ -159,7 +159,7 @@ pub(super) struct AccessArgs {
     /// Who may reach the API
     #[arg(long, value_name = "CIDR", value_delimiter = ',', default_value = "0.0.0.0/0,::/0")]
     pub(super) admin_access: Vec<String>,
-    /// Who may reach SSH [default: as --admin-access]
+    /// Who may reach SSH [default: as --admin-access if there is a key, and else nobody]
     #[arg(long, value_name = "CIDR", value_delimiter = ',')]
     pub(super) ssh_access: Vec<String>,
 }

@@ -62,6 +62,9 @@ impl Args {
         for (key, value) in parts.iter().filter_map(Value::as_object).flatten() {
             cluster[key] = value.clone();
         }
+        if self.ssh_public_key.is_some() && access.ssh_access.is_empty() {
+            cluster["sshAccess"] = json!(access.admin_access);
+        }
         let (control_plane, nodes, bastion) = machines.fields(network.associate_public_ip);
         let blueprint = Blueprint {
             name: name.to_owned(),

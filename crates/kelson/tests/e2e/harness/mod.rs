@@ -10,7 +10,8 @@ use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
 use aws_config::SdkConfig;
-use kelson_sandbox::{Home, MachineStatus, Sandbox};
+use kelson_sandbox::{Home, MachineStatus, STATE_BUCKET, Sandbox};
+use kelson_store::{Bucket, Store};
 use tempfile::TempDir;
 use tokio::sync::{Mutex, MutexGuard};
 
@@ -18,6 +19,7 @@ pub(crate) use self::run::Run;
 
 pub(crate) const MINIMAL: &str = include_str!("../../../../../examples/minimal.yaml");
 pub(crate) const HA: &str = include_str!("../../../../../examples/ha.yaml");
+pub(crate) const BUILT: &str = env!("CARGO_BIN_EXE_kelson");
 /// The examples' region.
 pub(crate) const REGION: &str = "us-east-2";
 /// What the names of the examples' control-plane groups begin with.
@@ -149,6 +151,18 @@ impl Rig {
         ec2.terminate_instances().instance_ids(instance).send().await.unwrap();
     }
 
+    /// Whether the role of a control-plane node is allowed the state's keys.
+    pub(crate) async fn role_reads_keys(&self, cluster: &str) -> bool {
+        let (iam, role) = (aws_sdk_iam::Client::new(&self.aws), format!("masters.{cluster}"));
+        let policy = iam.get_role_policy().role_name(&role).policy_name(&role).send().await;
+        policy.unwrap().policy_document.contains("keys.json")
+    }
+
+    pub(crate) fn store(&self, cluster: &str) -> Store {
+        let url = format!("s3://{STATE_BUCKET}").parse().unwrap();
+        Store::within(Bucket::new(&self.aws, STATE_BUCKET, REGION), &url, cluster)
+    }
+
     /// What the gateway has refused, as `caller action: reason`.
     pub(crate) async fn denials(&self) -> Vec<String> {
         let calls = self.sandbox.calls().await.unwrap().into_iter();
@@ -205,9 +219,8 @@ impl WorkDir {
             .unwrap();
         let bin = root.path().join("bin");
         fs::create_dir(&bin).unwrap();
-        // Links, so that a build in the meantime changes nothing.
-        fs::hard_link(env!("CARGO_BIN_EXE_kelson"), bin.join("kelson")).unwrap();
-        fs::hard_link(env!("CARGO_BIN_EXE_kelson-agent"), bin.join("kelson-agent")).unwrap();
+        let under_test = env::var_os("KELSON_UNDER_TEST").map(PathBuf::from);
+        link_binaries(under_test.as_deref().unwrap_or(Path::new(BUILT)), &bin);
         let variables = vec![
             ("PATH", format!("{}:{}", bin.display(), env::var("PATH").unwrap())),
             (Home::VARIABLE, root.path().join("sandbox").display().to_string()),
@@ -256,8 +269,16 @@ impl Drop for WorkDir {
     }
 }
 
+/// Links `kelson` and the agent beside it into `bin`, so that a build in the meantime changes nothing.
+pub(crate) fn link_binaries(kelson: &Path, bin: &Path) {
+    for name in ["kelson", "kelson-agent"] {
+        fs::remove_file(bin.join(name)).ok();
+        fs::hard_link(kelson.with_file_name(name), bin.join(name)).unwrap();
+    }
+}
+
 /// Says that the test cannot run here, or fails it in CI.
-fn skip<T>(why: &str) -> Option<T> {
+pub(crate) fn skip<T>(why: &str) -> Option<T> {
     assert!(env::var_os("CI").is_none(), "this test must run in CI: {why}");
     let notice = format!("SKIPPED {}: {why}\n", thread::current().name().unwrap_or_default());
     // The test runner would swallow an `eprintln!`.

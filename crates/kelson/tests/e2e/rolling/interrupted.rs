@@ -106,7 +106,10 @@ async fn a_renamed_group_is_drained(rig: &Rig, manifest: &str) {
         "cluster.yaml",
         &manifest.replace("name: workers", "name: others").replace("Size: 2", "Size: 1"),
     );
-    let held = rig.kelson("apply -f cluster.yaml --yes --drain-timeout 30s").end().await;
+    let held = rig
+        .kelson("apply -f cluster.yaml --yes --delete-group workers --drain-timeout 30s")
+        .end()
+        .await;
     assert!(
         held.status == 1 && held.stderr.contains("The disruption budget web needs 2"),
         "{held:?}"

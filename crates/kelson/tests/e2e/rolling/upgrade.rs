@@ -98,7 +98,7 @@ async fn the_agent_and_etcd_move_in_steps_of_their_own() {
 async fn upgrade(rig: &Rig) -> (String, Duration) {
     let began = Instant::now();
     let pace = "--validation-timeout 3m --validate-count 1";
-    let command = format!("upgrade cluster {NAME} --kubernetes-version {NEW} --yes {pace}");
+    let command = format!("upgrade cluster {NAME} --kubernetes-version {NEW} --roll --yes {pace}");
     let ended = rig.kelson(&command).end().await;
     eprintln!("{}the upgrade took {:.0?}", ended.stderr, began.elapsed());
     assert_eq!(ended.status, 0, "{}", ended.stdout);

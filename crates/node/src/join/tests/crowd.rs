@@ -93,8 +93,10 @@ impl Crowd {
         let (config, state) = (node_config(), location());
         let mut files = vec![(state.node_config(GROUP, config.hash()), config.to_json())];
         for asset in config.programs().map(|program| config.versions.asset(program, Arch::HOST)) {
-            files.push((state.asset(&asset), String::new()));
-            files.push((state.asset_pin(&asset), Sha256::of("").to_string()));
+            let (path, hash) = (asset.path(), Sha256::of(""));
+            files.push((state.asset(path), String::new()));
+            files.push((state.asset_pin(path), hash.to_string()));
+            files.push((state.operator_seal(path, hash), String::new()));
         }
         let account = Arc::new(Mutex::new(FakeAccount {
             machines: machines.collect(),

@@ -25,6 +25,15 @@ const OBSTACLE_GRACE: Duration = Duration::from_secs(45);
 ///
 /// A backup changes nothing in the cluster, and has to be possible during a roll, so it takes no lease.
 pub async fn backup(session: &Session, cluster: &OpenCluster) -> Result<Vec<Backup>> {
+    backup_as(session, cluster, None).await
+}
+
+/// With `name`, that is the [`Backup::ordered`] of the backups.
+pub(crate) async fn backup_as(
+    session: &Session,
+    cluster: &OpenCluster,
+    name: Option<Timestamp>,
+) -> Result<Vec<Backup>> {
     let store = &cluster.store;
     store.roster().await?.ok_or_else(|| Error::NotApplied(cluster.spec.name.to_string()))?;
     let mut unhindered = Instant::now();
@@ -47,7 +56,7 @@ pub async fn backup(session: &Session, cluster: &OpenCluster) -> Result<Vec<Back
             }
         }
     };
-    let order = |orders: &mut Orders| orders.backup = Some(orders.issued);
+    let order = |orders: &mut Orders| orders.backup = name.or(Some(orders.issued));
     let backups =
         inquire(session, store, order, TIMEOUT, judge).await?.map_err(EtcdError::NoBackup)?;
     for backup in &backups {

@@ -24,6 +24,10 @@ pub(crate) enum EtcdError {
     Damaged { name: String, why: String },
     #[error("the Secrets in the backup {0} are encrypted with another key than this cluster's")]
     OtherKey(String),
+    #[error(
+        "nothing shows that a control-plane node took the backup {0}, and anything with its role can write one"
+    )]
+    Unsealed(String),
     #[error("the backup is of etcd {backup}, which the cluster's etcd {cluster} cannot read")]
     NewerEtcd { backup: String, cluster: String },
     #[error("{0} is missing, and Terraform manages the cluster")]
@@ -55,6 +59,9 @@ impl From<EtcdError> for Error {
             EtcdError::OtherKey(_) => {
                 "a new cluster takes the key from backups/secrets.key, which `delete cluster` \
                  leaves; that has to be in the state before the first apply"
+            }
+            EtcdError::Unsealed(_) => {
+                "the agent of kelson 0.1 sealed none; if it is from then, name it with --backup"
             }
             EtcdError::NewerEtcd { .. } => "set etcdClusters[].version to that release first",
             EtcdError::Missing(_) => {

@@ -9,13 +9,12 @@ use std::time::Duration;
 use itertools::Itertools;
 use kelson_model::{KindId, Plan};
 use kelson_protocol::etcd::Orders;
-use kelson_store::{State, Store};
 
 use super::backup::backup;
 use super::error::EtcdError;
 use super::orders::{ANSWER_TIME, has_quorum, inquire, unless};
 use crate::change::operation::{Leased, Operation};
-use crate::cluster::OpenCluster;
+use crate::cluster::{Claim, OpenCluster};
 use crate::inspect::{EtcdClusterStatus, EtcdStatus, Freshness, MemberCondition, MemberHealth};
 use crate::{Error, Event, Result, Session};
 
@@ -32,8 +31,8 @@ impl Operation for RetireMembers {
     type Outcome = ();
     const NAME: &'static str = "etcd retire";
 
-    fn state(&self) -> Option<(&Store, &State)> {
-        Some((&self.cluster.store, &self.cluster.state))
+    fn claim(&self) -> Option<Claim<'_>> {
+        Some(self.cluster.claim())
     }
 
     async fn prepare(&self, session: &Session) -> Result<Departures> {

@@ -7,7 +7,8 @@ use futures::future::try_join_all;
 use k8s_openapi::api::core::v1::{Node, Pod, Taint};
 use kube::api::{EvictParams, ListParams, Patch, PatchParams};
 use kube::{Api, ResourceExt};
-use serde_json::json;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 use crate::cluster::Kubernetes;
@@ -17,6 +18,22 @@ use crate::{Event, Result, Session};
 const RETRY_EVERY: Duration = Duration::from_secs(1);
 /// kOps' taint for a Node that a roll is about to replace.
 const SCHEDULED_FOR_UPDATE: &str = "kops.k8s.io/scheduled-for-update";
+const UNBALANCED: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
+/// The annotation of a Node that kelson has cordoned. It holds what the Node was [`Before`].
+const CORDONED: &str = "kelson/cordoned";
+
+/// What a cordon overwrites, which may be another's cordon.
+#[derive(Serialize, Deserialize)]
+struct Before {
+    unschedulable: Option<bool>,
+    unbalanced: Option<String>,
+}
+
+impl Before {
+    fn of(node: &Node) -> Option<Self> {
+        serde_json::from_str(node.annotations().get(CORDONED)?).ok()
+    }
+}
 
 /// Why a Node is not empty yet. The later the variant, the more it is worth telling.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]
@@ -63,13 +80,43 @@ impl Kubernetes {
     /// Keeps new pods off `node`, and takes it out of load balancers. A machine that never joined
     /// has no Node.
     pub(super) async fn cordon(&self, node: &str) -> Result<Option<Node>> {
-        let cordon = Patch::Merge(json!({
-            "metadata": { "labels": { "node.kubernetes.io/exclude-from-external-load-balancers": "" } },
-            "spec": { "unschedulable": true },
-        }));
-        match Api::all(self.client()).patch(node, &PatchParams::default(), &cordon).await {
+        let found = Api::<Node>::all(self.client()).get_opt(node).await;
+        let Some(found) = found.map_err(self.failed(format!("cordon {node}")))? else {
+            return Ok(None);
+        };
+        let before = Before {
+            unschedulable: found.spec.as_ref().and_then(|spec| spec.unschedulable),
+            unbalanced: found.labels().get(UNBALANCED).cloned(),
+        };
+        let before = Before::of(&found).unwrap_or(before);
+        let cordon = json!({
+        "metadata": { "labels": { UNBALANCED: "" }, "annotations": { CORDONED: json!(before).to_string() } },
+        "spec": { "unschedulable": true },
+        });
+        self.patch_node(node, &cordon).await.map_err(self.failed(format!("cordon {node}")))
+    }
+
+    /// Leaves `node` as it was before kelson cordoned it, and says whether kelson had.
+    pub(super) async fn uncordon(&self, node: &str) -> Result<bool> {
+        let lift = async {
+            let found = Api::<Node>::all(self.client()).get_opt(node).await?;
+            let Some(before) = found.as_ref().and_then(Before::of) else { return Ok(false) };
+            let undo = json!({
+            "metadata": { "labels": { UNBALANCED: before.unbalanced }, "annotations": { CORDONED: null } },
+            "spec": { "unschedulable": before.unschedulable },
+            });
+            self.patch_node(node, &undo).await.map(|_| true)
+        };
+        lift.await.map_err(self.failed(format!("uncordon {node}")))
+    }
+
+    async fn patch_node(&self, node: &str, patch: &Value) -> kube::Result<Option<Node>> {
+        match Api::all(self.client())
+            .patch(node, &PatchParams::default(), &Patch::Merge(patch))
+            .await
+        {
             Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
-            patched => patched.map(Some).map_err(self.failed(format!("cordon {node}"))),
+            patched => patched.map(Some),
         }
     }
 

@@ -13,5 +13,5 @@ mod wave;
 
 pub use options::RollOptions;
 pub use removal::DrainOptions;
-pub(super) use removal::{doomed_groups, nodes_group};
+pub(super) use removal::{doomed_groups, lift_cordons, nodes_group};
 pub(super) use replace::{replace_instance, roll};

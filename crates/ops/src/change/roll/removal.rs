@@ -6,13 +6,14 @@ use futures::future::{join_all, try_join_all};
 use kelson_aws::Ec2Instance;
 use kelson_model::{Action, Found, KindId, Plan};
 use kelson_protocol::{Role, tags};
+use kelson_store::Header;
 
 use super::error::RollError;
 use super::options::RollOptions;
 use super::roller::{await_ready, drain_node};
 use crate::change::operation::Leased;
 use crate::cluster::{Kubernetes, OpenCluster};
-use crate::{Event, Result};
+use crate::{Error, Event, Result};
 
 /// At most one in so many of the machines is drained at once.
 const SHARE: usize = 10;
@@ -44,7 +45,7 @@ impl DrainOptions {
     pub(crate) async fn empty(
         &self,
         leased: &Leased,
-        cluster: &OpenCluster,
+        cluster: &mut OpenCluster,
         groups: &[String],
         await_others: bool,
     ) -> Result<()> {
@@ -60,23 +61,43 @@ impl DrainOptions {
                 let lenient = RollOptions { fail_on_validate_error: false, ..self.options.clone() };
                 await_ready(leased, cluster, &kubernetes, &lenient, 0).await?;
             }
-            // An autoscaler may answer the evictions with more machines of these same groups.
-            let mut drained = BTreeSet::new();
-            loop {
-                machines = machines_of(cluster, groups).await?;
-                let next: Vec<_> =
-                    machines.iter().filter(|machine| drained.insert(machine.id.clone())).collect();
-                if next.is_empty() {
-                    break;
+            let note = |header: &mut Header| header.cordoned.extend(groups.iter().cloned());
+            leased.state()?.record(&mut cluster.state, note).await?;
+            machines = match self.drain_groups(leased, cluster, &kubernetes, groups).await {
+                // The removal is given up, and the pods need somewhere to run.
+                Err(undrained) if undrained.is::<RollError>() => {
+                    uncordon(leased, cluster, groups).await;
+                    return Err(undrained);
                 }
-                self.drain_all(leased, &kubernetes, &next).await?;
-            }
+                drained => drained?,
+            };
         }
         for Ec2Instance { id, group, .. } in machines.iter().filter(|machine| machine.detached) {
             leased.terminate_loose(&cluster.cloud, id).await?;
             leased.emit(Event::Happened(&format!("Terminated {id} ({group})")));
         }
         Ok(())
+    }
+
+    /// Gives the machines that the groups have in the end.
+    async fn drain_groups(
+        &self,
+        leased: &Leased,
+        cluster: &OpenCluster,
+        kubernetes: &Kubernetes,
+        groups: &[String],
+    ) -> Result<Vec<Ec2Instance>> {
+        // An autoscaler may answer the evictions with more machines of these same groups.
+        let mut drained = BTreeSet::new();
+        loop {
+            let machines = machines_of(cluster, groups).await?;
+            let next: Vec<_> =
+                machines.iter().filter(|machine| drained.insert(machine.id.clone())).collect();
+            if next.is_empty() {
+                return Ok(machines);
+            }
+            self.drain_all(leased, kubernetes, &next).await?;
+        }
     }
 
     async fn drain_all(
@@ -95,6 +116,36 @@ impl DrainOptions {
         }
         Ok(())
     }
+}
+
+/// Takes back the removals that were begun, and whose groups the manifest has again.
+pub(crate) async fn lift_cordons(leased: &Leased, cluster: &mut OpenCluster) -> Result<()> {
+    let cordoned = cluster.state.header.cordoned.iter();
+    let back: Vec<_> =
+        cordoned.filter(|group| cluster.spec.group(group).is_some()).cloned().collect();
+    if !back.is_empty() && uncordon(leased, cluster, &back).await {
+        let forget = |header: &mut Header| header.cordoned.retain(|group| !back.contains(group));
+        leased.state()?.record(&mut cluster.state, forget).await?;
+    }
+    Ok(())
+}
+
+/// Lifts kelson's own cordons from the Nodes of `groups`, and says whether it could.
+async fn uncordon(leased: &Leased, cluster: &OpenCluster, groups: &[String]) -> bool {
+    let lift = async {
+        let kubernetes = cluster.connect().await?;
+        for Ec2Instance { id, group, .. } in machines_of(cluster, groups).await? {
+            if kubernetes.uncordon(&id).await? {
+                leased.emit(Event::Happened(&format!("Uncordoned {id} ({group})")));
+            }
+        }
+        Ok(())
+    };
+    let warn = |error: &Error| {
+        let warning = format!("Nodes stay cordoned until the next apply: {}", error.in_short());
+        leased.emit(Event::Warning(&warning));
+    };
+    Box::pin(lift).await.inspect_err(warn).is_ok()
 }
 
 async fn machines_of(cluster: &OpenCluster, groups: &[String]) -> Result<Vec<Ec2Instance>> {

@@ -8,8 +8,9 @@ use super::options::RollOptions;
 use super::roller::{Roller, drain_node};
 use super::wave::{Limits, Wave};
 use crate::change::etcd::backup;
+use crate::change::hand_over::withdraw_keys;
 use crate::change::operation::Leased;
-use crate::cluster::{Kubernetes, OpenCluster};
+use crate::cluster::{Kubernetes, OpenCluster, has_readers_of_keys};
 use crate::inspect::{GroupStatus, InstanceStatus, LifecycleState, ListedInstance};
 use crate::{Event, Result};
 
@@ -24,6 +25,8 @@ pub(crate) async fn roll(
     options: &RollOptions,
 ) -> Result<usize> {
     let mut roller = Roller::new(leased, cluster, kubernetes, options).await?;
+    let had_readers_of_keys = has_readers_of_keys(cluster).await?;
+    let mut replaced = Box::pin(roller.revive()).await?;
     let first = roller.look().await?;
     let forced: BTreeSet<_> =
         first.machines().filter(|_| options.force).map(|machine| machine.id.clone()).collect();
@@ -32,8 +35,6 @@ pub(crate) async fn roll(
             && options.selection.has_instance(&machine.id)
     };
     let is_selected = |group: &&GroupStatus| options.selection.has_group(&group.name, group.role);
-
-    let mut replaced = 0;
     for name in first.groups.iter().filter(is_selected).map(|group| &group.name) {
         // The set is fixed at the group's turn, so that nothing is replaced twice.
         let status = roller.look().await?;
@@ -49,6 +50,9 @@ pub(crate) async fn roll(
         replaced += Box::pin(roll_group(&mut roller, name, doomed)).await?;
     }
     roller.settle().await?;
+    if had_readers_of_keys && replaced > 0 {
+        Box::pin(withdraw_keys(leased, cluster)).await?;
+    }
     Ok(replaced)
 }
 

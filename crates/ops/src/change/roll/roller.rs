@@ -72,6 +72,39 @@ impl<'a> Roller<'a> {
         self.kubernetes.is_some()
     }
 
+    /// While the API is down, replaces the control-plane nodes that are out of date and broken, and
+    /// waits for it to come back. Returns how many they were.
+    ///
+    /// An API that only cannot be reached from here has nodes that have booted, and a quorum.
+    pub(super) async fn revive(&mut self) -> Result<usize> {
+        let Some(kubernetes) = self.kubernetes else { return Ok(0) };
+        if self.leased.interruptible(kubernetes.version()).await?.is_ok() {
+            return Ok(0);
+        }
+        let Self { leased, cluster, options, .. } = *self;
+        let (mut blind, mut replaced) = (Self::new(leased, cluster, None, options).await?, 0);
+        let status = blind.look().await?;
+        let is_selected = |it: &&GroupStatus| {
+            it.role == Role::ControlPlane && options.selection.has_group(&it.name, it.role)
+        };
+        for group in status.groups.iter().filter(is_selected) {
+            for machine in &group.machines {
+                let report = cluster.store.report(&machine.id).await?;
+                let is_broken = !blind.guards_etcd || report.is_none_or(|it| !it.is_complete());
+                if is_broken && machine.is_stale() && options.selection.has_instance(&machine.id) {
+                    blind.retire(group, &[machine]).await?;
+                    replaced += 1;
+                }
+            }
+        }
+        if replaced > 0 {
+            // Which workers are broken cannot be known yet.
+            self.written_off = status.machines_of(Role::Node).count();
+            self.settle().await?;
+        }
+        Ok(replaced)
+    }
+
     /// Looks at the machines. If the API is silent because its last machine is new, as after a run
     /// that was killed, that machine is waited for.
     pub(super) async fn look(&mut self) -> Result<FleetStatus> {

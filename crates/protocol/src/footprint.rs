@@ -1,0 +1,36 @@
+//! What a manifest has put into the account that carries no tag of kelson's.
+//!
+//! AWS cannot say whose these are, so the state remembers them until a plan has removed them.
+
+use std::collections::BTreeSet;
+
+use ipnet::Ipv4Net;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Footprint {
+    /// The keys of `cloudLabels`.
+    pub labels: BTreeSet<String>,
+    /// The name of a route table, with the destination of one of its routes.
+    pub routes: BTreeSet<(String, Ipv4Net)>,
+    /// The issuer's documents.
+    pub documents: BTreeSet<ObjectAddress>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(derive_more::Display)]
+#[display("s3://{bucket}/{key}")]
+pub struct ObjectAddress {
+    pub bucket: String,
+    pub region: String,
+    pub key: String,
+}
+
+impl Footprint {
+    pub fn extend(&mut self, Self { labels, routes, documents }: Self) {
+        self.labels.extend(labels);
+        self.routes.extend(routes);
+        self.documents.extend(documents);
+    }
+}
