@@ -111,7 +111,9 @@ async fn reads_that_fail_are_gaps_whose_actions_the_read_only_policy_has() {
     );
     assert!(survey.gaps.len() > 10);
     let policy = kelson_aws::policy(&model, true);
-    for gap in survey.gaps.iter().filter(|gap| gap.action != "sts:GetCallerIdentity") {
+    // Anyone may do the first, and the second is among the rights on the state.
+    let elsewhere = ["sts:GetCallerIdentity", "s3:ListBucket"];
+    for gap in survey.gaps.iter().filter(|gap| !elsewhere.contains(&gap.action)) {
         assert!(
             policy.iter().any(|grant| grant.statement.actions.items.contains(gap.action)),
             "{gap:?}"

@@ -137,6 +137,14 @@ fn terraform_that_replaces_every_machine_needs_consent() {
     project.ok(&format!("{render} --allow-data-loss"));
 }
 
+#[test]
+fn terraform_leaves_no_group_with_a_deleted_target_group() {
+    let project = Project::applied("detach");
+    project.edit("loadBalancer:\n      class: Network\n      type: Public", "dns: {}");
+    let said = project.fails(1, "apply -f cluster.yaml --target=terraform --out tf --skip-check");
+    assert!(said.contains("detach-load-balancer-target-groups"), "{said}");
+}
+
 #[tokio::test]
 async fn a_cluster_whose_api_is_silent_is_listed_and_diagnosed() {
     let project = Project::applied("silent");

@@ -66,7 +66,7 @@ async fn a_locked_upgrade_writes_nothing() {
     let before = objects().await;
 
     let upgrade = format!("upgrade cluster NAME --yes {}", silent_api());
-    for flags in ["", "--manifest-only"] {
+    for flags in ["", "--roll"] {
         let refused = project.run(&format!("{upgrade} {flags}"));
         assert!(refused.status == 1 && refused.stderr.contains("`rotate ca`"), "{refused}");
         assert_eq!(objects().await, before);
@@ -74,7 +74,7 @@ async fn a_locked_upgrade_writes_nothing() {
     project.ok("plan NAME --detailed-exitcode");
 
     lease.release().await.unwrap();
-    project.ok(&format!("{upgrade} --manifest-only"));
+    project.ok(&upgrade);
     assert_ne!(objects().await, before);
 }
 

@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::path::PathBuf;
 use std::process::{Child, Command, Output, Stdio};
+use std::sync::OnceLock;
 
 use aws_config::SdkConfig;
 use aws_sdk_s3::types::CreateBucketConfiguration;
@@ -35,6 +36,8 @@ pub(crate) struct Project {
     folder: TempDir,
     variables: Vec<(&'static str, String)>,
     account: Option<Emulator>,
+    /// Another account, and the URL of the STS that gives its ID.
+    stranger: OnceLock<(Emulator, String)>,
 }
 
 /// How a command ended. It prints as a snapshot.
@@ -52,7 +55,13 @@ impl Project {
             ("HOME", folder.path().display().to_string()),
             ("AWS_EC2_METADATA_DISABLED", "true".to_owned()),
         ];
-        let project = Self { name: format!("{label}.k8s.local"), folder, variables, account: None };
+        let project = Self {
+            name: format!("{label}.k8s.local"),
+            folder,
+            variables,
+            account: None,
+            stranger: OnceLock::new(),
+        };
         project.write("cluster.yaml", MINIMAL.replace("minimal.k8s.local", &project.name));
         project.write("bin/kelson-agent", agent(AGENT_STAMP));
         // Another release's can be put to the same tests.
@@ -148,8 +157,14 @@ impl Project {
 
     /// A command with credentials for another account, which shares the state's bucket.
     pub(crate) fn run_as_stranger(&self, args: &str) -> Ran {
+        let (account, sts) =
+            self.stranger.get_or_init(|| (Emulator::start().unwrap(), strangers_sts()));
         let mut command = self.command(args);
-        command.env("KOPS_AWS_ROLE_ARN", "arn:aws:iam::210987654321:role/operator");
+        command.envs([
+            ("AWS_ENDPOINT_URL", account.url()),
+            ("AWS_ENDPOINT_URL_S3", self.account().url()),
+            ("AWS_ENDPOINT_URL_STS", sts),
+        ]);
         command.spawn().unwrap().into()
     }
 
@@ -185,6 +200,22 @@ impl Project {
         let root = store.location().root();
         store.bucket().list(&root).await.unwrap().iter().map(|key| key.replace(&root, "")).collect()
     }
+}
+
+/// Every emulator has the same account ID, so this answers for the stranger's.
+fn strangers_sts() -> String {
+    const CALLER: &str = "<GetCallerIdentityResponse><GetCallerIdentityResult><Account>210987654321</Account>\
+    <Arn>arn:aws:iam::210987654321:root</Arn></GetCallerIdentityResult></GetCallerIdentityResponse>";
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    listener.set_nonblocking(true).unwrap();
+    std::thread::spawn(|| {
+        tokio::runtime::Runtime::new().unwrap().block_on(async {
+            let listener = tokio::net::TcpListener::from_std(listener).unwrap();
+            axum::serve(listener, axum::Router::new().fallback(CALLER)).await
+        })
+    });
+    url
 }
 
 /// An agent for amd64. Nothing runs it, so its header and its stamp will do.

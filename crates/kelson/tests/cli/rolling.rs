@@ -5,7 +5,7 @@ use std::net::TcpListener;
 use aws_sdk_ec2::types::{Filter, IpPermission, IpRange, Tag};
 use insta::assert_snapshot;
 
-use crate::project::{Project, elf};
+use crate::project::{Project, agent};
 
 const APPLY: &str = "apply -f cluster.yaml --yes --wait 0";
 const ROLL: &str = "rolling-update cluster NAME --cloudonly";
@@ -87,10 +87,10 @@ fn an_upgrade_takes_one_step_at_a_time() {
     let project = Project::new("steps");
     project.edit("- name: main\n", "- name: main\n      version: 3.5.21\n");
     project.ok(APPLY);
-    project.write("bin/kelson-agent", [&elf(62)[..], b"newer"].concat());
+    project.write("bin/kelson-agent", agent("kelson-agent release 99.0.0\n"));
     let upgrade =
         |flags: &str| project.run(&format!("upgrade cluster NAME {} {flags}", silent_api()));
-    assert_snapshot!(upgrade("").stdout, @r"
+    assert_snapshot!(upgrade("--roll").stdout, @r"
     1. move to the agent that came with this kelson, or that --agent names
     2. move etcd from 3.5.21 to 3.5.31
     3. move etcd from 3.5.31 to 3.6.12
@@ -108,7 +108,9 @@ fn an_upgrade_takes_one_step_at_a_time() {
     assert_eq!(upgrade(&format!("{stay} --manifest-only --yes")).status, 0);
     assert!(project.ok("get cluster NAME -o yaml").contains("kubernetesVersion: 1.35.7"));
     assert!(
-        upgrade(stay).stdout.starts_with("1. bring the machines up to the stored manifest\n\n")
+        upgrade(&format!("{stay} --roll"))
+            .stdout
+            .starts_with("1. bring the machines up to the stored manifest\n\n")
     );
 
     project.ok("edit cluster NAME --set spec.kubernetesVersion=1.34.3 --set spec.etcdClusters[*].version=3.5.31");

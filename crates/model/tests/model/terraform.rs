@@ -45,9 +45,12 @@ fn the_output_parses_and_holds_no_token() {
 
 /// Without the mark, kelson would take them for somebody else's once Terraform has written them.
 #[test]
-fn the_issuers_documents_are_marked() {
+fn published_documents_are_marked() {
     let files = rendered(MINIMAL, &[IRSA]);
-    assert_eq!(files[MAIN].matches(r#""written-by" = "kelson""#).count(), 2);
+    assert_eq!(
+        files[MAIN].matches(r#""kelson-cluster-id" = "us-east-1.0""#).count(),
+        files[MAIN].matches(r#"resource "aws_s3_object""#).count()
+    );
 }
 
 /// kOps looked the profile up, and so failed on one that the same Terraform run was to create.

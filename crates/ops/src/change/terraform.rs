@@ -5,8 +5,10 @@ use std::fs;
 use std::io::{ErrorKind, Write};
 use std::path::Path;
 
-use kelson_model::KindId;
+use itertools::Itertools;
+use kelson_model::kinds::AutoscalingGroup;
 use kelson_model::terraform::{self, HEADER};
+use kelson_model::{Change, KindId, Ref, Variant};
 use kelson_protocol::tags::INSTANCE_GROUP;
 
 use super::etcd::Departures;
@@ -40,6 +42,9 @@ pub(super) async fn render(
         return Err(Error::Destructive(destroyed));
     }
     Departures::of(cluster, plan).await?.ensure_retired(cluster).await?;
+    let deleted = plan.changes.iter().filter(|change| change.action.deletes());
+    let doomed = deleted.filter_map(|change| Some(change.found.as_ref()?.handle())).collect_vec();
+    plan.changes.iter().try_for_each(|change| ensure_detached(change, &doomed))?;
     let previous = previous_output(&out.join(MAIN_FILE), &cluster.spec.name)?;
     if let (None, Some(key)) = (inventory.manager(), made_by_kelson(inventory)) {
         let warning = format!(
@@ -66,6 +71,28 @@ pub(super) async fn render(
     Box::pin(offer_keys_again(leased, cluster)).await?;
     lift_cordons(leased, cluster).await?;
     write(out, &files, &previous)
+}
+
+/// The provider leaves a group's last target group attached, and a group whose target group is then
+/// deleted launches nothing.
+fn ensure_detached(Change { found, wanted, .. }: &Change, doomed: &[&str]) -> Result<()> {
+    let found = found.as_ref().and_then(|it| AutoscalingGroup::within(&it.resource));
+    let wanted = wanted.as_ref().and_then(|it| AutoscalingGroup::within(&it.resource));
+    let Some((AutoscalingGroup { name, target_groups, .. }, wanted)) = found.zip(wanted) else {
+        return Ok(());
+    };
+    let own = target_groups.iter().map(Ref::as_str).filter(|arn| doomed.contains(arn)).join(" ");
+    if own.is_empty() || !wanted.target_groups.is_empty() {
+        return Ok(());
+    }
+    Err(Error::hinted(
+        format!(
+            "Terraform would delete a target group of {name} without detaching it, and the group would launch nothing"
+        ),
+        format!(
+            "run `aws autoscaling detach-load-balancer-target-groups --auto-scaling-group-name {name} --target-group-arns {own}`, and render again"
+        ),
+    ))
 }
 
 /// What kelson wrote to `path` before. Anything else there belongs to another cluster or tool.

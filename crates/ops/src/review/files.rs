@@ -95,8 +95,9 @@ impl OpenCluster {
             .merge(given.keys())
             .dedup()
             .filter(is_undone)
-            .map(|path| {
-                format!("{path}: {} -> {}", shown(stored.get(path)), shown(given.get(path)))
+            .map(|path| match shown(stored.get(path)).zip(shown(given.get(path))) {
+                Some((from, to)) => format!("{path}: {from} -> {to}"),
+                None => path.clone(),
             })
             .peekable();
         Ok(undone.peek().is_some().then(|| {
@@ -137,11 +138,14 @@ fn fields(documents: &Documents) -> BTreeMap<String, Value> {
     fields
 }
 
-/// Any other value may be a secret.
-fn shown(value: Option<&Value>) -> String {
+/// Only amounts, versions and switches are shown, since any other value may be a secret.
+fn shown(value: Option<&Value>) -> Option<String> {
+    let is_amount = |text: &str| {
+        text.len() < 10 && text.chars().all(|c| c.is_ascii_digit() || ".%".contains(c))
+    };
     match value {
-        None => "(unset)".to_owned(),
-        Some(plain @ (Value::Number(_) | Value::Bool(_))) => plain.to_string(),
-        Some(_) => "(set)".to_owned(),
+        None => Some("(unset)".to_owned()),
+        Some(plain @ (Value::Number(_) | Value::Bool(_))) => Some(plain.to_string()),
+        Some(other) => other.as_str().filter(|text| is_amount(text)).map(str::to_owned),
     }
 }

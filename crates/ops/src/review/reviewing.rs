@@ -115,7 +115,11 @@ impl OpenCluster {
             }
         }
         let (repairs, omissions) = (repairs?, self.omissions(&plan).await?);
-        let restored = repairs.changes(&draft.model, &account.inventory);
+        let restored = if self.state.is_applied() {
+            repairs.changes(&draft.model, &account.inventory)
+        } else {
+            Vec::new()
+        };
         report.findings.extend(repairs.findings(self, &restored).into_iter().chain(undone_edits?));
         plan.changes.extend(restored);
         report.findings.extend(draft.agents.missing.values().cloned());

@@ -75,10 +75,10 @@ async fn the_key_for_secrets_outlives_the_cluster_only_with_its_backups() {
     stored(&store).await;
     lease.writer().clear(Backups::Keep).await.unwrap();
     let second = found().await;
-    assert!(second.encryption == first.encryption && second.cluster != first.cluster);
+    assert!(second.decryption == [first.encryption] && second.cluster != first.cluster);
 
     lease.writer().clear(Backups::Delete).await.unwrap();
-    assert_ne!(found().await.encryption, first.encryption);
+    assert!(found().await.decryption.is_empty());
 }
 
 #[tokio::test]

@@ -1,4 +1,4 @@
-# Nearly everything is left to the defaults: public DNS, no load balancer, unencrypted etcd volumes.
+# Nearly everything is left to the defaults: public DNS, no load balancer, no word on encryption.
 apiVersion: kops.k8s.io/v1alpha2
 kind: Cluster
 metadata:

@@ -2,7 +2,7 @@
 //!
 //! Its STS verifies SigV4, with code that shares nothing with the signer. STS, EC2 and IAM throttle.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -97,6 +97,7 @@ pub(super) async fn serve(account: Arc<Mutex<FakeAccount>>) -> Url {
     let routes = Router::new()
         .route("/", get(sts).post(ec2_or_iam))
         .route(&format!("/{BUCKET}/{{*key}}"), get(get_object).put(put_object))
+        .route(&format!("/{BUCKET}/"), get(list_objects))
         .route_layer(middleware::from_fn_with_state(account.clone(), delay))
         .route("/readyz", get("ok"))
         .route("/api/v1/nodes", post(create))
@@ -222,6 +223,15 @@ async fn ec2_or_iam(account: Shared, Form(form): Form<Parameters>) -> Response {
 async fn get_object(account: Shared, Path(key): Path<String>) -> Response {
     let file = account.lock().unwrap().files.get(&key).cloned();
     file.map_or_else(|| error(StatusCode::NOT_FOUND, "NoSuchKey"), IntoResponse::into_response)
+}
+
+/// The seals are looked for by their whole keys.
+async fn list_objects(account: Shared, Query(query): Query<HashMap<String, String>>) -> String {
+    let key = &query["prefix"];
+    let is_there = account.lock().unwrap().files.contains_key(key);
+    let contents =
+        if is_there { format!("<Contents><Key>{key}</Key></Contents>") } else { String::new() };
+    format!("<ListBucketResult>{contents}</ListBucketResult>")
 }
 
 async fn put_object(account: Shared, Path(key): Path<String>, body: String) {

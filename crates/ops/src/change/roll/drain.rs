@@ -204,7 +204,7 @@ mod tests {
     use std::sync::{Arc, Mutex};
 
     use axum::http::StatusCode;
-    use axum::routing::{MethodRouter, get, patch, post};
+    use axum::routing::{MethodRouter, get, post};
     use axum::{Json, Router};
     use serde_json::Value;
 
@@ -242,7 +242,7 @@ mod tests {
         let node = json!({ "metadata": {}, "status": { "conditions": [condition] } });
         Kubernetes::scripted(
             Router::new()
-                .route("/api/v1/nodes/i-1", patch(Json(node)))
+                .route("/api/v1/nodes/i-1", get(Json(node.clone())).patch(Json(node)))
                 .route("/api/v1/pods", list)
                 .route("/api/v1/namespaces/shop/pods/web/eviction", evict),
         )
