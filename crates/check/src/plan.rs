@@ -76,7 +76,8 @@ fn blockers(world: &World<'_>, out: &mut Outcomes) {
                 let message = format!(
                     "{key} of this discoveryStore exists already, and is not this cluster's"
                 );
-                let hint = "give each cluster a discoveryStore of its own: another's pods may depend on this one";
+                let hint = "give each cluster a discoveryStore of its own: another's pods may \
+                 depend on this one";
                 out.error(NAME_TAKEN, store.bucket.span, message, hint);
             }
             Blocker::Taken(key) => {

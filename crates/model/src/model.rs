@@ -7,8 +7,8 @@ use kelson_manifest::{Cluster, Span};
 use kelson_protocol::footprint::Footprint;
 use kelson_protocol::pki::Revision;
 use kelson_protocol::state::Location;
-use kelson_protocol::steps::Step;
-use kelson_protocol::{Arch, NodeConfig, Roster, Sha256};
+use kelson_protocol::steps::{Need, Step};
+use kelson_protocol::{Arch, NodeConfig, Role, Roster, Sha256};
 
 use crate::field::Value;
 use crate::kind::{Key, Ref, Tags};
@@ -174,6 +174,15 @@ impl Model {
 
     pub fn configs(&self) -> impl Iterator<Item = &NodeConfig> {
         self.groups.values().filter_map(|group| group.config.as_ref())
+    }
+
+    /// Whether the role of the control-plane nodes may read the private keys in the state.
+    pub fn control_plane_reads_keys(&self) -> bool {
+        let keys = self.state.arn(&self.state.keys());
+        let groups =
+            self.cluster.groups_of(Role::ControlPlane).filter_map(|it| self.groups.get(&*it.name));
+        let mut needs = groups.flat_map(|group| &group.steps).flat_map(|step| &step.needs);
+        needs.any(|need| matches!(need, Need::Allowed(permission) if permission.resource == keys))
     }
 
     pub fn footprint(&self) -> Footprint {

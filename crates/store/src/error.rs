@@ -31,7 +31,8 @@ pub enum Error {
     #[error("{url} has the hash {found}, not {expected}")]
     WrongHash { url: String, expected: Sha256, found: Sha256 },
     #[error(
-        "{url} has no seal, and is not what upstream has; find out who wrote it, and delete it with its .sha256"
+        "{url} has no seal, and is not what upstream has; find out who wrote it, and delete it \
+         with its .sha256"
     )]
     Unsealed { url: String },
     #[error("the state has format {0}, which a newer kelson wrote")]
@@ -65,11 +66,11 @@ impl Error {
         self.status() == Some(403)
     }
 
-    /// What was read, or nothing if it is damaged.
-    pub fn unless_damaged<T>(read: Result<T>) -> Result<Option<T>> {
+    /// Takes an object that is damaged for one that is not there.
+    pub fn unless_damaged<T>(read: Result<Option<T>>) -> Result<Option<T>> {
         match read {
             Err(Self::Damaged { .. }) => Ok(None),
-            read => read.map(Some),
+            read => read,
         }
     }
 

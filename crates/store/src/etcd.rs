@@ -15,25 +15,40 @@ impl Store {
         self.bucket().get_json(&key).await?.ok_or_else(|| Error::Missing(self.bucket().url(&key)))
     }
 
-    /// The generation to write where its record is lost: the last in which a member has had data.
+    /// The record of the generation to write, if that is missing or damaged.
     ///
     /// It names no backup, so a restore that was under way is not taken up again.
-    pub async fn last_generation(&self, groups: impl Iterator<Item = &str>) -> Result<Generation> {
-        let records = self.location().etcd_records();
-        let keys = self.bucket().list(&records).await?;
-        let started = keys.iter().filter(|key| key.contains("/started/"));
-        let mut numbers: Vec<u32> = started
-            .filter_map(|key| key.strip_prefix(&records)?.split('/').next()?.parse().ok())
-            .collect();
-        // Those records are written once, so a rule that expired one may have taken them all.
-        for group in groups {
-            let status = Error::unless_damaged(self.etcd_status(group).await)?.flatten();
-            numbers.extend(
-                status.iter().flat_map(|it| it.etcd.values()).filter_map(|it| it.generation),
-            );
+    pub async fn lost_generation(&self) -> Result<Option<Generation>> {
+        match self.generation().await {
+            Err(Error::Missing(_) | Error::Damaged { .. }) => {
+                let number = self.last_with_data().await?.unwrap_or(Generation::FIRST.number);
+                Ok(Some(Generation { number, ..Generation::FIRST }))
+            }
+            read => read.map(|_| None),
         }
-        let number = numbers.into_iter().fold(Generation::FIRST.number, u32::max);
-        Ok(Generation { number, ..Generation::FIRST })
+    }
+
+    /// The number of the last generation in which a member has had data, if any ever has.
+    pub async fn last_with_data(&self) -> Result<Option<u32>> {
+        let (records, mut numbers) = (self.location().etcd_records(), Vec::new());
+        for key in self.bucket().list(&records).await? {
+            match key[records.len()..].split('/').collect::<Vec<_>>()[..] {
+                [number, _, "started", _] => numbers.extend(number.parse::<u32>()),
+                // A first start is written once, so a rule that expires objects takes it first.
+                ["status", _] => {
+                    let status =
+                        Error::unless_damaged(self.bucket().get_json::<Status>(&key).await)?;
+                    numbers.extend(
+                        status
+                            .iter()
+                            .flat_map(|it| it.etcd.values())
+                            .filter_map(|it| it.generation),
+                    );
+                }
+                _ => {}
+            }
+        }
+        Ok(numbers.into_iter().max())
     }
 
     /// The names of the members that have held data of one etcd cluster in a generation.

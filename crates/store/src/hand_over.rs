@@ -30,7 +30,7 @@ impl Store {
         HandOver { group, revision, .. }: &HandOver,
     ) -> Result<Option<Keys>> {
         let read = self.bucket().get_json(&self.location().hand_over(group, *revision)).await;
-        Ok(Error::unless_damaged(read)?.flatten())
+        Error::unless_damaged(read)
     }
 
     pub async fn blank(&self, HandOver { group, revision, .. }: &HandOver) -> Result<()> {

@@ -22,6 +22,8 @@ pub struct Header {
     pub agents: BTreeMap<Arch, Sha256>,
     /// The release of each of those that has a stamp.
     pub agent_releases: BTreeMap<Arch, semver::Version>,
+    /// Whether the control plane's role was last given the right to read the private keys.
+    pub role_reads_keys: bool,
     /// The ID that each pattern or parameter of the manifest's images stands for.
     pub images: Option<BTreeMap<String, String>>,
     pub footprint: Footprint,

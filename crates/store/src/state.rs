@@ -54,10 +54,11 @@ impl Store {
             etag,
         };
         Ok(State {
-            header: Error::unless_damaged(self.parse_header(header.as_ref()))?.unwrap_or_default(),
+            header: Error::unless_damaged(self.parse_header(header.as_ref()).map(Some))?
+                .unwrap_or_default(),
             header_etag: header.map(|it| it.etag),
             manifest: manifest.map(lossy),
-            has_keys: false,
+            has_keys: self.bucket().lists(&self.location().keys()).await?,
         })
     }
 

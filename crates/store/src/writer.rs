@@ -136,7 +136,7 @@ impl StateWriter {
                 .partition(|key| backups == Backups::Keep && key.starts_with(&location.backups()));
         if kept.iter().any(|key| key.ends_with(".backup"))
             && let Some(keys) =
-                Error::unless_damaged(bucket.get_json::<Keys>(&location.keys()).await)?.flatten()
+                Error::unless_damaged(bucket.get_json::<Keys>(&location.keys()).await)?
         {
             let lines: Vec<_> = keys.for_secrets().map(Secret::expose).collect();
             bucket.put(&location.kept_key(), lines.join("\n")).await?;

@@ -17,7 +17,8 @@ pub(super) fn check(world: &World<'_>, out: &mut Outcomes) {
     let spares = |rule: &LifecycleRule| rule.prefix.starts_with(&state.reports());
     for rule in rules.iter().filter(touches).filter(|rule| rule.ends_current && !spares(rule)) {
         let message = format!(
-            "the lifecycle rule {:?} of bucket {name} expires or archives objects in {state}, without which no machine boots",
+            "the lifecycle rule {:?} of bucket {name} expires or archives objects in {state}, \
+             without which no machine boots",
             rule.id
         );
         out.warn(
@@ -33,7 +34,8 @@ pub(super) fn check(world: &World<'_>, out: &mut Outcomes) {
     match bucket.is_versioned {
         Seen::Found(false) => {
             let message = format!(
-                "bucket {name} keeps no versions, so a key or a backup that is overwritten or deleted is lost"
+                "bucket {name} keeps no versions, so a key or a backup that is overwritten or \
+                 deleted is lost"
             );
             out.warn(
                 STATE_VERSIONING,
@@ -44,7 +46,8 @@ pub(super) fn check(world: &World<'_>, out: &mut Outcomes) {
         }
         Seen::Found(true) if !is_bounded && !bucket.lifecycle.is_unseen() => {
             let message = format!(
-                "bucket {name} keeps every version for ever, so etcd's backups pile up, and old keys stay"
+                "bucket {name} keeps every version for ever, so etcd's backups pile up, and old \
+                 keys stay"
             );
             out.warn(
                 STATE_VERSIONING,

@@ -160,7 +160,10 @@ async fn restore(args: RestoreArgs, context: &Context) -> Result<()> {
         for etcd in &plan.empty {
             printer.out(format_args!("etcd {etcd} has no backup, and begins empty"));
         }
-        printer.out("All that was written since is replaced, after a backup if etcd works. The API is down meanwhile.");
+        printer.out(
+            "All that was written since is replaced, after a backup if etcd works. The \
+         API is down meanwhile.",
+        );
         Ok(())
     };
     match context.perform(restore, args.yes, show).await? {

@@ -18,7 +18,10 @@ pub(crate) async fn run(args: Args, format: Format, context: &Context) -> Result
     let cluster = context.stored(args.cluster.as_deref(), args.api.access()).await?;
     let kubernetes = cluster.connect_as_user().await;
     let warn = |_: &_| {
-        context.printer.warn("the Nodes are left out, since the kubeconfig has no way to them; `kelson export kubeconfig` adds one");
+        context.printer.warn(
+            "the Nodes are left out, since the kubeconfig has no way to them; \
+         `kelson export kubeconfig` adds one",
+        );
     };
     let kubernetes = kubernetes.inspect_err(warn).ok();
     let instances = instances(&context.session, &cluster, kubernetes.as_ref()).await?;

@@ -64,6 +64,10 @@ async fn a_damaged_object_hides_no_other_cluster_and_blocks_no_unregistering() {
     );
     project.ok("delete cluster NAME --unregister --yes");
     assert_eq!(project.state().await, ["backups/etcd/main/daily-0.backup"]);
+
+    store.bucket().put(&location.keys(), "without a manifest").await.unwrap();
+    project.ok("delete cluster NAME --unregister --yes");
+    assert_eq!(project.state().await.len(), 1);
 }
 
 #[tokio::test]

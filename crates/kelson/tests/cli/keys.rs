@@ -5,7 +5,7 @@ use kelson_protocol::bootstrap::HeldKeys;
 use crate::project::{APPLY, Project};
 
 #[tokio::test]
-async fn the_keys_are_handed_over_and_again_only_to_a_node_that_lacks_them() {
+async fn the_keys_are_handed_over_and_again_only_for_a_new_volume() {
     let project = Project::new("custody");
     project.edit("          encryptedVolume: true\n", "");
     project.ok(APPLY);
@@ -18,14 +18,20 @@ async fn the_keys_are_handed_over_and_again_only_to_a_node_that_lacks_them() {
     assert_eq!(store.handed_keys(&offer().await).await.unwrap(), store.keys().await.ok());
     let volume =
         store.roster().await.unwrap().unwrap().control_plane[0].etcd["main"].volume.clone();
-    for (revision, is_blank) in [(Some(0), true), (None, false)] {
+    // The second declaration is one that any pod with the node's role could make.
+    let apply = format!("{APPLY} --api-server https://127.0.0.1:1");
+    for revision in [Some(0), None] {
         store
             .put_holding("control-plane-a", &HeldKeys { volume: volume.clone(), revision })
             .await
             .unwrap();
-        project.ok(&format!("{APPLY} --api-server https://127.0.0.1:1"));
-        assert_eq!(offer().await.is_blank, is_blank);
+        project.ok(&apply);
+        assert!(offer().await.is_blank);
     }
+
+    project.ec2().await.delete_volume().volume_id(volume).send().await.unwrap();
+    project.ok(&apply);
+    assert!(!offer().await.is_blank);
 }
 
 #[test]

@@ -12,9 +12,13 @@ fn a_missing_document_deletes_no_group_that_has_machines() {
 
     let plan = project.run("plan -f cluster.yaml --skip-check");
     assert!(plan.stderr.contains("db, which has 2 machines"), "{plan}");
-    for flags in
-        ["", "--cloudonly --allow-data-loss", "--delete-group workers", "--target terraform"]
-    {
+    for flags in [
+        "",
+        "--cloudonly --allow-data-loss",
+        "--delete-group workers",
+        "--target terraform",
+        "--phase network",
+    ] {
         assert!(project.fails(1, &format!("{APPLY} {flags}")).contains("--delete-group db"));
     }
     assert!(project.ok("get ig --name NAME").contains("db"));

@@ -16,7 +16,8 @@ use tempfile::TempDir;
 pub(crate) const REGION: &str = "us-east-2";
 pub(crate) const APPLY: &str = "apply -f cluster.yaml --yes --wait 0 --skip-check";
 /// Lines for a Cluster's spec, with a folder in [`Project::issuers_bucket`].
-pub(crate) const ISSUER: &str = "  serviceAccountIssuerDiscovery: {discoveryStore: \"s3://issuers/first\", enableAWSOIDCProvider: true}\n";
+pub(crate) const ISSUER: &str = "  serviceAccountIssuerDiscovery:
+    {discoveryStore: \"s3://issuers/first\", enableAWSOIDCProvider: true}\n";
 const MINIMAL: &str = include_str!("../../../../examples/minimal.yaml");
 
 /// What differs from run to run, and what stands for it in snapshots.

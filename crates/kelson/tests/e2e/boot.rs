@@ -32,20 +32,14 @@ async fn one_control_plane_node_serves_pods_and_never_forgets_its_data() {
 }
 
 async fn a_blank_node_waits(rig: &Rig, node: String) {
-    wipe_etcd(
-        rig,
-        &node,
-        "umount /var/lib/etcd/main; dd if=/dev/zero of=/dev/xvdu bs=1M count=4 conv=fsync",
-    )
-    .await;
+    wipe_etcd(rig, &node).await;
     rig.terminate(&node).await;
     let node = successor(rig, CONTROL_PLANE, &[node]).await;
-    console_says(rig, &node, "lacks the keys; apply the manifest again").await;
-    rig.kelson("apply -f cluster.yaml --yes --wait 0 --skip-check").ok().await;
     console_says(rig, &node, "will not start empty").await;
     rig.shell(
         &node,
-        "if systemctl is-active etcd-main kube-apiserver || test -e /var/lib/etcd/main/data; then false; fi",
+        "if systemctl is-active etcd-main kube-apiserver || test -e /var/lib/etcd/main/data; then \
+         false; fi",
     )
     .ok()
     .await;
@@ -73,7 +67,8 @@ async fn a_reboot_needs_nothing_of_aws(rig: &Rig) {
             rig.shell(machine, "test -e /var/lib/kelson/last-boot.json").attempt().await
         })
         .await;
-        let cut_off = "echo AWS_ENDPOINT_URL=http://127.0.0.1:1 >> /etc/kelson/environment; touch /run/before; sync";
+        let cut_off = "echo AWS_ENDPOINT_URL=http://127.0.0.1:1 >> /etc/kelson/environment; touch \
+         /run/before; sync";
         rig.shell(machine, cut_off).ok().await;
         aws_sdk_ec2::Client::new(&rig.aws)
             .reboot_instances()
@@ -83,7 +78,8 @@ async fn a_reboot_needs_nothing_of_aws(rig: &Rig) {
             .unwrap();
     }
     for machine in &machines {
-        let is_up = "test ! -e /run/before; systemctl is-active kubelet; journalctl -b -u kelson-agent | grep -q 'what ran before'";
+        let is_up = "test ! -e /run/before; systemctl is-active kubelet; journalctl -b -u \
+         kelson-agent | grep -q 'what ran before'";
         eventually("the machine is back", async || rig.shell(machine, is_up).attempt().await).await;
         // The API server asks the kubelet, which asks the API server whether to answer.
         let config =
@@ -117,7 +113,7 @@ pub(crate) async fn three_control_plane_nodes_answer_while_one_is_replaced(rig: 
         let node = replace(rig, &rig.kubectl(leader).ok().await).await;
         assert_remembered(rig, &node).await;
 
-        wipe_etcd(rig, &node, "find /var/lib/etcd/main/data -delete").await;
+        wipe_etcd(rig, &node).await;
         let node = replace(rig, &node).await;
         assert_remembered(rig, &node).await;
         let members = rig.etcdctl(&node, 4001, "etcdctl member list").ok().await;
@@ -266,10 +262,11 @@ pub(crate) async fn assert_remembered(rig: &Rig, node: &str) {
     assert!(stored.contains("k8s:enc:secretbox") && !stored.contains("swordfish"), "{stored}");
 }
 
-/// Stops etcd `main`, and has `script` take its data.
-async fn wipe_etcd(rig: &Rig, node: &str, script: &str) {
-    let stop = "systemctl stop kelson-agent; systemctl stop kube-apiserver etcd-main";
-    rig.shell(node, &format!("{stop}; {script}; sync")).ok().await;
+/// Leaves the volume of etcd `main` with the keys, and no data.
+async fn wipe_etcd(rig: &Rig, node: &str) {
+    let script = "systemctl stop kelson-agent; systemctl stop kube-apiserver etcd-main
+        find /var/lib/etcd/main/data -delete; sync";
+    rig.shell(node, script).ok().await;
 }
 
 /// Terminates an instance, and returns its successor once that has taken its place among the Nodes.

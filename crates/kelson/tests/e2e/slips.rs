@@ -4,9 +4,10 @@ use aws_sdk_ec2::types::{ResourceType, Tag, TagSpecification};
 use kelson_manifest::testing::edit;
 use serde_json::json;
 
-use crate::harness::{CONTROL_PLANE, MINIMAL, REGION, Rig, WORKERS, eventually};
+use crate::harness::{MINIMAL, REGION, Rig, WORKERS, eventually};
 
 const NAME: &str = "minimal.k8s.local";
+const NODE: &str = "control-plane-a";
 
 #[tokio::test]
 #[ignore = "cargo xtask soak"]
@@ -81,11 +82,15 @@ async fn deleting_keeps_what_is_to_be_retained(rig: &Rig) {
         let made =
             ec2.create_volume().availability_zone("us-east-2a").size(1).tag_specifications(tags);
         let id = made.send().await.unwrap().volume_id.unwrap();
-        let spec = json!({
-        "accessModes": ["ReadWriteOnce"], "capacity": {"storage": "1Gi"}, "persistentVolumeReclaimPolicy": policy,
-        "csi": {"driver": "ebs.csi.aws.com", "volumeHandle": id},
+        let volume = json!({
+            "apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": id},
+            "spec": {
+                "accessModes": ["ReadWriteOnce"],
+                "capacity": {"storage": "1Gi"},
+                "persistentVolumeReclaimPolicy": policy,
+                "csi": {"driver": "ebs.csi.aws.com", "volumeHandle": id},
+            },
         });
-        let volume = json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": id}, "spec": spec});
         rig.kubectl("create -f -").stdin(&volume.to_string()).ok().await;
         volumes.push(id);
     }
@@ -110,7 +115,7 @@ async fn a_full_volume_two_restores_and_a_new_key_lose_nothing() {
 
     let stored = async || {
         let get = "etcdctl get /registry/secrets/default/first | sha256sum";
-        rig.etcdctl(CONTROL_PLANE, 4001, get).ok().await
+        rig.etcdctl(NODE, 4001, get).ok().await
     };
     let (under_old_key, workers) = (stored().await, rig.instance(WORKERS).await);
     kelson("rotate encryption --yes --validate-count 1").ok().await;
@@ -134,9 +139,10 @@ async fn a_full_volume_two_restores_and_a_new_key_lose_nothing() {
 
 async fn a_full_volume_is_named(rig: &Rig) {
     let fill = "cd /var/lib/etcd/main; systemctl stop etcd-main
-fallocate -l $(df --output=avail -B1 . | tail -n 1) .tmp-ballast; cat /dev/zero > .tmp-rest || true
-systemctl start etcd-main";
-    rig.shell(CONTROL_PLANE, fill).ok().await;
+        fallocate -l $(df --output=avail -B1 . | tail -n 1) .tmp-ballast
+        cat /dev/zero > .tmp-rest || true
+        systemctl start etcd-main";
+    rig.shell(NODE, fill).ok().await;
     let said = eventually("the status says why", async || {
         let said = rig.kelson(&format!("etcd status {NAME}")).end().await.stderr;
         if said.contains("no space left") { Ok(said) } else { Err(said) }
@@ -146,6 +152,6 @@ systemctl start etcd-main";
         said.contains("100% full") && said.contains("volumeSize") && !said.contains("restore"),
         "{said}"
     );
-    rig.shell(CONTROL_PLANE, "rm /var/lib/etcd/main/.tmp-*").ok().await;
+    rig.shell(NODE, "rm /var/lib/etcd/main/.tmp-*").ok().await;
     rig.kelson(&format!("validate cluster {NAME} --wait 2m")).ok().await;
 }

@@ -41,7 +41,8 @@ macro_rules! resource_kinds {
                 Vpc VpcRange DhcpOptions DhcpAssociation Subnet SharedTag
                 SecurityGroup SecurityGroupRule NetworkInterface ElasticIp AddressAssociation
                 InternetGateway NatGateway RouteTable Route RouteTableAssociation VpcEndpoint
-                OidcProvider Role RolePolicy ManagedPolicy RoleAttachment InstanceProfile Volume Snapshot Object
+                OidcProvider Role RolePolicy ManagedPolicy RoleAttachment InstanceProfile
+                Volume Snapshot Object
                 LoadBalancer TargetGroup Listener ClassicLoadBalancer PrivateZone
                 ZoneAssociation Record
                 Queue EventRule EventTarget

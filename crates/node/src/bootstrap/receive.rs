@@ -146,7 +146,8 @@ impl Recipient<'_> {
             }
         }
         bail!(Permanent(format!(
-            "{volume} lacks the keys; apply the manifest again, to hand them over"
+            "{volume} lacks the keys; `kelson apply` hands them over while the API answers, and \
+             else `kelson etcd restore`"
         )))
     }
 

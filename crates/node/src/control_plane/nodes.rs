@@ -60,14 +60,20 @@ pub(crate) async fn bind(api: &Client, instance: &str, key: Sha256) -> Result<()
 pub(crate) async fn forbid_registration(api: &Client) -> Result<()> {
     const NAME: &str = "kelson-nodes";
     let object = |kind: &str, spec| {
-        let patch = json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": NAME}, "spec": spec});
-        Patch::Apply(patch)
+        Patch::Apply(json!({
+            "apiVersion": "admissionregistration.k8s.io/v1",
+            "kind": kind,
+            "metadata": {"name": NAME},
+            "spec": spec,
+        }))
     };
-    let rule = json!({"apiGroups": [""], "apiVersions": ["*"], "operations": ["CREATE"], "resources": ["nodes"]});
+    let rule = json!({
+        "apiGroups": [""], "apiVersions": ["*"], "resources": ["nodes"], "operations": ["CREATE"],
+    });
     let validation = json!({
-    "expression": "!('system:nodes' in request.userInfo.groups)",
-    "message": "kelson's join service makes the Nodes",
-    "reason": "Forbidden",
+        "expression": "!('system:nodes' in request.userInfo.groups)",
+        "message": "kelson's join service makes the Nodes",
+        "reason": "Forbidden",
     });
     let policy = object(
         "ValidatingAdmissionPolicy",

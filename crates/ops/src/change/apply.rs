@@ -142,7 +142,8 @@ impl ApplyOptions {
         if let Some(omission) = review.omissions_but(&self.delete_groups).next() {
             let group = &omission.group;
             let hint = format!(
-                "put its document back; to delete it, run `kelson delete ig {group}` or pass --delete-group {group}"
+                "put its document back; to delete it, run `kelson delete ig {group}` or pass \
+                 --delete-group {group}"
             );
             return Err(Error::hinted(omission.to_string(), hint));
         }

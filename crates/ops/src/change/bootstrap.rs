@@ -47,10 +47,15 @@ impl Operation for DestroyBootstrap {
     }
 }
 
-/// Sends the keys to a node that has turned out to lack them, as one on a new volume does.
-pub(super) async fn bring_keys(leased: &Leased, cluster: &mut OpenCluster) -> Result<()> {
+/// Sends the keys to a node that has turned out to lack them, as one on a new volume does. The
+/// `believed` groups are those that have good reason to.
+pub(super) async fn bring_keys(
+    leased: &Leased,
+    cluster: &mut OpenCluster,
+    believed: &[String],
+) -> Result<()> {
     if !*cluster.spec.temporary_bootstrap {
-        return Box::pin(offer_keys_again(leased, cluster)).await;
+        return Box::pin(offer_keys_again(leased, cluster, believed)).await;
     }
     let KeyCustody { authorisation, lacking } = KeyCustody::of(cluster).await?;
     if lacking.is_empty() {

@@ -2,7 +2,7 @@
 
 use std::cell::OnceCell;
 
-use kelson_model::KindId;
+use kelson_model::{Action, Key, KindId};
 
 use super::bootstrap::bring_keys;
 use super::etcd::Departures;
@@ -63,7 +63,12 @@ pub(super) async fn converge(
         leased.state()?.record(&mut cluster.state, |header| header.footprint = footprint).await?;
     }
     if address.is_some() {
-        Box::pin(bring_keys(leased, cluster)).await?;
+        let is_made =
+            |key: &Key| plan.changes.iter().any(|it| it.key == *key && it.action != Action::Update);
+        let groups = review.draft.model.groups.iter();
+        let on_new_volumes = groups.filter(|(_, group)| group.volumes.iter().any(is_made));
+        let on_new_volumes: Vec<_> = on_new_volumes.map(|(name, _)| name.clone()).collect();
+        Box::pin(bring_keys(leased, cluster, &on_new_volumes)).await?;
     }
     Ok(())
 }

@@ -13,12 +13,11 @@ use kelson_protocol::tags;
 use kelson_store::{Backups, Identity, State, Store};
 use tokio::time::{Instant, sleep};
 
-use super::etcd::{EtcdError, backup, has_quorum};
+use super::etcd::last_backup;
 use super::operation::{Leased, Operation};
 use super::volumes::holds_users_data;
 use crate::cluster::{ApiAccess, Claim, OpenCluster, Opener, Reach};
 use crate::error::RUN_AGAIN;
-use crate::review::Repairs;
 use crate::{Error, Event, InvalidManifest, Result, Session};
 
 #[derive(Clone, Debug)]
@@ -134,6 +133,12 @@ impl DeleteCluster {
             // The backups are all that a deleted cluster has left.
             return Ok(None);
         }
+        if state.manifest.is_none()
+            && *extent == Extent::State
+            && (state.is_applied() || state.has_keys)
+        {
+            return Ok(None);
+        }
         let protected = || {
             let message = format!("{} has the annotation kelson/protect", self.name);
             Error::hinted(message, "remove the annotation with `kelson edit cluster` first")
@@ -202,41 +207,20 @@ impl DeleteCluster {
     /// Then etcd is backed up, unless the backups go too.
     async fn prepare_state(&mut self, leased: &Leased, plan: &Plan) -> Result<()> {
         let Some(Sweep { region, cluster, .. }) = &self.account else { return Ok(()) };
-        if let Some(claim) = self.claim().filter(|claim| claim.state.is_applied()) {
-            let mut marks =
-                plan.changes.iter().filter_map(|it| it.found.as_ref()?.tags.get(tags::CLUSTER_ID));
-            let id = marks.next().or(cluster.as_ref().map(|(_, model)| &model.cluster_id));
-            let identity = claim.identity(id.map_or("", String::as_str), region, true).await?;
-            if let Some((_, state)) = &mut self.state {
-                leased.state()?.record(state, |header| header.identity = Some(identity)).await?;
-            }
-        }
-        let has_machines = plan.changes.iter().any(|change| {
-            change.key.kind == KindId::Instance || change.key.kind == KindId::AutoscalingGroup
-        });
-        let Some((cluster, _)) =
-            cluster.as_ref().filter(|_| has_machines && self.options.backups == Backups::Keep)
-        else {
+        let Some(claim) = self.claim().filter(|claim| claim.state.is_applied()) else {
             return Ok(());
         };
-        if let Some(lost) = Repairs::generation(cluster).await? {
-            leased.state()?.begin(&lost).await?;
+        let mut marks =
+            plan.changes.iter().filter_map(|it| it.found.as_ref()?.tags.get(tags::CLUSTER_ID));
+        let id = marks.next().or(cluster.as_ref().map(|(_, model)| &model.cluster_id));
+        let identity = claim.identity(id.map_or("", String::as_str), region, true).await?;
+        let Some((store, state)) = &mut self.state else { return Ok(()) };
+        leased.state()?.record(state, |header| header.identity = Some(identity)).await?;
+        let has_machines = plan.changes.iter().any(|it| it.key.kind == KindId::AutoscalingGroup);
+        if has_machines && self.options.backups == Backups::Keep {
+            Box::pin(last_backup(leased, store)).await?;
         }
-        if !has_quorum(leased, cluster).await? {
-            if let Some(last) = cluster.store.backup_index("main").await?.last() {
-                leased.emit(Event::Warning(&format!(
-                    "etcd has no quorum, so its last backup stays that of {last:.0}"
-                )));
-            }
-            return Ok(());
-        }
-        match Box::pin(backup(leased, cluster)).await {
-            Err(error) if error.is::<EtcdError>() => Err(Error::hinted(
-                error,
-                "nothing was deleted; mend that, or copy the backups that you need and pass --delete-backups",
-            )),
-            made => made.map(drop),
-        }
+        Ok(())
     }
 
     /// Carries out the plan, and then whatever further sweeps find, until one finds nothing. Gives
@@ -345,5 +329,7 @@ fn ensure_of_region(inventory: &Inventory, region: &str) -> Result<()> {
 /// Whether a manifest with errors mentions the protection. Its text decides, since a document
 /// that cannot be parsed has no annotations to read.
 fn may_be_protected(manifest: &InvalidManifest) -> bool {
-    manifest.sources.files().iter().any(|file| file.text.contains("kelson/protect"))
+    let lines = manifest.sources.files().iter().flat_map(|file| file.text.lines());
+    let mut values = lines.filter_map(|line| Some(line.split_once("kelson/protect")?.1));
+    values.any(|value| !value.trim_start_matches(['"', '\'', ':', ' ']).starts_with("false"))
 }

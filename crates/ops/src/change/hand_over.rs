@@ -2,11 +2,12 @@
 //!
 //! A node's role can read a hand-over, blank it and declare that it lacks the keys, and so can any
 //! pod on its host network. It can delete nothing. So the keys are offered once without question,
-//! and again only to a node that does not work.
+//! and again only on evidence which that role cannot give.
 
 use futures::future::try_join_all;
 use k8s_openapi::api::core::v1::Node;
-use kelson_model::{KindId, Model};
+use kelson_model::{Change, KindId, Model, names};
+use kelson_protocol::Role;
 use kelson_store::HandOver;
 use kube::ResourceExt;
 use kube::api::ListParams;
@@ -43,9 +44,13 @@ pub(super) async fn offer_keys(
     Ok(())
 }
 
-/// Fills the hand-over of a node that has lost the keys, as one on a new volume has, and blanks that
-/// of a node which has them.
-pub(super) async fn offer_keys_again(leased: &Leased, cluster: &OpenCluster) -> Result<()> {
+/// Fills the hand-over of a node that has lost the keys, and blanks that of a node which has them.
+/// The nodes of the `believed` groups need only say so; any other must be seen not to work.
+pub(super) async fn offer_keys_again(
+    leased: &Leased,
+    cluster: &OpenCluster,
+    believed: &[String],
+) -> Result<()> {
     // In this order, since a node declares the keys before it blanks them.
     let offers = cluster.store.hand_overs().await?;
     if offers.is_empty() {
@@ -54,9 +59,12 @@ pub(super) async fn offer_keys_again(leased: &Leased, cluster: &OpenCluster) -> 
     let lacking = lacking_keys(cluster).await?;
     for HandOver { group, revision, is_blank } in &offers {
         match (lacking.contains(group), is_blank) {
-            (true, true) if works(cluster, group).await? => {
+            (true, true)
+                if !believed.contains(group)
+                    && let Some(doubt) = doubt(cluster, group).await? =>
+            {
                 let warning = format!(
-                    "{group} is said to lack the keys while its Node is ready, so it is not given them"
+                    "{group} is said to lack the keys, and is not given them, since {doubt}"
                 );
                 leased.emit(Event::Warning(&warning));
             }
@@ -78,18 +86,32 @@ pub(super) async fn withdraw_keys(leased: &Leased, cluster: &OpenCluster) -> Res
         return Ok(());
     }
     let Review { plan, refusal, .. } = cluster.review_unchecked(leased).await?;
-    let is_policy = |kind| matches!(kind, KindId::RolePolicy | KindId::ManagedPolicy);
-    if refusal.is_none() && plan.changes.iter().all(|change| is_policy(change.key.kind)) {
+    let role = names::instance_role(&cluster.spec.name, Role::ControlPlane);
+    let is_its_policy = |Change { key, .. }: &Change| {
+        matches!(key.kind, KindId::RolePolicy | KindId::ManagedPolicy)
+            && key.name.starts_with(&role)
+    };
+    if refusal.is_none() && plan.changes.iter().all(is_its_policy) {
         leased.execute(&cluster.cloud, &plan, &leased.execution()).await?;
+    } else {
+        leased.emit(Event::Warning(
+            "the control plane's role can read the keys until the manifest is applied again",
+        ));
     }
     Ok(())
 }
 
-/// Whether a running machine of `group` is a ready Node, as far as the API says.
-async fn works(cluster: &OpenCluster, group: &str) -> Result<bool> {
+/// Why the running machine of `group` may well have the keys, if it may.
+async fn doubt(cluster: &OpenCluster, group: &str) -> Result<Option<&'static str>> {
     let mut machines = cluster.fleet().await?.machines;
     machines.retain(|machine| machine.group == group && !machine.is_ending());
     let is_its = |node: &Node| is_ready(node) && machines.iter().any(|it| it.id == node.name_any());
     let ready = async { cluster.connect().await?.list(ListParams::default(), is_its).await };
-    Ok(!machines.is_empty() && ready.await.is_ok_and(|nodes| !nodes.is_empty()))
+    Ok(match ready.await {
+        Ok(nodes) => (!nodes.is_empty()).then_some("its Node is ready"),
+        Err(_) => Some(
+            "the API does not confirm it; reach that with --api-server, or if etcd's data is lost \
+             too, restore",
+        ),
+    })
 }

@@ -42,7 +42,9 @@ pub(super) async fn publish_draft(
         writer.put_node_configs(configs)
     );
     cluster.state.manifest = manifest?;
-    keys?.into_iter().for_each(|keys| cluster.set_keys(keys));
+    if let Some(keys) = keys? {
+        cluster.set_keys(keys);
+    }
     configs?;
     if let Some(generation) = &repairs.generation {
         writer.begin(generation).await?;
@@ -103,6 +105,7 @@ async fn record_header(leased: &Leased, cluster: &mut OpenCluster, review: &Revi
         header.identity = Some(identity);
         header.keys = new_keys.as_ref().map(Keys::public).or(header.keys.take());
         (header.agents, header.agent_releases) = (agents.pins.clone(), agents.releases.clone());
+        header.role_reads_keys = model.control_plane_reads_keys();
         // A pin that has found no image is for an upgrade to move.
         let images = header.images.get_or_insert_default();
         images.retain(|name, _| model.lookups.contains_key(&Key::of::<Image>(name)));

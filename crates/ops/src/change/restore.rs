@@ -26,7 +26,7 @@ use crate::inspect::{
     ApiObjects, EtcdStatus, Goal, MemberCondition, StoredBackup, WaitOptions, damage, list_backups,
     serving, validate,
 };
-use crate::review::{Repairs, Review};
+use crate::review::Review;
 use crate::{Diagnosis, Error, Event, Result, Session};
 
 /// The etcd cluster that holds the objects. The others hold what Kubernetes can do without.
@@ -96,7 +96,7 @@ impl Operation for Restore {
 
     async fn carry_out(&mut self, leased: &Leased, plan: RestorePlan) -> Result<Self::Outcome> {
         let (cluster, wait) = (&mut self.cluster, self.wait);
-        if let Some(lost) = Repairs::generation(cluster).await? {
+        if let Some(lost) = cluster.store.lost_generation().await? {
             leased.state()?.begin(&lost).await?;
         }
         // The copies come first, since a new backup may take the slot of one of these.
@@ -106,7 +106,9 @@ impl Operation for Restore {
             review.repairs.generation = None;
             Box::pin(converge(leased, cluster, review, None, &ConvergeOptions::default())).await?;
         }
-        bring_keys(leased, cluster).await?;
+        let groups = cluster.spec.groups_of(Role::ControlPlane).map(|it| it.name.to_string());
+        let groups: Vec<_> = groups.collect();
+        bring_keys(leased, cluster, &groups).await?;
 
         leased.state()?.begin(&generation).await?;
         leased.emit(Event::Happened("The members are to restore; they go on even if this stops"));
@@ -204,7 +206,7 @@ fn choose<'a>(
 
 /// Backs up what is about to be replaced, if etcd works. The members keep it on their volumes too.
 async fn save_present(leased: &Leased, cluster: &mut OpenCluster) -> Result<()> {
-    if !has_quorum(leased, cluster).await? {
+    if !has_quorum(leased, &cluster.store).await? {
         leased.emit(Event::Warning("etcd has no quorum, so its present data is not backed up"));
         return Ok(());
     }
@@ -213,7 +215,7 @@ async fn save_present(leased: &Leased, cluster: &mut OpenCluster) -> Result<()> 
         .state()?
         .record(&mut cluster.state, |header| _ = header.before_restores.insert(order))
         .await?;
-    match backup_as(leased, cluster, Some(order)).await {
+    match backup_as(leased, &cluster.store, Some(order)).await {
         Err(error) if error.is::<EtcdError>() => leased.emit(Event::Warning(&error.to_string())),
         saved => drop(saved?),
     }

@@ -68,7 +68,7 @@ pub(super) async fn render(
     let files = terraform::render(&draft.model, &inventory.answers).map_err(Error::other)?;
     publish_draft(leased, cluster, &review, manifest).await?;
     publish_downloads(leased, cluster, &review).await?;
-    Box::pin(offer_keys_again(leased, cluster)).await?;
+    Box::pin(offer_keys_again(leased, cluster, &[])).await?;
     lift_cordons(leased, cluster).await?;
     write(out, &files, &previous)
 }
@@ -87,10 +87,12 @@ fn ensure_detached(Change { found, wanted, .. }: &Change, doomed: &[&str]) -> Re
     }
     Err(Error::hinted(
         format!(
-            "Terraform would delete a target group of {name} without detaching it, and the group would launch nothing"
+            "Terraform would delete a target group of {name} without detaching it, and the group \
+             would launch nothing"
         ),
         format!(
-            "run `aws autoscaling detach-load-balancer-target-groups --auto-scaling-group-name {name} --target-group-arns {own}`, and render again"
+            "run `aws autoscaling detach-load-balancer-target-groups --auto-scaling-group-name \
+             {name} --target-group-arns {own}`, and render again"
         ),
     ))
 }

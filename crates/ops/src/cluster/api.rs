@@ -58,7 +58,10 @@ impl OpenCluster {
         let file = Kubeconfig::change(path, |file| file.merge(&entry)).await?;
         session.emit(Event::Happened(&format!("kelson has set your kubectl context to {name}")));
         if file.user_of(&name).is_none() {
-            session.emit(Event::Warning("the context has no credentials; pass --admin, or --user with a user of the kubeconfig"));
+            session.emit(Event::Warning(
+                "the context has no credentials; pass --admin, or --user \
+             with a user of the kubeconfig",
+            ));
         }
         Ok(file.path().to_owned())
     }

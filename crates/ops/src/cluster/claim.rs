@@ -85,7 +85,7 @@ impl Claim<'_> {
     async fn verify_by_content(self, region: &str) -> Result<()> {
         let cloud = Cloud::new(&self.opener.aws(Some(region)).await?);
         let (inventory, roster) = tokio::join!(cloud.made_for(self.name()), self.store.roster());
-        let roster = kelson_store::Error::unless_damaged(roster)?.flatten();
+        let roster = kelson_store::Error::unless_damaged(roster)?;
         let nodes = roster.iter().flat_map(|roster| &roster.control_plane);
         let mut volumes = nodes.flat_map(|node| node.etcd.values()).map(|member| &member.volume);
         let location = serde_json::json!(self.store.location().bucket).to_string();

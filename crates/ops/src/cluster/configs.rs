@@ -26,7 +26,7 @@ impl NodeConfigs {
         let read = async |(group, hash)| {
             let config = bucket.get_json(&location.node_config(group, hash)).await;
             kelson_store::Error::unless_damaged(config)
-                .map(|config| (hash, config.flatten().unwrap_or_default()))
+                .map(|config| (hash, config.unwrap_or_default()))
         };
         let reads = stream::iter(which.collect::<BTreeSet<_>>()).map(read);
         Ok(Self(reads.buffer_unordered(READS_AT_ONCE).try_collect().await?))

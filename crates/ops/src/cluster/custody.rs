@@ -6,6 +6,7 @@ use futures::future::try_join_all;
 use kelson_manifest::Cluster;
 use kelson_protocol::Role;
 use kelson_protocol::bootstrap::Authorisation;
+use kelson_store::Header;
 
 use super::open::OpenCluster;
 use crate::Result;
@@ -53,8 +54,10 @@ pub(crate) async fn lacking_keys(cluster: &OpenCluster) -> Result<BTreeSet<Strin
     let (store, revision) = (&cluster.store, cluster.public_keys()?.revision);
     let groups = cluster.spec.groups_of(Role::ControlPlane).map(|group| group.name.to_string());
     let groups: Vec<_> = groups.collect();
-    let holdings = groups.iter().map(async |group| unless_damaged(store.holding(group).await));
-    let roster = async { unless_damaged(store.roster().await) };
+    let holdings = groups
+        .iter()
+        .map(async |group| kelson_store::Error::unless_damaged(store.holding(group).await));
+    let roster = async { kelson_store::Error::unless_damaged(store.roster().await) };
     let (roster, holdings) = tokio::try_join!(roster, try_join_all(holdings))?;
     let nodes = roster.map(|roster| roster.control_plane).unwrap_or_default();
     let lacking = groups.into_iter().zip(holdings).filter(|(group, holding)| {
@@ -67,23 +70,18 @@ pub(crate) async fn lacking_keys(cluster: &OpenCluster) -> Result<BTreeSet<Strin
 /// Whether a control-plane node has run etcd without ever declaring what its volume holds. It then
 /// took the keys from the state.
 pub(crate) async fn has_readers_of_keys(cluster: &OpenCluster) -> Result<bool> {
-    if !cluster.state.is_applied() {
+    let Header { role_reads_keys, identity, .. } = &cluster.state.header;
+    let is_of_format_1 = cluster.state.is_applied() && identity.is_none();
+    if !role_reads_keys && !is_of_format_1 {
         return Ok(false);
     }
     let (bucket, location) = (cluster.store.bucket(), cluster.store.location());
-    let declared = bucket.list(&location.bootstrap_holdings()).await?;
-    for group in cluster.spec.groups_of(Role::ControlPlane) {
-        if !declared.contains(&location.bootstrap_holding(&group.name))
-            && bucket.lists(&location.etcd_status(&group.name)).await?
-        {
-            return Ok(true);
-        }
-    }
-    Ok(false)
-}
-
-fn unless_damaged<T>(read: kelson_store::Result<Option<T>>) -> kelson_store::Result<Option<T>> {
-    kelson_store::Error::unless_damaged(read).map(Option::flatten)
+    let (holdings, records) = (location.bootstrap_holdings(), location.etcd_records());
+    let (declared, recorded) = tokio::try_join!(bucket.list(&holdings), bucket.list(&records))?;
+    Ok(cluster.spec.groups_of(Role::ControlPlane).any(|group| {
+        recorded.contains(&location.etcd_status(&group.name))
+            && !declared.contains(&location.bootstrap_holding(&group.name))
+    }))
 }
 
 impl OpenCluster {

@@ -126,7 +126,7 @@ impl OpenCluster {
         match &self.state.header.identity {
             None if self.state.is_applied() => {
                 let roster = kelson_store::Error::unless_damaged(self.store.roster().await)?;
-                Ok(roster.flatten().and_then(|roster| roster.cluster_id))
+                Ok(roster.and_then(|roster| roster.cluster_id))
             }
             identity => Ok(identity.as_ref().map(|identity| identity.id.clone())),
         }

@@ -173,9 +173,11 @@ impl EtcdStatus {
         if members.any(|it| {
             !it.state.votes() && it.room().is_some_and(|room| room.volume_used() >= Room::TIGHT)
         }) {
-            "raise the member's volumeSize and apply that: etcd then goes on by itself, with all its data"
+            "raise the member's volumeSize and apply that: etcd then goes on by itself, with all \
+             its data"
         } else if self.etcd.iter().any(has_lost_data) {
-            "etcd waits for a majority of its members, and never starts empty; if their volumes are lost, run `kelson etcd restore`"
+            "etcd waits for a majority of its members, and never starts empty; if their volumes \
+             are lost, run `kelson etcd restore`"
         } else {
             "`kelson diagnose` says what holds a member up"
         }

@@ -9,7 +9,7 @@ use kelson_manifest::Finding;
 use kelson_model::kinds::{LaunchTemplate, Object};
 use kelson_model::{Action, Change, Inventory, Key, Model};
 use kelson_protocol::etcd::Generation;
-use kelson_protocol::{Role, Sha256, tags};
+use kelson_protocol::{Sha256, tags};
 
 use crate::Result;
 use crate::cluster::{AgentSources, Draft, OpenCluster};
@@ -50,7 +50,7 @@ impl Repairs {
         let (configs, agents, generation) = tokio::join!(
             store.lacking_configs(draft.model.configs()),
             agents,
-            Self::generation(cluster)
+            store.lost_generation()
         );
         let configs = configs?.into_iter().map(|config| config.group.clone()).collect();
         let mut repairs = Self { configs, generation: generation?, ..Self::default() };
@@ -61,7 +61,8 @@ impl Repairs {
                 repairs.restored.push(location.agent(hash));
             } else {
                 let hint = format!(
-                    "pass --agent {arch}=PATH: that agent's file mends it, and another's moves the cluster to that one"
+                    "pass --agent {arch}=PATH: that agent's file mends it, and another's moves \
+                     the cluster to that one"
                 );
                 repairs.lost.push((location.agent(hash), hint));
             }
@@ -71,17 +72,6 @@ impl Repairs {
             repairs.lost.push((location.keys(), hint.unwrap_or_default()));
         }
         Ok(repairs)
-    }
-
-    /// The record of etcd's generation to write, if that is lost.
-    pub(crate) async fn generation(cluster: &OpenCluster) -> Result<Option<Generation>> {
-        match cluster.store.generation().await {
-            Err(kelson_store::Error::Missing(_) | kelson_store::Error::Damaged { .. }) => {
-                let groups = cluster.spec.groups_of(Role::ControlPlane).map(|it| it.name.as_str());
-                Ok(Some(cluster.store.last_generation(groups).await?))
-            }
-            read => Ok(read.map(|_| None)?),
-        }
     }
 
     /// The repairs as changes of a plan, which take no step of the executor. A configuration counts

@@ -15,7 +15,6 @@ mod verdict;
 mod versions;
 
 pub use check::{Checked, check};
-pub(crate) use damage::Repairs;
 pub use files::Omission;
 pub(crate) use files::keep_protection;
 pub(crate) use ownership::made_by_kelson;

@@ -5,13 +5,14 @@ use kelson_manifest::{Finding, Severity};
 use kelson_model::{Account, Inventory, Model, Plan};
 use kelson_protocol::state::ENCRYPTION_CONFIG;
 
+use super::Omission;
+use super::damage::Repairs;
 use super::images::images_in_use;
 use super::ownership::foreign_owner;
 use super::policy::grants;
 use super::scope::Scope;
 use super::skew::skew;
 use super::verdict::{ReviewVerdict, Tolerance};
-use super::{Omission, Repairs};
 use crate::cluster::{AgentSources, Draft, OpenCluster};
 use crate::{Error, Event, Result, Session};
 
@@ -82,11 +83,8 @@ impl OpenCluster {
                 self.missing_secret(),
                 Box::pin(Repairs::of(self, &draft, agents)),
                 self.undone_edits(),
-                // The answer is kept for the comparison with the state.
-                async {
-                    self.state.header.identity.is_some()
-                        && self.opener.account_id(&self.spec.region).await.is_ok()
-                },
+                // The opener keeps the answer, so the comparison below need not wait for it.
+                self.opener.account_id(&self.spec.region),
             )
         };
         let (account, missing_secret, repairs, undone_edits, _) =
@@ -114,7 +112,7 @@ impl OpenCluster {
                 report.findings.extend(session.interruptible(skew(self, &plan)).await??);
             }
         }
-        let (repairs, omissions) = (repairs?, self.omissions(&plan).await?);
+        let (repairs, omissions) = (repairs?, self.omissions(&whole).await?);
         let restored = if self.state.is_applied() {
             repairs.changes(&draft.model, &account.inventory)
         } else {

@@ -11,7 +11,9 @@ use kelson_store::Store;
 use tokio::time::Instant;
 
 use super::error::EtcdError;
+use super::has_quorum;
 use super::orders::inquire;
+use crate::change::Leased;
 use crate::cluster::OpenCluster;
 use crate::inspect::{EtcdClusterStatus, EtcdStatus};
 use crate::{Error, Event, Result, Session};
@@ -25,17 +27,16 @@ const OBSTACLE_GRACE: Duration = Duration::from_secs(45);
 ///
 /// A backup changes nothing in the cluster, and has to be possible during a roll, so it takes no lease.
 pub async fn backup(session: &Session, cluster: &OpenCluster) -> Result<Vec<Backup>> {
-    backup_as(session, cluster, None).await
+    backup_as(session, &cluster.store, None).await
 }
 
 /// With `name`, that is the [`Backup::ordered`] of the backups.
 pub(crate) async fn backup_as(
     session: &Session,
-    cluster: &OpenCluster,
+    store: &Store,
     name: Option<Timestamp>,
 ) -> Result<Vec<Backup>> {
-    let store = &cluster.store;
-    store.roster().await?.ok_or_else(|| Error::NotApplied(cluster.spec.name.to_string()))?;
+    store.roster().await?.ok_or_else(|| Error::NotApplied(store.location().cluster.clone()))?;
     let mut unhindered = Instant::now();
     let judge = async |status: &EtcdStatus| {
         // Another's later order takes the place of this one, and serves as well.
@@ -65,6 +66,29 @@ pub(crate) async fn backup_as(
         session.emit(Event::Happened(&line));
     }
     Ok(backups)
+}
+
+/// Backs up a cluster that is about to be deleted, if its etcd works.
+pub(crate) async fn last_backup(leased: &Leased, store: &Store) -> Result<()> {
+    if let Some(lost) = store.lost_generation().await? {
+        leased.state()?.begin(&lost).await?;
+    }
+    if !has_quorum(leased, store).await? {
+        if let Some(last) = store.backup_index("main").await?.last() {
+            leased.emit(Event::Warning(&format!(
+                "etcd has no quorum, so its last backup stays that of {last:.0}"
+            )));
+        }
+        return Ok(());
+    }
+    match backup_as(leased, store, None).await {
+        Err(error) if error.is::<EtcdError>() => Err(Error::hinted(
+            error,
+            "nothing was deleted; mend that, or copy the backups that you need and pass \
+             --delete-backups",
+        )),
+        made => made.map(drop),
+    }
 }
 
 /// The backup that was `ordered`, once it is there.

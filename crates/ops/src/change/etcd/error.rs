@@ -25,7 +25,8 @@ pub(crate) enum EtcdError {
     #[error("the Secrets in the backup {0} are encrypted with another key than this cluster's")]
     OtherKey(String),
     #[error(
-        "nothing shows that a control-plane node took the backup {0}, and anything with its role can write one"
+        "nothing shows that a control-plane node took the backup {0}, and anything with its role \
+         can write one"
     )]
     Unsealed(String),
     #[error("the backup is of etcd {backup}, which the cluster's etcd {cluster} cannot read")]

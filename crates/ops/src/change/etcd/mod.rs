@@ -9,7 +9,7 @@ mod orders;
 mod retire;
 
 pub use backup::backup;
-pub(super) use backup::backup_as;
+pub(super) use backup::{backup_as, last_backup};
 pub(super) use error::EtcdError;
 pub(super) use orders::{await_spare_member, has_quorum, inquire, unless};
 pub use retire::{Departures, RetireMembers};

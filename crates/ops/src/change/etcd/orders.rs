@@ -78,9 +78,8 @@ pub(crate) async fn await_spare_member(
 }
 
 /// Whether any etcd cluster has a quorum that the loss of a machine could end.
-pub(crate) async fn has_quorum(session: &Session, cluster: &OpenCluster) -> Result<bool> {
-    let store = &cluster.store;
-    if store.started(store.generation().await?.number, "main").await?.is_empty() {
+pub(crate) async fn has_quorum(session: &Session, store: &Store) -> Result<bool> {
+    if store.last_with_data().await?.is_none() {
         return Ok(false);
     }
     let judge = async |status: &EtcdStatus| {

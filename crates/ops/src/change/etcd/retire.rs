@@ -146,7 +146,7 @@ impl Departures {
             Err(error) if error.is::<EtcdError>() => error,
             made => return made.map(drop),
         };
-        if !self.abandoned.is_empty() && has_quorum(session, cluster).await? {
+        if !self.abandoned.is_empty() && has_quorum(session, &cluster.store).await? {
             return Err(error);
         }
         session.emit(Event::Warning(&error.to_string()));

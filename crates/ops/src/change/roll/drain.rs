@@ -88,10 +88,10 @@ impl Kubernetes {
             unschedulable: found.spec.as_ref().and_then(|spec| spec.unschedulable),
             unbalanced: found.labels().get(UNBALANCED).cloned(),
         };
-        let before = Before::of(&found).unwrap_or(before);
+        let before = json!(Before::of(&found).unwrap_or(before)).to_string();
         let cordon = json!({
-        "metadata": { "labels": { UNBALANCED: "" }, "annotations": { CORDONED: json!(before).to_string() } },
-        "spec": { "unschedulable": true },
+            "metadata": { "labels": { UNBALANCED: "" }, "annotations": { CORDONED: before } },
+            "spec": { "unschedulable": true },
         });
         self.patch_node(node, &cordon).await.map_err(self.failed(format!("cordon {node}")))
     }
@@ -102,8 +102,11 @@ impl Kubernetes {
             let found = Api::<Node>::all(self.client()).get_opt(node).await?;
             let Some(before) = found.as_ref().and_then(Before::of) else { return Ok(false) };
             let undo = json!({
-            "metadata": { "labels": { UNBALANCED: before.unbalanced }, "annotations": { CORDONED: null } },
-            "spec": { "unschedulable": before.unschedulable },
+                "metadata": {
+                    "labels": { UNBALANCED: before.unbalanced },
+                    "annotations": { CORDONED: null },
+                },
+                "spec": { "unschedulable": before.unschedulable },
             });
             self.patch_node(node, &undo).await.map(|_| true)
         };

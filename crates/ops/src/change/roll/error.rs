@@ -16,7 +16,9 @@ impl From<RollError> for Error {
     fn from(error: RollError) -> Self {
         let hint = match error {
             RollError::Silent(_) => {
-                "reach it with --api-server; if the control plane is at fault, `kelson rolling-update cluster --role control-plane --cloudonly --yes` replaces it and no worker"
+                "reach it with --api-server; if the control plane is at fault, `kelson \
+                 rolling-update cluster --role control-plane --cloudonly --yes` replaces it and \
+                 no worker"
             }
             RollError::Unready(_) => {
                 "put that right, with `kelson apply` if the manifest is at fault, and run the command again"

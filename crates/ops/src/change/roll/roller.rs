@@ -45,7 +45,7 @@ impl<'a> Roller<'a> {
         kubernetes: Option<&'a Kubernetes>,
         options: &'a RollOptions,
     ) -> Result<Self> {
-        let guards_etcd = kubernetes.is_some() || has_quorum(leased, cluster).await?;
+        let guards_etcd = kubernetes.is_some() || has_quorum(leased, &cluster.store).await?;
         Ok(Self { guards_etcd, ..Self::unguarded(leased, cluster, kubernetes, options) })
     }
 
@@ -85,12 +85,22 @@ impl<'a> Roller<'a> {
         let (mut blind, mut replaced) = (Self::new(leased, cluster, None, options).await?, 0);
         let status = blind.look().await?;
         let is_selected = |it: &&GroupStatus| {
-            it.role == Role::ControlPlane && options.selection.has_group(&it.name, it.role)
+            it.role == Role::ControlPlane
+                && it.rolling_update.drain_and_terminate
+                && options.selection.has_group(&it.name, it.role)
         };
         for group in status.groups.iter().filter(is_selected) {
             for machine in &group.machines {
-                let report = cluster.store.report(&machine.id).await?;
-                let is_broken = !blind.guards_etcd || report.is_none_or(|it| !it.is_complete());
+                let has_booted = match cluster.store.report(&machine.id).await? {
+                    Some(report) => report.is_complete(),
+                    // A rule may have expired it, but not the status, which is written every minute.
+                    None => cluster
+                        .store
+                        .etcd_status(&group.name)
+                        .await?
+                        .is_some_and(|it| it.instance == machine.id),
+                };
+                let is_broken = !blind.guards_etcd || !has_booted;
                 if is_broken && machine.is_stale() && options.selection.has_instance(&machine.id) {
                     blind.retire(group, &[machine]).await?;
                     replaced += 1;
