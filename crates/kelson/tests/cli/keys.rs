@@ -1,6 +1,8 @@
 //! Who gets the keys, and the other defaults that keep strangers out.
 
+use kelson_protocol::Sha256;
 use kelson_protocol::bootstrap::HeldKeys;
+use kelson_protocol::etcd::{Backup, Ring, Slot};
 
 use crate::project::{APPLY, Project};
 
@@ -97,4 +99,24 @@ async fn with_the_vpc_cni_a_worker_changes_only_interfaces_with_the_clusters_tag
             "{statement}"
         );
     }
+}
+
+#[tokio::test]
+async fn a_backup_that_no_agent_has_sealed_is_restored_only_by_name() {
+    let project = Project::applied("forged");
+    let store = project.store().await;
+    let key = store.keys().await.unwrap().encryption;
+    let mut backup = Backup { secrets_key: Sha256::of(key.expose()), ..Backup::example() };
+    project.write("snapshot", "data");
+    let put = async |backup: &Backup| {
+        let slot = Slot { ring: Ring::Recent, index: 0 };
+        store.put_backup(slot, backup, &project.path("snapshot")).await.unwrap();
+    };
+
+    put(&backup).await;
+    assert!(project.fails(1, "etcd restore NAME").contains("name it with --backup"));
+    project.ok(&format!("etcd restore NAME --backup {}", backup.name()));
+    backup.seal = Some(backup.seal_with(&key));
+    put(&backup).await;
+    project.ok("etcd restore NAME");
 }

@@ -212,3 +212,40 @@ impl FetchedChart<'_> {
 fn scratch() -> Result<TempDir> {
     TempDir::with_prefix("kelson-helm-").context("cannot make a folder for Helm")
 }
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+    use futures::future::ok;
+    use jiff::Timestamp;
+    use kelson_moto::{Emulator, STATE_BUCKET};
+    use kelson_protocol::pki::Keys;
+    use kelson_store::Bucket;
+
+    use super::*;
+    use crate::system::files::File;
+
+    #[tokio::test]
+    async fn a_chart_comes_from_upstream_once_and_is_then_the_states() {
+        let aws = Emulator::shared().unwrap().access("us-east-2").sdk_config().await;
+        let url = format!("s3://{STATE_BUCKET}").parse().unwrap();
+        let store =
+            Store::within(Bucket::new(&aws, STATE_BUCKET, "us-east-2"), &url, "charts.example.com");
+        let (keys, upstream) = (Keys::generate(Timestamp::now()).unwrap(), scratch().unwrap());
+        let (program, archive) = (upstream.path().join("helm"), upstream.path().join("app.tgz"));
+        let pull = format!("#!/bin/sh\ncp {} \"${{2#--destination=}}\"\n", archive.display());
+        File { mode: 0o755, ..File::public(&program, pull) }.write().unwrap();
+        let find = || ok(program.clone()).boxed();
+        let client = kube::Config::new("http://127.0.0.1:1".parse().unwrap()).try_into().unwrap();
+        let helm = Helm::new(client, PathBuf::new(), &find, &store, Sealer::Node(&keys));
+
+        for (version, published, installed) in
+            [("1", "first", "first"), ("1", "changed", "first"), ("2", "next", "next")]
+        {
+            fs::write(&archive, published).await.unwrap();
+            let chart = Chart::published(Some("https://charts.invalid"), "app", Some(version));
+            let fetched = helm.fetch(&chart).await.unwrap();
+            assert_eq!(fs::read_to_string(&fetched.path).await.unwrap(), installed);
+        }
+    }
+}

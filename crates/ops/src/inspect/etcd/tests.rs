@@ -116,3 +116,20 @@ fn backups_and_certificates_lapse_with_time() {
     assert_eq!(lapses(&status, DAY * 24), ["main", "node"]);
     assert_eq!(lapses(&status, DAY * 71), ["main", "node", "ca"]);
 }
+
+#[test]
+fn four_fifths_of_the_quota_or_the_volume_are_a_warning_and_no_reason_to_restore() {
+    let with = |state, size, volume_free| {
+        let room = Some(Room { quota: 100, volume_size: 1000, volume_free });
+        status_with(&[state], |statuses| {
+            (main_of(&mut statuses[0]).size, main_of(&mut statuses[0]).room) = (size, room);
+        })
+    };
+    assert_eq!(with(Leader, 79, 201).warnings(), [""; 0]);
+    assert!(with(Leader, 80, 900).warnings()[0].contains("80% of its quota"));
+    assert!(with(Leader, 1, 200).warnings()[0].contains("80% of its volume"));
+
+    let remedies =
+        [with(MemberState::Down, 1, 0), with(MemberState::Down, 1, 900), with(Empty, 0, 1000)];
+    assert_eq!(remedies.map(|status| status.remedy().contains("restore")), [false, false, true]);
+}
