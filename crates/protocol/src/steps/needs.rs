@@ -84,10 +84,10 @@ impl Context<'_> {
             .into()
     }
 
-    /// This step attaches the volume, with the rights that `attach-volumes` has anyway.
+    /// The keys are kept on a volume of etcd's, so this step is the first to attach one.
     fn receive_keys(&self) -> Vec<Need> {
         let state = self.state;
-        let mut needs = self.service("ec2");
+        let mut needs = self.attach_volumes();
         if self.config.keys_handed_over() {
             let reason = "take the keys, once";
             needs.extend(self.read([state.hand_overs() + "*"], reason));

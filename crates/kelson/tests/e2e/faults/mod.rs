@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 
 use kelson_protocol::report::{Outcome, Progress};
 use kelson_protocol::steps::AgentStep::{
-    AttachVolumes, InstallAssets, ReadConfig, ReceiveKeys, StartEtcd, StartKubelet,
+    InstallAssets, ReadConfig, ReceiveKeys, StartEtcd, StartKubelet,
 };
 use kelson_protocol::steps::StepId::{self, Agent, FetchAgent};
 use serde_json::Value;
@@ -45,9 +45,9 @@ const fn fault(name: &'static str, damage: Damage, code: &'static str, step: Ste
 #[rustfmt::skip]
 const FAULTS: [Fault; 16] = [
     fault("agent-denied",     Denied("s3:GetObject", "arn:aws:s3:::*/agents/*"),       "access-denied",         FetchAgent),
+    fault("volumes-denied",   Denied("ec2:AttachVolume", "*"),                         "access-denied",         Agent(ReceiveKeys)),
     fault("keys-denied",      Denied("s3:GetObject", "arn:aws:s3:::*/handover/*"),     "access-denied",         Agent(ReceiveKeys)),
     fault("assets-denied",    Denied("s3:PutObject", "arn:aws:s3:::*/assets/*"),       "access-denied",         Agent(InstallAssets)),
-    fault("volumes-denied",   Denied("ec2:AttachVolume", "*"),                         "access-denied",         Agent(AttachVolumes)),
     fault("records-denied",   Denied("s3:PutObject", "arn:aws:s3:::*/etcd/records/*"), "access-denied",         Agent(StartEtcd)),
     fault("no-route",         NoRoute,                                                 "no-route",              FetchAgent),
     fault("deleted-nat",      DeletedNat,                                              "no-route",              FetchAgent),
