@@ -47,7 +47,9 @@ async fn no_acknowledged_write_is_lost_as_members_come_and_go() {
     assert_eq!(remembered(&rig).await, "kept");
 
     let writer = Writer::start(&rig).await;
-    change(&[("b", "b")], 2).await;
+    rig.write("cluster.yaml", &manifest(&[("b", "b")], 2));
+    let leaving = "--delete-group control-plane-a --delete-group control-plane-c";
+    kelson(&rig, &format!("{APPLY} --allow-data-loss {leaving}")).await;
     assert_members(&rig, &["b"]).await;
     writer.finish(&rig).await;
     assert_workers_serve(&rig).await;
@@ -73,7 +75,8 @@ async fn a_partition_heals(rig: &Rig) {
     })
     .await;
     rig.write("smaller.yaml", &manifest(&[("a", "a"), ("b", "b")], 2));
-    let refused = refusal(rig, "apply -f smaller.yaml --yes --allow-data-loss").await;
+    let shrink = "apply -f smaller.yaml --yes --allow-data-loss --delete-group control-plane-c";
+    let refused = refusal(rig, shrink).await;
     assert!(refused.contains("would have no quorum in a (isolated), b"), "{refused}");
 
     rig.shell(&node, "nft delete table inet partition").ok().await;

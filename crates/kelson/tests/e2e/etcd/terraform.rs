@@ -14,18 +14,18 @@ const RESTORE: &str = "etcd restore --yes --wait 4m";
 async fn a_cluster_of_terraforms_grows_shrinks_and_is_restored() {
     let Some(rig) = Rig::with_machines(REGION).await else { return };
     let Some(()) = rig.install_tofu().await else { return };
-    let apply = async || {
-        kelson(&rig, RENDER).await;
+    let apply = async |render: &str| {
+        kelson(&rig, render).await;
         rig.tofu("apply -auto-approve").ok().await;
         kelson(&rig, "validate cluster --wait 5m").await;
     };
     rig.write("cluster.yaml", &manifest(&[("a", "a")], 1));
-    apply().await;
+    apply(RENDER).await;
     kelson(&rig, "export kubeconfig --admin").await;
     let writer = Writer::start(&rig).await;
 
     rig.write("cluster.yaml", &manifest(&[("a", "a"), ("b", "b"), ("c", "c")], 1));
-    apply().await;
+    apply(RENDER).await;
     assert_members(&rig, &["a", "b", "c"]).await;
 
     // A retirement can be taken back, until Terraform has acted on it.
@@ -37,9 +37,10 @@ async fn a_cluster_of_terraforms_grows_shrinks_and_is_restored() {
     assert_members(&rig, &["a", "b", "c"]).await;
 
     rig.write("cluster.yaml", &manifest(&[("c", "c")], 1));
-    assert!(refusal(&rig, RENDER).await.contains("etcd main still counts a, b"));
+    let shrink = format!("{RENDER} --delete-group control-plane-a --delete-group control-plane-b");
+    assert!(refusal(&rig, &shrink).await.contains("etcd main still counts a, b"));
     kelson(&rig, "etcd retire -f cluster.yaml --yes").await;
-    apply().await;
+    apply(&shrink).await;
     assert_members(&rig, &["c"]).await;
     writer.finish(&rig).await;
 
