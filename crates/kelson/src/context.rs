@@ -94,8 +94,8 @@ impl Context {
         }
     }
 
-    /// The cluster for a command that destroys. That of kubectl's context is too easily another than
-    /// the one in mind.
+    /// The cluster for a command that destroys. That of kubectl's context is too easily another
+    /// than the one in mind.
     pub(crate) fn named_outright(&self, argument: Option<&str>, verb: &str) -> Result<String> {
         self.named(argument)?.ok_or_else(|| {
             Error::hinted(

@@ -55,7 +55,8 @@ pub enum Tagging {
     None,
     /// Tags are set at creation, to mark the resource as kelson's, and never compared.
     AtCreation,
-    /// Others may add tags, which are left alone. Only one that the manifest has dropped is removed.
+    /// Others may add tags, which are left alone. Only one that the manifest has dropped is
+    /// removed.
     Shared,
     /// The tags configure something, so one that is not wanted is removed.
     Exclusive,

@@ -195,7 +195,8 @@ impl Model {
         }
     }
 
-    /// The ID that `answers` give to each image that the manifest names by a pattern or a parameter.
+    /// The ID that `answers` give to each image that the manifest names by a pattern or a
+    /// parameter.
     pub fn images(&self, answers: &Known) -> BTreeMap<String, String> {
         let images = self.lookups.keys().filter(|key| key.kind == KindId::Image);
         let ids = images

@@ -186,8 +186,8 @@ pub struct Context<'a> {
     pub foreign_profiles: bool,
     /// The customer keys that encrypt this group's etcd volumes, as ARNs.
     pub volume_keys: &'a [String],
-    /// Whether a running control-plane node was launched to read the keys from the state, and so needs
-    /// them there to start again.
+    /// Whether a running control-plane node was launched to read the keys from the state, and so
+    /// needs them there to start again.
     pub has_readers_of_keys: bool,
 }
 

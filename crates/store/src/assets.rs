@@ -1,7 +1,7 @@
 //! The programs and charts that machines run, copied into the state once and pinned by hash.
 //!
-//! The first to need an asset verifies it against upstream, and writes the pin and a seal. From then
-//! on, neither upstream nor a mirror can change what the cluster runs. Any process with a
+//! The first to need an asset verifies it against upstream, and writes the pin and a seal. From
+//! then on, neither upstream nor a mirror can change what the cluster runs. Any process with a
 //! control-plane node's role can write a pin, but no seal, so a pin counts only with its seal.
 
 use std::path::Path;

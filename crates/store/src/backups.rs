@@ -29,8 +29,8 @@ impl Store {
         Ok(BackupIndex(held.collect()))
     }
 
-    /// Every backup, those of deleted clusters of this name too: its key and slot, and its header or
-    /// why that cannot be read.
+    /// Every backup, those of deleted clusters of this name too: its key and slot, and its header
+    /// or why that cannot be read.
     pub async fn backups(&self) -> Result<Vec<(String, Slot, Result<Backup>)>> {
         let held = self.bucket().list_filled(&self.location().backups()).await?.into_iter();
         let held = held.filter_map(|(key, _)| Some((Slot::named(key.rsplit('/').next()?)?, key)));

@@ -181,7 +181,8 @@ impl Bucket {
             .into())
     }
 
-    /// Whether there is an object at `key`. Unlike [`Self::exists`], this takes no right to read it.
+    /// Whether there is an object at `key`. Unlike [`Self::exists`], this takes no right to read
+    /// it.
     pub async fn lists(&self, key: &str) -> Result<bool> {
         Ok(self.list(key).await?.iter().any(|each| each == key))
     }

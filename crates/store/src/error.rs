@@ -89,9 +89,11 @@ impl Error {
                 "use that version of kelson, or a later one".into()
             }
             Self::Damaged { .. } | Self::Missing(_) => {
-"put an earlier version back: `aws s3api list-object-versions` finds it in a versioned bucket".into()
-}
-Self::Changed(_) => "nothing was overwritten; run the command again".into(),
+                "put an earlier version back: `aws s3api list-object-versions` finds it in a \
+                 versioned bucket"
+                    .into()
+            }
+            Self::Changed(_) => "nothing was overwritten; run the command again".into(),
             Self::Locked(_) => "run the command again when that one has ended".into(),
             Self::LeaseLost => "run the command again, which finishes what was begun".into(),
             _ => return None,

@@ -24,7 +24,8 @@ impl Store {
         Ok(self.bucket().list_sizes(&folder).await?.into_iter().filter_map(parse).collect())
     }
 
-    /// The keys in a hand-over, unless it holds none. Any control-plane node's role can write there.
+    /// The keys in a hand-over, unless it holds none. Any control-plane node's role can write
+    /// there.
     pub async fn handed_keys(
         &self,
         HandOver { group, revision, .. }: &HandOver,

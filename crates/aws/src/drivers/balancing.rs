@@ -38,6 +38,10 @@ async fn add_tags(cx: &Cx<'_>, arn: &str, tags: &Tags) -> Result<()> {
     call!(cx, cx.elb.add_tags().resource_arns(arn).set_tags(Some(tag_list(tags)))).map(drop)
 }
 
+async fn remove_tags(cx: &Cx<'_>, arn: &str, keys: Vec<String>) -> Result<()> {
+    call!(cx, cx.elb.remove_tags().resource_arns(arn).set_tag_keys(Some(keys))).map(drop)
+}
+
 /// The items of `all` that are the cluster's or have one of its names, with their tags.
 ///
 /// This API cannot filter by tag, so tags are read only where there is a reason to.
@@ -256,8 +260,7 @@ impl Driver for LoadBalancer {
     }
 
     async fn untag(old: &Found<Self>, cx: &Cx<'_>, keys: Vec<String>) -> Result<()> {
-        call!(cx, cx.elb.remove_tags().resource_arns(old.attr(Attr::Arn)).set_tag_keys(Some(keys)))
-            .map(drop)
+        remove_tags(cx, old.attr(Attr::Arn), keys).await
     }
 
     async fn tag(old: &Found<Self>, cx: &Cx<'_>, set: &Tags) -> Result<()> {
@@ -379,8 +382,7 @@ impl Driver for TargetGroup {
     }
 
     async fn untag(old: &Found<Self>, cx: &Cx<'_>, keys: Vec<String>) -> Result<()> {
-        call!(cx, cx.elb.remove_tags().resource_arns(old.attr(Attr::Arn)).set_tag_keys(Some(keys)))
-            .map(drop)
+        remove_tags(cx, old.attr(Attr::Arn), keys).await
     }
 
     async fn tag(old: &Found<Self>, cx: &Cx<'_>, set: &Tags) -> Result<()> {

@@ -33,7 +33,8 @@ async fn published_addons(
     Ok(objects.filter_map(|it| Some((it.key?, it.e_tag.unwrap_or_default().into()))).collect())
 }
 
-/// What is in the place of `wanted`. Outside the state it is foreign unless it has the cluster's ID.
+/// What is in the place of `wanted`. Outside the state it is foreign unless it has the cluster's
+/// ID.
 async fn fetch(scan: &Scan<'_>, name: &str, wanted: &Object) -> Result<Option<Found<Object>>> {
     let request = s3(scan, &wanted.bucket, &wanted.region)
         .get_object()

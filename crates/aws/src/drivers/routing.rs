@@ -95,8 +95,8 @@ impl Driver for Route {
         delete: &["ec2:DeleteRoute"],
     };
 
-    /// A route has no tags, so only the state's memory tells kelson's from those of Kubernetes or of
-    /// the user.
+    /// A route has no tags, so only the state's memory tells kelson's from those of Kubernetes or
+    /// of the user.
     async fn list(scan: &Scan<'_>) -> Result<Vec<Found<Self>>> {
         let tables = tables(scan).await?;
         let former = scan.model.filter(|_| !scan.sweep).map(|model| &model.former.routes);

@@ -161,8 +161,8 @@ async fn restore(args: RestoreArgs, context: &Context) -> Result<()> {
             printer.out(format_args!("etcd {etcd} has no backup, and begins empty"));
         }
         printer.out(
-            "All that was written since is replaced, after a backup if etcd works. The \
-         API is down meanwhile.",
+            "All that was written since is replaced, after a backup if etcd works. The API is down \
+             meanwhile.",
         );
         Ok(())
     };

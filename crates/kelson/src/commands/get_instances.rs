@@ -20,7 +20,7 @@ pub(crate) async fn run(args: Args, format: Format, context: &Context) -> Result
     let warn = |_: &_| {
         context.printer.warn(
             "the Nodes are left out, since the kubeconfig has no way to them; \
-         `kelson export kubeconfig` adds one",
+             `kelson export kubeconfig` adds one",
         );
     };
     let kubernetes = kubernetes.inspect_err(warn).ok();

@@ -205,8 +205,9 @@ impl Project {
 
 /// Every emulator has the same account ID, so this answers for the stranger's.
 fn strangers_sts() -> String {
-    const CALLER: &str = "<GetCallerIdentityResponse><GetCallerIdentityResult><Account>210987654321</Account>\
-    <Arn>arn:aws:iam::210987654321:root</Arn></GetCallerIdentityResult></GetCallerIdentityResponse>";
+    const CALLER: &str = "<GetCallerIdentityResponse><GetCallerIdentityResult>\
+        <Account>210987654321</Account><Arn>arn:aws:iam::210987654321:root</Arn>\
+        </GetCallerIdentityResult></GetCallerIdentityResponse>";
     let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
     listener.set_nonblocking(true).unwrap();

@@ -147,7 +147,8 @@ async fn add_claim(project: &Project) -> String {
     volume.tag_specifications(tags).send().await.unwrap().volume_id.unwrap()
 }
 
-/// Every machine, lasting volume, VPC, role and key, and each version of what the neighbour has in S3.
+/// Every machine, lasting volume, VPC, role and key, and each version of what the neighbour has in
+/// S3.
 async fn things(project: &Project, issuers: &Bucket) -> BTreeSet<String> {
     let named = |id: Option<&str>, tags: &[Tag]| {
         let name = tags.iter().find(|tag| tag.key() == Some("Name")).and_then(Tag::value);

@@ -64,7 +64,8 @@ impl Builder<'_> {
         }
     }
 
-    /// Whether the control plane gets the keys in the default way, for which its volumes must be fit.
+    /// Whether the control plane gets the keys in the default way, for which its volumes must be
+    /// fit.
     pub(super) fn hands_over_keys(&self) -> bool {
         let holding = self.cluster.etcd.iter().filter(|etcd| *etcd.name == bootstrap::VOLUME);
         self.inputs.takes_hand_over

@@ -99,8 +99,8 @@ impl<'a> Helm<'a> {
         Ok(FetchedChart { helm: self, scratch, path })
     }
 
-    /// The chart that the state has as `asset`, downloaded `to` a file. The first time, it comes from
-    /// `upstream`, and is pinned.
+    /// The chart that the state has as `asset`, downloaded `to` a file. The first time, it comes
+    /// from `upstream`, and is pinned.
     async fn pinned(
         &self,
         asset: &str,

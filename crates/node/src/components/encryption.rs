@@ -10,8 +10,8 @@ use crate::system::files::File;
 
 /// The `EncryptionConfiguration`: the user's, if there is one, with kelson's `keys` after theirs.
 ///
-/// The first of those therefore encrypts Secrets unless the user's own does, and always reads those that
-/// were written before the user brought one.
+/// The first of those therefore encrypts Secrets unless the user's own does, and always reads those
+/// that were written before the user brought one.
 pub(crate) fn config<'a>(
     keys: impl IntoIterator<Item = &'a Secret>,
     users: Option<&[u8]>,

@@ -9,7 +9,8 @@ use crate::system::systemd::Service;
 
 pub(crate) const DATA_FOLDER: &str = "data";
 
-/// The size in bytes at which the database takes no more writes. etcd's own default is half of this.
+/// The size in bytes at which the database takes no more writes. etcd's own default is half of
+/// this.
 pub(crate) fn quota(cluster: &EtcdCluster) -> u64 {
     let written = cluster.settings.env.get("ETCD_QUOTA_BACKEND_BYTES");
     written.and_then(|bytes| bytes.parse().ok()).unwrap_or(4 << 30)

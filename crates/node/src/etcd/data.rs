@@ -63,8 +63,8 @@ impl DataFolder {
         Ok(own < current)
     }
 
-    /// Marks the volume as that of the cluster `id`. It fails for a volume that is another's, or that
-    /// holds anything which kelson did not put there.
+    /// Marks the volume as that of the cluster `id`. It fails for a volume that is another's, or
+    /// that holds anything which kelson did not put there.
     pub(super) fn claim(&self, id: Option<&str>) -> Result<()> {
         let mark = self.volume.join(CLUSTER_ID);
         if let Some((id, marked)) = id.zip(fs::read_to_string(&mark).ok()) {

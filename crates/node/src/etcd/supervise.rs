@@ -183,7 +183,8 @@ async fn boot_again(why: &str) -> Result<()> {
     systemd::systemctl(["restart", "--no-block", paths::AGENT]).await
 }
 
-/// Whether a status is worth a write. Sizes, revisions and the words of an exit wait for the next heartbeat.
+/// Whether a status is worth a write. Sizes, revisions and the words of an exit wait for the next
+/// heartbeat.
 fn is_news(status: &Status, before: &Status) -> bool {
     let gist = |status: &Status| {
         let mut gist = Status { written: Timestamp::default(), ..status.clone() };

@@ -1,8 +1,8 @@
 //! Brings the bootstrap machine when a control-plane node lacks the keys, and removes it afterwards.
 //!
 //! Whether it should exist follows from the state alone, which is written before the account is
-//! changed. So wherever one of these is killed, the next plan finishes its work. A cluster without the
-//! annotation gets no machine.
+//! changed. So wherever one of these is killed, the next plan finishes its work. A cluster without
+//! the annotation gets no machine.
 
 use std::collections::BTreeSet;
 use std::time::Duration;

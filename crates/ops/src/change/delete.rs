@@ -203,8 +203,8 @@ impl DeleteCluster {
         Doomed { plan, kept, disposable }
     }
 
-    /// A cluster of format 1 gets its identity, since the deletion takes away what shows whose it is.
-    /// Then etcd is backed up, unless the backups go too.
+    /// A cluster of format 1 gets its identity, since the deletion takes away what shows whose it
+    /// is. Then etcd is backed up, unless the backups go too.
     async fn prepare_state(&mut self, leased: &Leased, plan: &Plan) -> Result<()> {
         let Some(Sweep { region, cluster, .. }) = &self.account else { return Ok(()) };
         let Some(claim) = self.claim().filter(|claim| claim.state.is_applied()) else {

@@ -79,8 +79,8 @@ pub(super) async fn offer_keys_again(
     Ok(())
 }
 
-/// Takes the keys from the control plane's role once the last node that read them there is replaced.
-/// If anything else is pending, that is left to the next apply.
+/// Takes the keys from the control plane's role once the last node that read them there is
+/// replaced. If anything else is pending, that is left to the next apply.
 pub(super) async fn withdraw_keys(leased: &Leased, cluster: &OpenCluster) -> Result<()> {
     if has_readers_of_keys(cluster).await? {
         return Ok(());

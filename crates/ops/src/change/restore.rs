@@ -189,8 +189,8 @@ fn readable<'a>(
     of_etcd.filter_map(|stored| Some((&*stored.key, stored.backup.as_ref()?)))
 }
 
-/// The backup called `name`, or else the last. What a restore saved holds the damage that it was run
-/// for, so that is taken only by name.
+/// The backup called `name`, or else the last. What a restore saved holds the damage that it was
+/// run for, so that is taken only by name.
 fn choose<'a>(
     all: &'a [StoredBackup],
     name: Option<&str>,
@@ -222,7 +222,8 @@ async fn save_present(leased: &Leased, cluster: &mut OpenCluster) -> Result<()> 
     Ok(())
 }
 
-/// Refuses a backup that the cluster could not start from, or that may be planted and is not `named`.
+/// Refuses a backup that the cluster could not start from, or that may be planted and is not
+/// `named`.
 async fn vet(session: &Session, cluster: &OpenCluster, backup: &Backup, named: bool) -> Result<()> {
     let is_of_format_1 = cluster.agents().are_of_format_1(&cluster.spec);
     let mut keys =

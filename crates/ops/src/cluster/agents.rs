@@ -40,8 +40,8 @@ pub(crate) struct Agents {
 }
 
 impl Agents {
-    /// Whether the control plane runs format 1's agent, which knows no hand-over, no seal and one key
-    /// for Secrets.
+    /// Whether the control plane runs format 1's agent, which knows no hand-over, no seal and one
+    /// key for Secrets.
     pub(crate) fn are_of_format_1(&self, cluster: &Cluster) -> bool {
         let mut arches =
             cluster.groups.iter().filter(|it| it.role.serves_api()).map(|it| it.machine.arch);

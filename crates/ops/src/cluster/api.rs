@@ -59,8 +59,8 @@ impl OpenCluster {
         session.emit(Event::Happened(&format!("kelson has set your kubectl context to {name}")));
         if file.user_of(&name).is_none() {
             session.emit(Event::Warning(
-                "the context has no credentials; pass --admin, or --user \
-             with a user of the kubeconfig",
+                "the context has no credentials; pass --admin, or --user with a user of the \
+                 kubeconfig",
             ));
         }
         Ok(file.path().to_owned())

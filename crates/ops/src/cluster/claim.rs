@@ -80,8 +80,8 @@ impl Claim<'_> {
         }
     }
 
-    /// A state of format 1 has no identity. It is that of the cluster whose volumes its roster names,
-    /// or whose machines are told to read it.
+    /// A state of format 1 has no identity. It is that of the cluster whose volumes its roster
+    /// names, or whose machines are told to read it.
     async fn verify_by_content(self, region: &str) -> Result<()> {
         let cloud = Cloud::new(&self.opener.aws(Some(region)).await?);
         let (inventory, roster) = tokio::join!(cloud.made_for(self.name()), self.store.roster());

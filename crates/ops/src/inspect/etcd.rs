@@ -161,7 +161,8 @@ impl EtcdStatus {
         self.etcd.iter().flat_map(of).collect()
     }
 
-    /// What to do about the [`Self::problems`]. A restore loses writes, so it is only for lost data.
+    /// What to do about the [`Self::problems`]. A restore loses writes, so it is only for lost
+    /// data.
     pub fn remedy(&self) -> &'static str {
         let mut members = self.etcd.iter().flat_map(|etcd| &etcd.members);
         let has_lost_data = |etcd: &EtcdClusterStatus| {

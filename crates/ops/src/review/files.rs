@@ -16,8 +16,10 @@ const PROTECT: &str = "kelson/protect";
 
 /// A group that has machines, and that a plan deletes only because no file has its document.
 #[derive(Debug, thiserror::Error)]
-#[error("the files lack the instance group {group}, which has {machines} \
-                 machine{}", if *machines == 1 { "" } else { "s" })]
+#[error(
+    "the files lack the instance group {group}, which has {machines} machine{}",
+    if *machines == 1 { "" } else { "s" }
+)]
 pub struct Omission {
     pub group: String,
     machines: usize,

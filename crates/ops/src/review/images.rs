@@ -8,8 +8,8 @@ use kelson_model::{Model, Variant};
 use crate::Result;
 use crate::cluster::OpenCluster;
 
-/// The image that each pattern of `model` stands for in the launch templates that exist. Pinning the
-/// newest instead would outdate every machine.
+/// The image that each pattern of `model` stands for in the launch templates that exist. Pinning
+/// the newest instead would outdate every machine.
 pub(super) async fn images_in_use(
     cluster: &OpenCluster,
     model: &Model,

@@ -5,7 +5,8 @@ use std::borrow::Cow;
 use kelson_iam::policy::{Grant, Operator, Policy, Statement};
 use kelson_model::Model;
 
-/// The least policy for `apply` and `delete`, or with `read_only` for the commands that change nothing.
+/// The least policy for `apply` and `delete`, or with `read_only` for the commands that change
+/// nothing.
 pub fn operator_policy(model: &Model, read_only: bool) -> Policy {
     grants(model, read_only).into_iter().map(|grant| grant.statement).collect()
 }

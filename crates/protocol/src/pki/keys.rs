@@ -27,7 +27,8 @@ pub struct Keys {
     pub service_account: TokenKey,
     /// Encrypts Secrets in etcd: 32 bytes, in base64.
     pub encryption: Secret,
-    /// The keys that only decrypt: a rotation's next, and every earlier one, so that all backups open.
+    /// The keys that only decrypt: a rotation's next, and every earlier one, so that all backups
+    /// open.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub decryption: Vec<Secret>,
     pub revision: Revision,
@@ -230,7 +231,8 @@ impl Rotation {
         }
     }
 
-    /// Whether this stage changes the stored Secrets, and no key. The old one stays for the backups.
+    /// Whether this stage changes the stored Secrets, and no key. The old one stays for the
+    /// backups.
     pub fn rewrites_secrets(self) -> bool {
         self == Self { of: Rotated::Encryption, stage: Stage::Distrust }
     }

@@ -269,7 +269,8 @@ impl Drop for WorkDir {
     }
 }
 
-/// Links `kelson` and the agent beside it into `bin`, so that a build in the meantime changes nothing.
+/// Links `kelson` and the agent beside it into `bin`, so that a build in the meantime changes
+/// nothing.
 pub(crate) fn link_binaries(kelson: &Path, bin: &Path) {
     for name in ["kelson", "kelson-agent"] {
         fs::remove_file(bin.join(name)).ok();

@@ -93,7 +93,8 @@ impl<'a> Roller<'a> {
             for machine in &group.machines {
                 let has_booted = match cluster.store.report(&machine.id).await? {
                     Some(report) => report.is_complete(),
-                    // A rule may have expired it, but not the status, which is written every minute.
+                    // A rule may have expired it, but not the status, which is written every
+                    // minute.
                     None => cluster
                         .store
                         .etcd_status(&group.name)
