@@ -4,28 +4,33 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::kind::Kind;
+use crate::kind::{Kind, Tags};
 use crate::kinds::{LaunchTemplate, UserData};
 
 /// Whether a machine that was launched from `then` has to be replaced to be as `now` would make it.
 pub(super) fn outdates(now: &LaunchTemplate, then: &LaunchTemplate) -> bool {
-    let [mut now, then] = [now, then].map(|template| {
-        let mut template = template.clone();
-        // An earlier version is read under the template's ID.
-        template.name.clear();
-        // The CNI has given a running machine's interface the same.
-        template.interface_tags.clear();
-        template.user_data = (template.user_data.as_ref())
-            .map(|it| UserData { text: without_addresses(&it.text), compressed: false });
-        template
-    });
+    let (mut now, then) = (as_it_matters(now), as_it_matters(then));
     now.accept(&then);
     now.fields() != then.fields()
 }
 
+/// `template` without the settings whose change outdates no running machine.
+pub fn as_it_matters(template: &LaunchTemplate) -> LaunchTemplate {
+    let user_data = template.user_data.as_ref();
+    LaunchTemplate {
+        // An earlier version is read under the template's ID.
+        name: String::new(),
+        // They are not worth a roll, and the CNI gives a running machine's interface its own.
+        interface_tags: Tags::new(),
+        user_data: user_data
+            .map(|it| UserData { text: without_addresses(&it.text), compressed: false }),
+        ..template.clone()
+    }
+}
+
 /// User data without the control plane's addresses, as a script or Ignition's escapes spell them. A
 /// running worker follows the control plane by itself, so those outdate none.
-pub fn without_addresses(user_data: &str) -> String {
+pub(super) fn without_addresses(user_data: &str) -> String {
     static LISTS: LazyLock<Regex> = LazyLock::new(|| {
         let opening = r#"(addresses(?:"|%22)|members(?:=|%3D)(?:'|%27))"#;
         let late = r"\x{FDD0}[^\x{FDD1}]*\x{FDD1}";

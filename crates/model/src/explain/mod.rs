@@ -16,7 +16,7 @@ mod settings;
 pub use self::causes::Cause;
 pub use self::changes::{ShownChange, ShownField};
 pub use self::documents::Part;
-pub use self::launch::without_addresses;
+pub use self::launch::as_it_matters;
 pub use self::outlook::{Effect, Fate, Launch, Machine, Outlook};
 pub use self::rules::{ForeignRule, foreign_rules};
 pub use self::settings::Setting;

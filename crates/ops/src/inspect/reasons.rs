@@ -1,6 +1,6 @@
 //! Puts into words how a machine differs from one that would be launched now.
 
-use kelson_model::explain::without_addresses;
+use kelson_model::explain::as_it_matters;
 use kelson_model::kinds::LaunchTemplate;
 use kelson_model::{Difference, Kind};
 use kelson_protocol::{Sha256, tags};
@@ -20,10 +20,9 @@ pub(super) fn changes_between(
     agent: Option<Sha256>,
 ) -> Vec<String> {
     let mut reasons = Vec::new();
-    let text = |launch: Launch<'_>| {
-        without_addresses(launch.template.user_data.as_ref().map_or("", |it| &it.text))
-    };
-    let (mut old_text, new_text) = (text(then), text(now));
+    let (mut old, mut new) = (as_it_matters(then.template), as_it_matters(now.template));
+    let [mut old_text, new_text] =
+        [&mut old, &mut new].map(|it| it.user_data.take().map(|it| it.text).unwrap_or_default());
     if let Some(((old_hash, old), (new_hash, new))) = then.config.zip(now.config) {
         settings("", old, new, &mut reasons);
         if !reasons.is_empty() {
@@ -37,12 +36,8 @@ pub(super) fn changes_between(
         reasons.push("user data".to_owned());
     }
 
-    let (mut old, mut new) = (then.template.clone(), now.template.clone());
     let [old_tags, new_tags] = [&mut old, &mut new].map(|template| {
-        template.user_data = None;
         template.machine_tags.remove(tags::CONFIG);
-        // The CNI has given a running machine's interface the same.
-        template.interface_tags.clear();
         std::mem::take(&mut template.machine_tags)
     });
     if old_tags != new_tags {
