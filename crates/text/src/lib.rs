@@ -1,7 +1,8 @@
 //! The rules that every reader of users' text shares: how a file is decoded, which characters are
-//! reserved, how a duration is written, what a misspelt name meant, and how layers of values
-//! combine.
+//! reserved, how a duration and a boolean are written, what a misspelt name meant, and how layers
+//! of values combine.
 
+pub mod boolean;
 pub mod duration;
 pub mod encoding;
 pub mod json;

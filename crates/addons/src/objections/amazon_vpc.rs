@@ -20,11 +20,7 @@ pub(crate) fn findings(cluster: &Cluster, options: &Options) -> Vec<Finding> {
 }
 
 fn modes(cluster: &Cluster, variables: &Variables<'_>, it: &mut Objections<'_>) {
-    let flag = |name: &str| match *variables.get(name)? {
-        "1" | "t" | "T" | "true" | "True" | "TRUE" => Some(true),
-        "0" | "f" | "F" | "false" | "False" | "FALSE" => Some(false),
-        _ => None,
-    };
+    let flag = |name: &str| kelson_text::boolean::parse(variables.get(name)?);
     let on = |name| flag(name) == Some(true);
     if on("ENABLE_IPv6") || flag("ENABLE_IPv4") == Some(false) {
         let problem = "turns ENABLE_IPv6 on or ENABLE_IPv4 off, and the cluster has only IPv4";

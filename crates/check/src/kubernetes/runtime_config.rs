@@ -59,20 +59,19 @@ const MINORS: [(&str, RangeInclusive<u32>); 12] = [
 ];
 /// The last minor whose versions are those of its release. The next one's are from before it.
 const KNOWN_TO: u32 = 36;
-/// What Go reads as a boolean, and nothing, which is true.
-const SWITCHES: [&str; 13] =
-    ["", "1", "t", "T", "true", "True", "TRUE", "0", "f", "F", "false", "False", "FALSE"];
 
 pub(super) fn check(rules: &mut Rules<'_>) {
     let field = RUNTIME_CONFIG.0;
     for item in rules.items(RUNTIME_CONFIG) {
         let (key, value) = item.split_once('=').unwrap_or((item, ""));
-        let switches: &[&str] = match key.split('/').collect_vec()[..] {
-            ["api", "all" | "alpha" | "beta" | "ga"] => &["true", "false"],
-            ["api", "legacy" | "v1", ..] | ["v1", ..] | ["", "v1", ..] => &SWITCHES,
+        // Outside the wildcards, nothing means true.
+        let is_switch = value.is_empty() || kelson_text::boolean::parse(value).is_some();
+        let is_valid = match key.split('/').collect_vec()[..] {
+            ["api", "all" | "alpha" | "beta" | "ga"] => ["true", "false"].contains(&value),
+            ["api", "legacy" | "v1", ..] | ["v1", ..] | ["", "v1", ..] => is_switch,
             [group, version] | [group, version, _] => {
                 exists(rules, group, version);
-                &SWITCHES
+                is_switch
             }
             _ => {
                 let problem = format!("has {key}, which is no version of an API group");
@@ -80,7 +79,7 @@ pub(super) fn check(rules: &mut Rules<'_>) {
                 continue;
             }
         };
-        if !switches.contains(&value) {
+        if !is_valid {
             rules.refuse(field, &format!("sets {key} to `{value}`"), "write true or false");
         }
     }
