@@ -151,6 +151,7 @@ impl LocalMachine<'_> {
             // The image's own may have started before its configuration was written.
             files::write_all(&containerd.files)?
         } else {
+            tools::put_on_path("ctr")?;
             changed |= containerd.install()?;
             changed
         };

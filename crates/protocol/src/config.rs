@@ -22,7 +22,7 @@ pub struct NodeConfig {
     pub kubelet: ComponentSettings,
     /// kube-proxy's settings, unless the CNI replaces it.
     pub kube_proxy: Option<ComponentSettings>,
-    /// Whether the kubelet pulls from ECR with the instance's role.
+    /// Whether kelson has given the instance's role the right to pull from ECR.
     pub ecr: bool,
     pub warm_pool: Option<WarmPool>,
     /// Present where the role [serves the API](Role::serves_api).

@@ -24,6 +24,7 @@ pub mod pki;
 pub mod ports;
 pub mod report;
 pub mod roster;
+pub mod slices;
 pub mod state;
 pub mod steps;
 pub mod tags;

@@ -1,9 +1,8 @@
 //! The control groups that the kubelet expects to find.
-//!
-//! It makes those of `kubeletCgroups` and `systemCgroups` itself, and only watches `runtimeCgroups`.
 
 use itertools::Itertools;
 use kelson_protocol::host::HookAction;
+use kelson_protocol::slices::{self, Slices};
 
 use super::settings::Rules;
 use crate::codes::CGROUP_MISSING;
@@ -34,10 +33,8 @@ pub(super) fn check(rules: &mut Rules<'_>) {
         match rules.text(field) {
             None => rules.refuse(ENFORCED, &lacks(field), &hint),
             Some(path) => {
-                // With the systemd driver the kubelet takes the last part for a slice's name.
-                let name = path.trim_end_matches('/').rsplit('/').next().unwrap_or_default();
-                let slice = format!("{}.slice", name.strip_suffix(".slice").unwrap_or(name));
-                exists(rules, field, &slice, &format!("take {word} out of {ENFORCED}"));
+                let otherwise = format!("take {word} out of {ENFORCED}");
+                exists(rules, field, &slices::named_by(path), &otherwise);
             }
         }
     }
@@ -56,7 +53,8 @@ pub(super) fn check(rules: &mut Rules<'_>) {
 fn exists(rules: &mut Rules<'_>, field: &str, slice: &str, otherwise: &str) {
     let group = rules.group;
     let mut hooks = group.host.hooks.iter();
-    let is_started = hooks.any(|hook| hook.name == slice && hook.action != HookAction::Disable);
+    let is_started = hooks.any(|hook| hook.name == slice && hook.action != HookAction::Disable)
+        || Slices::of(&group.components.kubelet).all().any(|made| made == slice);
     if PRESENT.contains(&slice) || is_started || scripts::mention(group, &format!("Slice={slice}"))
     {
         return;
@@ -69,6 +67,8 @@ fn exists(rules: &mut Rules<'_>, field: &str, slice: &str, otherwise: &str) {
         rules.text(field).unwrap_or_default(),
         if certain { "nothing makes that" } else { "only the image or a script could make that" },
     );
-    let hint = format!("{otherwise}, or add a hook named {slice}, with useRawManifest");
+    let hint = format!(
+        "{otherwise}, name it in kubeletCgroups too, or add a hook named {slice}, with useRawManifest"
+    );
     rules.out.add(error_if(certain), CGROUP_MISSING, rules.span(field), message, hint);
 }

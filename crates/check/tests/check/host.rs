@@ -182,6 +182,9 @@ fn an_enforced_control_group_has_to_exist() {
     enforcing("/runtime").fails(CGROUP_MISSING, &["kubeReservedCgroup", "runtime.slice"]);
     enforcing("/system.slice/kubelet.service").fails(CGROUP_MISSING, &["kubelet.service.slice"]);
     enforcing("/runtime").set("nodes:spec.kubelet.enforceNodeAllocatable=pods").is_clean();
+    for field in ["kubeletCgroups", "runtimeCgroups", "systemCgroups"] {
+        enforcing("/runtime").set(&format!("nodes:spec.kubelet.{field}=/runtime")).is_clean();
+    }
     enforcing("/runtime").set(SCRIPT).warns(CGROUP_MISSING, &["script"]);
     enforcing("/runtime").set("nodes:spec.image=golden-*").warns(CGROUP_MISSING, &["image"]);
     enforcing("/runtime.slice")

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use kelson_protocol::containerd::{self, BRIDGE_TEMPLATE, REGISTRIES};
+use kelson_protocol::slices::Slices;
 use kelson_protocol::{ComponentSettings, NodeConfig, Proxy};
 use serde_json::json;
 
@@ -24,7 +25,8 @@ pub(crate) fn service(config: &NodeConfig) -> Result<Service> {
         files.push(File::public(format!("{REGISTRIES}/{folder}/hosts.toml"), hosts(mirrors)));
     }
     files.extend(config.network.bridge.then(bridge_template));
-    files.extend(users.skip_install.then(drop_in));
+    let slice = Slices::of(&config.kubelet).runtime.map(|slice| format!("Slice={slice}"));
+    files.extend(users.skip_install.then(|| drop_in(slice.as_deref())));
 
     let mut env: BTreeMap<_, _> = config.host.proxy.iter().flat_map(Proxy::environment).collect();
     env.insert("PATH".into(), paths::search_path());
@@ -42,14 +44,15 @@ pub(crate) fn service(config: &NodeConfig) -> Result<Service> {
         command: vec![paths::program("containerd")],
         settings: ComponentSettings { env, ..ComponentSettings::default() },
         unit: Vec::new(),
-        process: lines.map(Into::into).into(),
+        process: lines.map(Into::into).into_iter().chain(slice).collect(),
         files,
     })
 }
 
 /// Leads the image's own unit to the configuration. Flatcar's would read one under `/usr`.
-fn drop_in() -> File {
-    let text = format!("[Service]\nEnvironment=CONTAINERD_CONFIG={CONFIG}\n");
+fn drop_in(further_line: Option<&str>) -> File {
+    let further = further_line.map(|line| format!("{line}\n")).unwrap_or_default();
+    let text = format!("[Service]\nEnvironment=CONTAINERD_CONFIG={CONFIG}\n{further}");
     unit_file("containerd.service.d/kelson.conf", text)
 }
 

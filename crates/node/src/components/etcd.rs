@@ -67,12 +67,14 @@ pub(crate) fn service(
         .collect();
 
     let first_start = format!("EnvironmentFile=-{}", first_start_file(&cluster.name));
+    // A peer's address need not be among the proxy's exceptions.
+    let direct = "UnsetEnvironment=HTTP_PROXY HTTPS_PROXY http_proxy https_proxy".to_owned();
     Service {
         name: unit(&cluster.name),
         command: vec![paths::program("etcd")],
         settings,
         unit: vec![format!("RequiresMountsFor={}", paths::etcd_volume(&cluster.name))],
-        process: VITAL.map(String::from).into_iter().chain([first_start]).collect(),
+        process: VITAL.map(String::from).into_iter().chain([first_start, direct]).collect(),
         files: Vec::new(),
     }
 }

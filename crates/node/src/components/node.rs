@@ -2,6 +2,7 @@
 
 use kelson_iam::Partition;
 use kelson_protocol::join::Instance;
+use kelson_protocol::slices::Slices;
 use kelson_protocol::{ComponentSettings, NodeConfig, ports};
 use serde_json::json;
 
@@ -38,7 +39,20 @@ pub(crate) fn kubelet(config: &NodeConfig, instance: &Instance, resolv_conf: &st
         "staticPodPath": STATIC_PODS,
         "failCgroupV1": false,
         "failSwapOn": false,
+        // As in kOps. Unpacking a large image can take longer than the kubelet's two minutes.
+        "runtimeRequestTimeout": "15m",
     });
+    // kOps' thresholds, which the user's replace as a whole. The kubelet's own would evict pods as
+    // soon as it starts to collect images.
+    if !config.kubelet.config.contains_key("evictionHard") {
+        file["evictionHard"] = json!({
+            "memory.available": "100Mi",
+            "nodefs.available": "10%",
+            "nodefs.inodesFree": "5%",
+            "imagefs.available": "10%",
+            "imagefs.inodesFree": "5%",
+        });
+    }
     let users = json!(config.kubelet).to_string();
     // `kelson gather` reads the units' logs this way. The kubelet exits if it is half turned off.
     if !users.contains("NodeLogQuery") {
@@ -47,28 +61,30 @@ pub(crate) fn kubelet(config: &NodeConfig, instance: &Instance, resolv_conf: &st
     }
     // kOps' periods, and its exception for pods with the VPC's addresses. The kubelet exits if the
     // user's settings contradict them.
-    let has_own = ["shutdownGrace", "shutdown-grace", "GracefulNodeShutdown"]
+    let has_own = ["shutdownGrace", "shutdown-grace", r#""GracefulNodeShutdown":false"#]
         .iter()
         .any(|it| users.contains(it));
     if !has_own && config.network.pods.is_some() {
         file["shutdownGracePeriod"] = "30s".into();
         file["shutdownGracePeriodCriticalPods"] = "10s".into();
     }
-    let mut ours = configured(NAME, file).overlay(&flags([
+    let provider = paths::config("credential-provider");
+    let ours = configured(NAME, file).overlay(&flags([
         ("config-dir", KUBELET_DROP_INS),
         ("kubeconfig", &paths::kubeconfig(NAME)),
         ("hostname-override", &instance.id),
         ("node-ip", &instance.address.to_string()),
         ("cloud-provider", "external"),
+        // The right to pull from ECR may come from a policy that kelson does not see.
+        ("image-credential-provider-config", &provider),
+        ("image-credential-provider-bin-dir", paths::BIN),
     ]));
-    let provider = config.ecr.then(|| {
-        let path = paths::config("credential-provider");
-        ours.set_flag("image-credential-provider-config", &path);
-        ours.set_flag("image-credential-provider-bin-dir", paths::BIN);
-        json_file(path, &credential_provider::config(Partition::of(&instance.zone), paths::AGENT))
-    });
     let mut kubelet = service(NAME, config, ours, &config.kubelet);
-    kubelet.files.extend(provider);
+    let login = credential_provider::config(Partition::of(&instance.zone), paths::AGENT);
+    kubelet.files.push(json_file(provider, &login));
+    let slices = Slices::of(&config.kubelet);
+    kubelet.unit.extend(slices.all().map(|slice| format!("Wants={slice}\nAfter={slice}")));
+    kubelet.process.extend(slices.kubelet.map(|slice| format!("Slice={slice}")));
     let (renewed, served) = (Pem::KUBELET_SERVER.certificate(), paths::KUBELET_SERVED);
     kubelet.process.push(format!("ExecStartPre=-/bin/cp {renewed} {served}"));
     kubelet.unit.push("After=containerd.service kelson-balancer.service".into());

@@ -15,7 +15,7 @@ use kelson_protocol::NodeConfig;
 use crate::metadata::Metadata;
 use crate::system::command;
 use crate::system::files::File;
-use crate::system::systemd::{is_active, systemctl};
+use crate::system::systemd::{default_environment, is_active, systemctl};
 
 /// Amazon Time Sync, which every instance reaches without a route.
 const TIME_SERVER: &str = "169.254.169.123";
@@ -28,6 +28,10 @@ pub(crate) async fn prepare(
 ) -> Result<()> {
     let host = &config.host;
     restrain_updates(host.external_updates).await?;
+    if let Some(proxy) = &host.proxy {
+        // Hooks and the image's own updates need it too.
+        default_environment(&proxy.environment()).write()?;
+    }
     // Files come before packages, whose sources they may be, and again after the mounts, which
     // may need a package and may hide a file.
     write_files(config)?;

@@ -1,4 +1,4 @@
-//! Makes crictl and kubectl work for root, with no flag and no variable.
+//! Makes ctr, crictl and kubectl work for root, with no flag and no variable.
 
 use std::os::unix::fs::symlink;
 use std::path::Path;
@@ -20,16 +20,21 @@ pub(crate) fn set_up(config: &NodeConfig) -> Result<()> {
         File::public(CRICTL_CONFIG, endpoint).write()?;
     }
     for tool in config.tools() {
-        let link_in = |folder| link(&paths::program(tool.name()), &format!("{folder}/{tool}"));
-        // Flatcar's /usr is read-only, and its path has /opt/bin.
-        let linked = link_in("/usr/local/bin").or_else(|_| link_in("/opt/bin"));
-        linked.with_context(|| format!("cannot put {tool} on the path"))?;
+        put_on_path(tool.name())?;
         if tool == Program::Kubectl {
             link(&paths::kubeconfig(Pem::ADMIN.0), "/root/.kube/config")
                 .context("cannot give root a kubeconfig")?;
         }
     }
     Ok(())
+}
+
+/// Lets people and hooks call an installed program by its name.
+pub(crate) fn put_on_path(program: &str) -> Result<()> {
+    let link_in = |folder| link(&paths::program(program), &format!("{folder}/{program}"));
+    // Flatcar's /usr is read-only, and its path has /opt/bin.
+    let linked = link_in("/usr/local/bin").or_else(|_| link_in("/opt/bin"));
+    linked.with_context(|| format!("cannot put {program} on the path"))
 }
 
 fn link(target: &str, at: &str) -> io::Result<()> {

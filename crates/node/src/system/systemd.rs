@@ -3,6 +3,7 @@
 //! None is enabled. The agent starts them at each boot, after the volumes and certificates that
 //! they rely on.
 
+use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::time::Duration;
 
@@ -182,6 +183,13 @@ pub(crate) async fn is_active(unit: &str) -> bool {
 /// The file of the unit `name`. Only root reads it, since its environment may hold secrets.
 pub(crate) fn unit_file(name: &str, text: String) -> File {
     File::private(format!("/etc/systemd/system/{name}"), text)
+}
+
+/// The file that gives every unit these variables, from the next `daemon-reload` on.
+pub(crate) fn default_environment(variables: &BTreeMap<String, String>) -> File {
+    let line = |(name, value)| format!("DefaultEnvironment={}", quote(&format!("{name}={value}")));
+    let text = format!("[Manager]\n{}", lines(&variables.iter().map(line).collect::<Vec<_>>()));
+    File::public("/etc/systemd/system.conf.d/kelson.conf", text)
 }
 
 /// The value of an `Exec…=` line that runs exactly these words.

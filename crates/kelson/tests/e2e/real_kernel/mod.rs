@@ -54,6 +54,8 @@ async fn the_host_is_prepared(rig: &Rig, worker: &str) {
         sees("findmnt -rn -t cgroup,cgroup2 -o TARGET,FSTYPE").await,
         "/sys/fs/cgroup cgroup2\n"
     );
+    let reserved = sees("cat /sys/fs/cgroup/podruntime.slice/memory.max").await;
+    assert_eq!(reserved, format!("{}\n", 768 << 20));
     let modules = "grep -Eo '^(br_netfilter|nf_conntrack|overlay) ' /proc/modules | sort";
     assert_eq!(sees(modules).await, "br_netfilter \nnf_conntrack \noverlay \n");
 

@@ -18,6 +18,12 @@ spec:
     - { device: /dev/nvme1n1, filesystem: ext4, path: /by-number }
   # systemd's own 50-pid-max.conf sets this too.
   sysctlParameters: ["kernel.pid_max = 123456"]
+  kubelet:
+    kubeReserved: { memory: 768Mi }
+    kubeReservedCgroup: /podruntime
+    kubeletCgroups: /podruntime
+    runtimeCgroups: /podruntime
+    enforceNodeAllocatable: pods,kube-reserved
   hooks:
     - name: registry
       manifest: ExecStart=/usr/bin/docker-registry serve /srv/registry/config.yaml

@@ -175,7 +175,7 @@ spec:
     featureGates: *gates
     logLevel: 1
 
-  kubelet:
+  kubelet: &kubelet
     cgroupRoot: /
     clusterDomain: cluster.local
     containerLogMaxSize: 20Mi
@@ -246,6 +246,7 @@ spec:
     rootDir: /var/lib/kubelet
     runtimeCgroups: /system.slice/containerd.service
     logLevel: 1
+  masterKubelet: *kubelet
 
   sysctlParameters: ["net.ipv4.tcp_keepalive_time = 123"]
   containerd:
@@ -325,6 +326,9 @@ spec:
   subnets: [a]
   volumes: [{ device: /dev/xvdd, size: 1, type: gp3 }]
   volumeMounts: [{ device: /dev/xvdd, filesystem: ext4, path: /data, mountOptions: [noatime] }]
+  kubelet:
+    kubeletCgroups: /podruntime
+    runtimeCgroups: /podruntime
   compressUserData: true
   additionalUserData:
     - name: extra.sh

@@ -86,12 +86,21 @@ async fn the_components_start_with_every_setting() {
 
 async fn the_host_is_as_the_manifest_says(rig: &Rig, worker: &str) {
     let script = "cd /srv; cat hook-unit hook-container user-data; ls settings/tokens.csv 2>/dev/null || true
-                  sysctl -n net.ipv4.tcp_keepalive_time; findmnt -no FSTYPE,VFS-OPTIONS /data";
+                  sysctl -n net.ipv4.tcp_keepalive_time; findmnt -no FSTYPE,VFS-OPTIONS /data
+                  systemctl show --value -p Slice containerd; command -v ctr";
     let seen =
         eventually("the hooks have run", async || rig.shell(worker, script).attempt().await).await;
     assert_eq!(
         seen.lines().collect::<Vec<_>>(),
-        ["unit", "a $container 100%", "script", "123", "ext4 rw,noatime"]
+        [
+            "unit",
+            "a $container 100%",
+            "script",
+            "123",
+            "ext4 rw,noatime",
+            "podruntime.slice",
+            "/usr/local/bin/ctr"
+        ]
     );
 
     // As after a reboot, the disk comes back under another name.
