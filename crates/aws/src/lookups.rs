@@ -4,7 +4,7 @@ use aws_sdk_ec2::types as ec2_types;
 use futures::future::join_all;
 use itertools::Itertools;
 use kelson_model::kinds::{
-    AttachedGateway, ExistingVpc, HostedZone, Image, NatInstance, Parameter,
+    AttachedGateway, ExistingAddress, ExistingVpc, HostedZone, Image, NatInstance, Parameter,
 };
 use kelson_model::{Attr, Attrs, Inventory, KindId, Lookup, Model, Unresolved};
 
@@ -25,6 +25,7 @@ pub(crate) fn actions(lookup: &Lookup) -> &'static [&'static str] {
         Lookup::Image(_) => &["ec2:DescribeImages"],
         Lookup::HostedZone(_) => &["route53:GetHostedZone", "route53:ListHostedZones"],
         Lookup::ExistingVpc(_) => &["ec2:DescribeVpcs"],
+        Lookup::ExistingAddress(_) => &["ec2:DescribeAddresses"],
         Lookup::AttachedGateway(_) => &["ec2:DescribeInternetGateways"],
         Lookup::NatInstance(_) => &["ec2:DescribeInstances"],
     }
@@ -66,6 +67,9 @@ async fn ask(scan: &Scan<'_>, lookup: Lookup) -> Result<Answer> {
         Lookup::Parameter(it) => (parameter(scan, it).await?, format!("SSM parameter {}", it.name)),
         Lookup::Image(it) => (image(scan, it).await?, format!("image {it}")),
         Lookup::ExistingVpc(it) => (vpc(scan, it).await?, format!("VPC {}", it.id)),
+        Lookup::ExistingAddress(it) => {
+            (address(scan, it).await?, format!("Elastic IP {}", it.public_ip))
+        }
         Lookup::AttachedGateway(it) => {
             (gateway(scan, it).await?, format!("internet gateway attached to {}", it.vpc))
         }
@@ -144,6 +148,12 @@ async fn vpc(scan: &Scan<'_>, wanted: &ExistingVpc) -> Result<Option<Attrs>> {
     Ok(vpcs.iter().find(|vpc| vpc.vpc_id() == Some(&wanted.id)).and_then(|vpc| {
         Some(attrs([(Attr::Id, vpc.vpc_id()?), (Attr::CidrBlock, vpc.cidr_block()?)]))
     }))
+}
+
+async fn address(scan: &Scan<'_>, wanted: &ExistingAddress) -> Result<Option<Attrs>> {
+    let addresses = scan.addresses().await?;
+    let found = addresses.iter().find(|it| it.public_ip() == Some(&wanted.public_ip));
+    Ok(found.and_then(|address| address.allocation_id()).map(id))
 }
 
 async fn gateway(scan: &Scan<'_>, wanted: &AttachedGateway) -> Result<Option<Attrs>> {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use kelson_iam::Partition;
 use kelson_iam::policy::{Grant, Operator, Statement};
 use kelson_manifest::Image;
-use kelson_model::kinds::{AutoscalingGroup, InstanceProfile, OidcProvider};
+use kelson_model::kinds::{AutoscalingGroup, InstanceProfile, OidcProvider, SharedTag};
 use kelson_model::survey::names;
 use kelson_model::{KindId, Model, Operation, Plan, Resource, Variant};
 use kelson_protocol::footprint::ObjectAddress;
@@ -44,6 +44,9 @@ pub fn policy(model: &Model, read_only: bool) -> Vec<Grant> {
             writes.untag(&declared.resource);
         }
     }
+    if !model.former.subnet_tags.is_empty() {
+        writes.by_arn.entry("*".to_owned()).or_default().extend(SharedTag::ACTIONS.delete);
+    }
     for address in &model.former.documents {
         writes.by_arn.entry(object_arn(model, address)).or_default().insert("s3:DeleteObject");
     }
@@ -51,6 +54,13 @@ pub fn policy(model: &Model, read_only: bool) -> Vec<Grant> {
     writes.by_arn.entry("*".to_owned()).or_default().extend(leftovers);
     grants.extend(writes.grants("create, change and delete the cluster's resources"));
     grants.push(Grant::new("replace single machines", Statement::allow(fleet::WRITES, ["*"])));
+    grants.extend(model.cluster.versions.mirror_in_s3().map(|place| {
+        let files = model.cluster.partition().arn("s3", "", "", &format!("{place}/*"));
+        Grant::new(
+            "copy assets from the file repository",
+            Statement::allow(["s3:GetObject"], [files]),
+        )
+    }));
     grants.push(service_linked_roles(model.cluster.partition(), &kinds));
     grants
 }

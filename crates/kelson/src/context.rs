@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use anyhow::Context as _;
+use clap::builder::FalseyValueParser;
 use kelson_ops::change::Operation;
 use kelson_ops::cluster::{
     ApiAccess, Conditions, Environment, ManifestSource, OpenCluster, Opener, StoredManifest,
@@ -12,11 +13,32 @@ use kelson_ops::cluster::{
 };
 use kelson_ops::{Error, Result, Session};
 
+use crate::commands::flags::switch;
 use crate::input;
 use crate::output::{Printer, progress};
 
+const LOG_SWITCHES: [&str; 6] = [
+    "add_dir_header",
+    "alsologtostderr",
+    "legacy_stderr_threshold_behavior",
+    "one_output",
+    "skip_headers",
+    "skip_log_headers",
+];
+const LOG_SETTINGS: [&str; 6] = [
+    "alsologtostderrthreshold",
+    "log_backtrace_at",
+    "log_dir",
+    "log_file",
+    "log_file_max_size",
+    "vmodule",
+];
+
 #[derive(Debug, clap::Args)]
-#[command(next_help_heading = "Global options")]
+#[command(
+    next_help_heading = "Global options",
+    mut_arg("sandbox", |flag| switch(flag).value_parser(FalseyValueParser::new()))
+)]
 pub(crate) struct Globals {
     /// The cluster's name [env: KOPS_CLUSTER_NAME]
     #[arg(long, global = true, value_name = "CLUSTER", id = "global-name")]
@@ -34,14 +56,24 @@ pub(crate) struct Globals {
     #[arg(long, global = true, value_name = "FILE")]
     config: Option<PathBuf>,
     /// Use the stand-in for AWS on this machine, and start it if need be
-    #[arg(long, global = true, env = "KELSON_SANDBOX", hide_env_values = true, value_parser = clap::builder::FalseyValueParser::new())]
+    #[arg(
+        long,
+        global = true,
+        env = "KELSON_SANDBOX",
+        hide_env_values = true,
+        default_value_t = false,
+        hide_default_value = true
+    )]
     pub(crate) sandbox: bool,
     /// How much to log, from 0 to 10
     #[arg(short, long = "v", global = true, default_value_t = 0, value_name = "LEVEL")]
     pub(crate) verbosity: u8,
-    /// kOps' flag for what kelson always does
-    #[arg(long, global = true, hide = true, alias = "alsologtostderr")]
+    /// The switches of kOps' logger, which kelson has no use for
+    #[arg(long, global = true, hide = true, aliases = LOG_SWITCHES)]
     logtostderr: bool,
+    /// The other flags of kOps' logger. None of them moves its log from standard error.
+    #[arg(long, global = true, hide = true, aliases = LOG_SETTINGS)]
+    stderrthreshold: Option<String>,
 }
 
 pub(crate) struct Context {

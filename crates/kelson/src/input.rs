@@ -1,4 +1,4 @@
-//! What the user hands in: files, folders and standard input.
+//! What the user hands in: files, folders, objects in S3 and standard input.
 
 use std::fs::{self, File};
 use std::io::Read;
@@ -6,20 +6,49 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use kelson_manifest::{MAX_BYTES, Sources};
+use kelson_ops::cluster::Opener;
 
 use crate::failure::hinted;
 
-/// Reads the values of `-f`: files, folders of manifests, or `-` for standard input.
-pub(crate) fn sources(paths: &[PathBuf]) -> Result<Sources> {
+/// Reads the values of `-f`. As in kOps, one may list several with commas between, and name an
+/// object in S3.
+pub(crate) async fn manifests(values: &[PathBuf], opener: &Opener) -> Result<Sources> {
     let mut sources = Sources::default();
-    for path in paths {
-        let files = if path.is_dir() { manifests_in(path)? } else { vec![path.clone()] };
-        for file in files {
-            let name = if file == *"-" { "stdin".to_owned() } else { file.display().to_string() };
-            sources.add(name, beginning(&file)?);
+    for value in values {
+        let Some(list) = value.to_str().filter(|_| !value.exists()) else {
+            add(&mut sources, value)?;
+            continue;
+        };
+        for name in list.split(',') {
+            if let Some((bucket, key)) =
+                name.strip_prefix("s3://").and_then(|it| it.split_once('/'))
+            {
+                sources.add(name, Box::pin(opener.object(bucket, key)).await?);
+            } else if name.contains("://") {
+                let hint = "pipe any other to `-f -`";
+                return Err(hinted("-f takes no URL but s3://BUCKET/KEY", hint));
+            } else {
+                add(&mut sources, name.as_ref())?;
+            }
         }
     }
     Ok(sources)
+}
+
+/// Reads files, folders of manifests, or `-` for standard input.
+pub(crate) fn sources(paths: &[PathBuf]) -> Result<Sources> {
+    let mut sources = Sources::default();
+    paths.iter().try_for_each(|path| add(&mut sources, path))?;
+    Ok(sources)
+}
+
+fn add(sources: &mut Sources, path: &Path) -> Result<()> {
+    let files = if path.is_dir() { manifests_in(path)? } else { vec![path.to_owned()] };
+    for file in files {
+        let name = if file == *"-" { "stdin".to_owned() } else { file.display().to_string() };
+        sources.add(name, beginning(&file)?);
+    }
+    Ok(())
 }
 
 pub(crate) fn bytes(path: &Path) -> Result<Vec<u8>> {

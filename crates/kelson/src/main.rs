@@ -14,7 +14,6 @@ mod rehearsal;
 use std::process::ExitCode;
 use std::rc::Rc;
 
-use clap::Parser;
 use kelson_ops::cluster::{Environment, RealAws};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::EnvFilter;
@@ -30,7 +29,7 @@ fn main() -> ExitCode {
     kelson_sandbox::run_if_internal();
 
     let (printer, typed) = (Printer::default(), CommandLine::of_process());
-    let cli = match Cli::try_parse() {
+    let cli = match command_line::parse() {
         Ok(cli) => cli,
         Err(usage) => return explain_usage(&usage, &typed, &printer).into(),
     };

@@ -1,6 +1,9 @@
 //! What an instance type's name tells, and the type and image of a group that names none.
 
+use kelson_iam::Partition;
 use kelson_protocol::{Arch, Role};
+
+use crate::Image;
 
 pub(crate) fn default_instance_type(role: Role, image: &str) -> String {
     let family = if image.contains("arm64") || image.contains("aarch64") { "t4g" } else { "t3" };
@@ -9,8 +12,12 @@ pub(crate) fn default_instance_type(role: Role, image: &str) -> String {
 }
 
 /// The name of Canonical's images of Ubuntu 24.04.
-pub(crate) fn default_image(arch: Arch) -> String {
+pub(crate) fn ubuntu_images(arch: Arch) -> String {
     format!("ubuntu/images/hvm-ssd-gp3/ubuntu-noble-24.04-{arch}-server-*")
+}
+
+pub(crate) fn default_image(partition: Partition, arch: Arch) -> Image {
+    Image::Named { owner: partition.ubuntu_owner().to_owned(), name: ubuntu_images(arch) }
 }
 
 /// The architecture that an instance type's name implies. A `g` after the generation is Graviton.

@@ -27,7 +27,9 @@ pub mod template;
 pub mod testing;
 mod yaml;
 
-pub use blueprint::{Blueprint, BlueprintError, ExistingSubnet, new_group, new_ssh_credential};
+pub use blueprint::{
+    Blueprint, BlueprintError, ExistingSubnet, complete_group, new_group, new_ssh_credential,
+};
 pub use cluster::*;
 pub use document::{Document, Documents, Kind};
 pub use edit::EditError;

@@ -1,12 +1,14 @@
-//! What an install-config cannot say, and has to come from flags, the state and the account.
+//! What the files do not say, and has to come from flags, the state and the account.
 
 use std::collections::BTreeMap;
 
 use ipnet::Ipv4Net;
+use kelson_protocol::KubernetesVersion;
 
-use crate::Document;
+use crate::{Document, Documents, EditError, Kind};
 
-/// What an install-config leaves to flags, the state and the account.
+/// What an install-config leaves to flags, the state and the account. A kOps manifest leaves at
+/// most its release of Kubernetes.
 #[derive(Clone, Debug, Default)]
 pub struct Supplement {
     pub kubernetes_version: Option<String>,
@@ -16,6 +18,29 @@ pub struct Supplement {
     pub stored: Option<Document>,
     /// What the account said. Without it, the reader assumes what it must, and warns.
     pub answers: Option<AccountAnswers>,
+}
+
+impl Supplement {
+    /// The release of Kubernetes that a flag or the stored Cluster names.
+    pub(crate) fn chosen_release(&self) -> Option<&str> {
+        let stored = || self.stored.as_ref()?.root.text_at(&["spec", "kubernetesVersion"]);
+        self.kubernetes_version.as_deref().or_else(stored)
+    }
+
+    /// The release of Kubernetes for files that name none.
+    pub(crate) fn kubernetes_release(&self) -> String {
+        self.chosen_release().map_or_else(|| KubernetesVersion::DEFAULT.to_string(), str::to_owned)
+    }
+
+    /// Writes the release into a Cluster that names none, so that no later kelson chooses another.
+    pub fn pin_release(&self, documents: &mut Documents) -> Result<(), EditError> {
+        let mut clusters = documents.0.iter_mut().filter(|it| it.kind() == Kind::Cluster);
+        let lacks_it =
+            |it: &&mut Document| it.root.text_at(&["spec", "kubernetesVersion"]).is_none();
+        clusters.find(lacks_it).map_or(Ok(()), |cluster| {
+            cluster.set(&format!("spec.kubernetesVersion={}", self.kubernetes_release()))
+        })
+    }
 }
 
 /// What to ask the account about an install-config. It is empty for one with errors.

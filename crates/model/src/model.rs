@@ -10,11 +10,12 @@ use kelson_protocol::state::Location;
 use kelson_protocol::steps::{Need, Step};
 use kelson_protocol::{Arch, NodeConfig, Role, Roster, Sha256};
 
+use crate::account::Inventory;
 use crate::field::Value;
 use crate::kind::{Key, Ref, Tags};
 use crate::kinds::{
     self, Image, KindId, Lookup, NetworkInterface, Object, Parameter, Resource, Route,
-    SecurityGroup, Subnet, TargetType, Variant, Vpc,
+    SecurityGroup, SharedTag, Subnet, TargetType, Variant, Vpc,
 };
 use crate::late::{self, Attr, Known, Late};
 use crate::names;
@@ -196,13 +197,27 @@ impl Model {
         let documents = self.all::<Object>().filter(|(_, object)| object.public);
         let roles = self.all::<kinds::Role>().map(|(_, role)| &role.name);
         let shortened = roles.filter(|name| names::is_shortened_role(name));
+        let tags = self.all::<SharedTag>().map(|(_, tag)| tag.place());
         Footprint {
+            // A tag that a subnet had already stays the user's, so only a plan adds to these.
+            subnet_tags: tags.filter(|place| self.former.subnet_tags.contains(place)).collect(),
             shortened_roles: Some(shortened.cloned().collect()),
             labels: self.cluster.tags.keys().cloned().collect(),
             routes: routes.collect(),
             documents: documents.map(|(_, object)| object.address()).collect(),
             kinds: self.resources.keys().map(|key| key.kind.to_string()).collect(),
         }
+    }
+
+    /// Leaves out the tags that subnets have from someone else. Terraform would remove them in the
+    /// end.
+    pub fn leave_out_others_tags(&mut self, inventory: &Inventory) {
+        let found = inventory.all::<SharedTag>().map(|(_, tag)| tag.place());
+        let others: BTreeSet<_> =
+            found.filter(|it| !self.former.subnet_tags.contains(it)).collect();
+        self.resources.retain(|_, declared| {
+            SharedTag::within(&declared.resource).is_none_or(|tag| !others.contains(&tag.place()))
+        });
     }
 
     /// The ID that `answers` give to each image that the manifest names by a pattern or a

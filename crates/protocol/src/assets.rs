@@ -79,7 +79,8 @@ pub struct Versions {
     pub runc: String,
     pub cni_plugins: String,
     pub helm: String,
-    /// A base URL that serves upstream's paths and checksum files (`assets.fileRepository`).
+    /// A base URL that serves upstream's paths and checksum files (`assets.fileRepository`). It may
+    /// be `s3://BUCKET/PREFIX`.
     pub mirror: Option<String>,
 }
 
@@ -102,6 +103,11 @@ impl Versions {
             helm: "4.2.0".to_owned(),
             mirror: None,
         }
+    }
+
+    /// The `BUCKET[/PREFIX]` of a mirror in S3, which is read with the reader's own credentials.
+    pub fn mirror_in_s3(&self) -> Option<&str> {
+        self.mirror.as_deref()?.strip_prefix("s3://")
     }
 
     pub fn asset(&self, program: Program, arch: Arch) -> Asset {

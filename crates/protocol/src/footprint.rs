@@ -16,6 +16,9 @@ pub struct Footprint {
     pub routes: BTreeSet<(String, Ipv4Net)>,
     /// The issuer's documents.
     pub documents: BTreeSet<ObjectAddress>,
+    /// The ID of a subnet that the user brought, with the key of a tag that kelson put on it.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub subnet_tags: BTreeSet<(String, String)>,
     /// The kinds of resource, for when their service is down and cannot show the tags.
     pub kinds: BTreeSet<String>,
     /// The IAM roles whose names were shortened. IAM lists roles without their tags, so where these
@@ -34,7 +37,9 @@ pub struct ObjectAddress {
 }
 
 impl Footprint {
-    pub fn extend(&mut self, Self { labels, routes, documents, kinds, shortened_roles }: Self) {
+    pub fn extend(&mut self, other: Self) {
+        let Self { labels, routes, documents, subnet_tags, kinds, shortened_roles } = other;
+        self.subnet_tags.extend(subnet_tags);
         self.labels.extend(labels);
         self.routes.extend(routes);
         self.documents.extend(documents);

@@ -29,3 +29,8 @@ pub fn ownership(cluster: &str) -> String {
 pub fn role(role: Role) -> String {
     format!("k8s.io/role/{}", role.name())
 }
+
+/// On a subnet: Kubernetes may put its Services' public load balancers there.
+pub const PUBLIC_BALANCERS: &str = "kubernetes.io/role/elb";
+/// The same for internal ones.
+pub const INTERNAL_BALANCERS: &str = "kubernetes.io/role/internal-elb";

@@ -5,6 +5,7 @@
 //! control-plane node's role can write a pin, but no seal, so a pin counts only with its seal.
 
 use std::path::Path;
+use std::time::Duration;
 
 use kelson_protocol::Sha256;
 use kelson_protocol::assets::Asset;
@@ -106,12 +107,34 @@ impl Store {
             match tokio::try_join!(self.sealed_pin(path, sealer), self.bucket().exists(&key))? {
                 (Some(pinned), true) => return Ok((pinned, None)),
                 (Some(pinned), false) => pinned,
-                (None, _) => published_checksum(asset, http).await?,
+                (None, _) => self.published_checksum(asset, http).await?,
             };
         let url = asset.url();
-        let file = fetch(http, &url, &url, hash, scratch).await?;
+        let file = fetch(http, &self.link(&url).await?, &url, hash, scratch).await?;
         self.keep_asset(path, &file, hash, sealer).await?;
         Ok((hash, Some(file)))
+    }
+
+    /// The URL from which to download `url`. For an object in S3 that is a credential.
+    async fn link(&self, url: &str) -> Result<String> {
+        let Some((bucket, key)) = url.strip_prefix("s3://").and_then(|it| it.split_once('/'))
+        else {
+            return Ok(url.to_owned());
+        };
+        Box::pin(self.bucket().other(bucket)).await?.presign(key, Duration::from_mins(5)).await
+    }
+
+    async fn published_checksum(&self, asset: &Asset, http: &Client) -> Result<Sha256> {
+        let url = asset.checksum_url();
+        let (mut response, mut text) =
+            (get(http, &self.link(&url).await?, &url).await?, Vec::new());
+        while text.len() < MAX_CHECKSUM_BYTES
+            && let Some(chunk) = response.chunk().await.map_err(failed(&url))?
+        {
+            text.extend_from_slice(&chunk);
+        }
+        let checksum = asset.checksum_in(&String::from_utf8_lossy(&text));
+        checksum.ok_or_else(|| Error::NoChecksum { url, file: asset.path().to_owned() })
     }
 
     async fn pin(&self, path: &str, hash: Sha256) -> Result<()> {
@@ -139,16 +162,4 @@ impl Store {
             .parse()
             .map_err(|error| self.bucket().damaged(key, error))
     }
-}
-
-async fn published_checksum(asset: &Asset, http: &Client) -> Result<Sha256> {
-    let url = asset.checksum_url();
-    let (mut response, mut text) = (get(http, &url, &url).await?, Vec::new());
-    while text.len() < MAX_CHECKSUM_BYTES
-        && let Some(chunk) = response.chunk().await.map_err(failed(&url))?
-    {
-        text.extend_from_slice(&chunk);
-    }
-    let checksum = asset.checksum_in(&String::from_utf8_lossy(&text));
-    checksum.ok_or_else(|| Error::NoChecksum { url, file: asset.path().to_owned() })
 }

@@ -53,6 +53,8 @@ pub enum Swap {
 #[derive(Clone, Debug)]
 pub struct Bucket {
     client: Client,
+    /// What the client was made from, for the clients of other regions and buckets.
+    account: SdkConfig,
     name: String,
     region: String,
     limits: Limits,
@@ -65,22 +67,28 @@ impl Bucket {
         let path_style = name.contains('.')
             || config.endpoint_url().is_some()
             || std::env::var_os("AWS_ENDPOINT_URL_S3").is_some();
+        let account = config.clone();
         let config = aws_sdk_s3::config::Builder::from(&kelson_calls::configure(config))
             .region(Region::new(region.to_owned()))
             .force_path_style(path_style)
             .interceptor(ErrorLog)
             .build();
         let (name, region) = (name.to_owned(), region.to_owned());
-        Self { client: Client::from_conf(config), name, region, limits: Limits::default() }
+        Self { client: Client::from_conf(config), account, name, region, limits: Limits::default() }
     }
 
     /// Finds the bucket's region, by asking the region `near`, which must be of the same partition.
     pub async fn discover(config: &SdkConfig, name: &str, near: &str) -> Result<Self> {
-        Self::new(config, name, near).locate(config).await
+        Self::new(config, name, near).locate().await
+    }
+
+    /// Finds another bucket, with the same credentials.
+    pub(crate) async fn other(&self, name: &str) -> Result<Self> {
+        Self::discover(&self.account, name, &self.region).await
     }
 
     /// The same bucket in its own region, which the present one is only a guess at.
-    pub(crate) async fn locate(self, config: &SdkConfig) -> Result<Self> {
+    pub(crate) async fn locate(self) -> Result<Self> {
         // This is a run's first call, so no renewal of the credentials can be under way.
         let ask = || async {
             match self.ask_region().await {
@@ -89,7 +97,7 @@ impl Bucket {
             }
         };
         let region = self.retrying(ask).await??;
-        Ok(if region == self.region { self } else { Self::new(config, &self.name, &region) })
+        Ok(if region == self.region { self } else { Self::new(&self.account, &self.name, &region) })
     }
 
     async fn ask_region(&self) -> Result<String> {

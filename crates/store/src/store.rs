@@ -44,7 +44,7 @@ impl Store {
         near: &str,
     ) -> Result<(Self, State)> {
         let guess = Self::within(Bucket::new(config, &url.bucket, near), url, cluster);
-        let locate = guess.bucket.clone().locate(config);
+        let locate = guess.bucket.clone().locate();
         let (found, read) = try_join(locate, guess.read().map(Ok)).await?;
         let store = Self::within(found, url, cluster);
         let state = if store.bucket.region() == near { read } else { store.read().await }?;

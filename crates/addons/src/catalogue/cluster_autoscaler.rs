@@ -68,13 +68,14 @@ fn is_scaled(group: &Group) -> bool {
 
 fn declare(inputs: &AddonInputs<'_>) -> Declaration {
     let written = FLAGS.into_iter().filter_map(|(field, flag)| Some((flag, inputs.text(field)?)));
+    let of_kops = json!({"cordon-node-before-terminating": "true", "expander": "random"});
     let values = json!({
         "fullnameOverride": NAME,
         "image": inputs.image_values("image", &format!("{IMAGE}:{}", inputs.pin(TAGS))),
         // Each upgrade would otherwise put the chart's own region back over the patch's.
         "awsRegion": *inputs.cluster.region,
         "autoDiscovery": {"clusterName": *inputs.cluster.name},
-        "extraArgs": merged(json!({"cordon-node-before-terminating": "true"}), written.collect()),
+        "extraArgs": merged(of_kops, written.collect()),
         "expanderPriorities": priorities(inputs),
         "replicaCount": inputs.replicas(),
         "resources": inputs.resources("100m", "300Mi"),

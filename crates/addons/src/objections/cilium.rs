@@ -77,6 +77,10 @@ fn features(cluster: &Cluster, it: &mut Objections<'_>) {
         let hint = "set enableEncryption: true and encryptionType: wireguard";
         it.doubt("nodeEncryption", "has no effect without WireGuard", hint);
     }
+    if let Some(mode @ ("always" | "never")) = it.options.text("enablePolicy") {
+        let problem = format!("is {mode}, which kOps passes over and kelson applies");
+        it.doubt("enablePolicy", problem, "remove it, unless you mean it");
+    }
     for field in ["ingress.enabled", "gatewayAPI.enabled"] {
         if it.on(field) && it.options.flag("enableL7Proxy") == Some(false) {
             let problem = "requires the proxy that enableL7Proxy turns off, so the chart fails";

@@ -4,7 +4,7 @@ use aws_sdk_ec2::primitives::Blob;
 use aws_sdk_ec2::types::{self as api, InstanceStateName, ResourceType};
 use itertools::Itertools;
 use kelson_model::kinds::{Instance, KeyPair, NetworkInterface};
-use kelson_model::{Attr, Attrs, Found, Ref, Tags};
+use kelson_model::{Attr, Attrs, Found, Owner, Ref, Tags};
 
 use super::ec2::{self, filter, owned_by, tagging};
 use super::{attrs, id, list, never_made, refs};
@@ -33,8 +33,14 @@ impl Driver for NetworkInterface {
         let list =
             async |which| items!(scan, scan.ec2.describe_network_interfaces().filters(which));
         let interfaces = scan.owned_or_marked(VPC_CNI_TAG, list).await?;
+        let goes_with_its_machine = |interface: &&api::NetworkInterface| {
+            let attachment = interface.attachment().filter(|it| it.device_index() == Some(0));
+            attachment.is_some_and(|it| it.delete_on_termination() == Some(true))
+                && scan.owner(&ec2::tags(interface.tag_set())) != Owner::Kelson
+        };
         let found = interfaces
             .iter()
+            .filter(|interface| !goes_with_its_machine(interface))
             .unique_by(|interface| interface.network_interface_id())
             .filter_map(|interface| {
                 let groups = refs(interface.groups().iter().filter_map(|group| group.group_id()));

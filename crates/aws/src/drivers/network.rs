@@ -1,3 +1,5 @@
+use std::collections::BTreeSet;
+
 use aws_sdk_ec2::types::{
     self as api, AttributeBooleanValue, ResourceType, VpcAttributeName, VpcCidrBlockStateCode,
 };
@@ -304,38 +306,36 @@ impl Driver for SharedTag {
     };
 
     async fn list(scan: &Scan<'_>) -> Result<Vec<Found<Self>>> {
-        // Where kelson was told not to tag subnets, any such tag is the user's.
-        if !scan
-            .model
-            .is_some_and(|model| *model.cluster.network.tag_subnets && model.vpc.key().is_none())
-        {
+        let mut places: BTreeSet<_> = scan.wanted::<Self>().map(|(_, tag)| tag.place()).collect();
+        let added = scan.model.map(|model| &model.former.subnet_tags);
+        places.extend(added.into_iter().flatten().cloned());
+        if places.is_empty() {
             return Ok(Vec::new());
         }
-        let key = tags::ownership(scan.cluster);
+        let (own, any_cluster) = (tags::ownership(scan.cluster), tags::ownership(""));
         let subnets = scan.subnets().await?;
-        let found = subnets.iter().filter_map(|subnet| {
-            let shared = ec2::tags(subnet.tags()).get(&key)? == Self::VALUE;
-            let tag = Self { subnet: Ref::new(subnet.subnet_id()?), key: key.clone() };
-            // The user may tag further subnets, for Kubernetes' load balancers.
-            let wanted = scan.wanted::<Self>().any(|(_, wanted)| *wanted == tag);
-            let owner = if shared && wanted { Owner::Kelson } else { Owner::Foreign };
-            Some(untagged(subnet.subnet_id.clone()?, tag, Attrs::new(), owner))
+        let found = places.into_iter().filter_map(|place| {
+            let is_added = added.is_some_and(|added| added.contains(&place));
+            let (id, key) = place;
+            let has = ec2::tags(subnets.iter().find(|it| it.subnet_id() == Some(&id))?.tags());
+            // Another cluster in the subnet has found the role's tag there, and relies on it.
+            let is_shared =
+                key != own && has.keys().any(|it| it.starts_with(&any_cluster) && *it != own);
+            let owner = if is_added && !is_shared { Owner::Kelson } else { Owner::Foreign };
+            let tag = Self { subnet: Ref::new(&id), value: has.get(&key)?.clone(), key };
+            Some(untagged(format!("{} on {id}", tag.key), tag, Attrs::new(), owner))
         });
         Ok(found.collect())
     }
 
     async fn create(&self, cx: &Cx<'_>, _: &Tags) -> Result<Attrs> {
-        ec2::tag(
-            cx,
-            self.subnet.as_str(),
-            &Tags::from([(self.key.clone(), Self::VALUE.to_owned())]),
-        )
-        .await?;
+        ec2::tag(cx, self.subnet.as_str(), &Tags::from([(self.key.clone(), self.value.clone())]))
+            .await?;
         Ok(Attrs::new())
     }
 
     async fn delete(old: &Found<Self>, cx: &Cx<'_>) -> Result<()> {
-        let tag = api::Tag::builder().key(&old.resource.key).value(Self::VALUE).build();
+        let tag = api::Tag::builder().key(&old.resource.key).value(&old.resource.value).build();
         call!(cx, cx.ec2.delete_tags().resources(&old.resource.subnet).tags(tag)).map(drop)
     }
 }

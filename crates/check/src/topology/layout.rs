@@ -217,24 +217,27 @@ fn next_hops(world: &World<'_>, out: &mut Outcomes) {
 fn elastic_ips(world: &World<'_>, out: &mut Outcomes) {
     let Seen::Found(addresses) = &world.survey.compute.addresses else { return };
     let cluster = world.cluster;
-    let of_gateways = cluster.network.subnets.iter().filter_map(|subnet| match &*subnet.egress {
-        Egress::ElasticIp(id) => {
-            Some((Spanned::new(id.as_str(), subnet.egress.span), KindId::NatGateway))
-        }
-        _ => None,
+    let of_gateways = cluster.network.subnets.iter().filter_map(|subnet| {
+        let name = match &*subnet.egress {
+            Egress::ElasticIp(id) => id.clone(),
+            Egress::PublicIp(address) => address.to_string(),
+            _ => return None,
+        };
+        Some((Spanned::new(name, subnet.egress.span), KindId::NatGateway))
     });
     let mappings = cluster.api.load_balancer.iter().flat_map(|balancer| &balancer.subnets);
-    let of_balancer = mappings.filter_map(|mapping| mapping.allocation_id.as_ref());
-    for (id, user) in of_gateways
-        .chain(of_balancer.map(|id| (Spanned::new(id.as_str(), id.span), KindId::LoadBalancer)))
-    {
-        let wanted_anew = world
-            .created(user)
-            .filter_map(|key| world.model.resources.get(key))
-            .any(|declared| declared.resource.references().contains(*id));
+    let of_balancer = mappings.filter_map(|mapping| mapping.allocation_id.clone());
+    for (id, user) in of_gateways.chain(of_balancer.map(|id| (id, KindId::LoadBalancer))) {
+        let is_wanted_anew = |allocation: &String| {
+            let mut made = world.created(user).filter_map(|key| world.model.resources.get(key));
+            made.any(|it| world.plan.known.resolve(&it.resource).references().contains(allocation))
+        };
         match addresses.iter().find(|address| address.id == *id || address.public_ip == *id) {
-            None if id.starts_with("eipalloc-") => absent(world, "Elastic IP", id, out),
-            Some(address) if wanted_anew && let Some(interface) = &address.interface => {
+            None => absent(world, "Elastic IP", Spanned::new(&id, id.span), out),
+            Some(address)
+                if is_wanted_anew(&address.id)
+                    && let Some(interface) = &address.interface =>
+            {
                 let message = format!(
                     "Elastic IP {id} ({}) is already in use: it is associated with {interface}",
                     address.public_ip

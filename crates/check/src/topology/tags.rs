@@ -21,12 +21,14 @@ pub(super) fn check(world: &World<'_>, out: &mut Outcomes) {
     }
 }
 
-/// kelson tags its own subnets for Services' load balancers, and leaves the user's to the user.
+/// With `DisableSubnetTags`, the user tags the subnets for Services' load balancers.
 fn subnet_roles(world: &World<'_>, out: &mut Outcomes) {
-    for (private, key, scheme) in [
-        (false, "kubernetes.io/role/elb", "public"),
-        (true, "kubernetes.io/role/internal-elb", "internal"),
-    ] {
+    if *world.cluster.network.tag_subnets {
+        return;
+    }
+    for (private, key, scheme) in
+        [(false, tags::PUBLIC_BALANCERS, "public"), (true, tags::INTERNAL_BALANCERS, "internal")]
+    {
         let written = world
             .cluster
             .network

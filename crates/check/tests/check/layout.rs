@@ -192,8 +192,10 @@ fn an_external_target_group_has_to_take_instances_of_the_vpc() {
 
 #[test]
 fn kubernetes_needs_its_tags() {
-    Case::existing()
-        .subnet("subnet-0b", |it| it.tags.clear())
+    let untagged = || Case::existing().subnet("subnet-0b", |it| it.tags.clear());
+    untagged().is_clean();
+    untagged()
+        .set("spec.DisableSubnetTags=true")
         .warns(KUBERNETES_TAG, &["kubernetes.io/role/elb", "subnet-0b"]);
     let mut tagged = security_group("sg-0a", &[]);
     tagged.tags.insert("kubernetes.io/cluster/shop.example.com".into(), "owned".into());

@@ -37,6 +37,7 @@ fn ciliums_options_have_to_agree() {
         ("ipam: eni, disableMasquerade: true, enableBPFMasquerade: true, version: v1.18.2", "1.19"),
         ("encryptionType: wireguard", "enableEncryption"),
         ("nodeEncryption: true", "WireGuard"),
+        ("enablePolicy: always", "kOps passes over"),
         ("gatewayAPI: {}", "enableNodePort"),
         ("chainingMode: aws-cni", "no other CNI"),
         ("ipam: crd", "CiliumNodes"),

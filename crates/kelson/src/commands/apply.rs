@@ -2,6 +2,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use kelson_ops::change::ApplyOptions;
+use kelson_ops::cluster::ApiAccess;
 use kelson_text::duration;
 
 use super::Status;
@@ -28,19 +29,22 @@ pub(crate) struct Args {
     cloudonly: bool,
     #[command(flatten)]
     kubeconfig: KubeconfigArgs,
+    /// Reach the API with the kubeconfig's address and user
+    #[arg(long)]
+    use_kubeconfig: bool,
     #[command(flatten)]
     rolling: RollArgs,
 }
 
 pub(crate) async fn run(args: Args, context: &Context) -> Result<Status> {
-    args.request(context)?.run(context).await
+    args.request(context).await?.run(context).await
 }
 
 impl Args {
-    pub(super) fn request(&self, context: &Context) -> Result<ApplyRequest> {
+    pub(super) async fn request(&self, context: &Context) -> Result<ApplyRequest> {
         Ok(ApplyRequest {
-            source: self.plan.manifest.source(context)?,
-            access: self.kubeconfig.access(),
+            source: self.plan.manifest.source(context).await?,
+            access: ApiAccess { use_kubeconfig: self.use_kubeconfig, ..self.kubeconfig.access() },
             options: ApplyOptions {
                 delete_groups: self.plan.delete_group.clone(),
                 ..self.apply.options(self.plan.options(), self.rolling.drain(self.cloudonly))

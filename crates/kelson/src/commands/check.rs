@@ -44,7 +44,7 @@ struct Document<'a> {
 pub(crate) async fn run(args: Args, context: &Context) -> Result<Status> {
     let (tolerance, agents) = (args.findings.tolerance(), args.agents.sources());
     let options = ReviewOptions { tolerance, agents, ..ReviewOptions::default() };
-    let source = args.manifest.source(context)?;
+    let source = args.manifest.source(context).await?;
     let Checked { verdict, evidence } =
         check(&context.session, &context.opener, source, &options, args.offline).await?;
     if let Some((path, (model, report))) = args.graph.as_ref().zip(evidence.as_ref()) {

@@ -21,7 +21,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: Args, context: &Context) -> Result<Status> {
-    let files = args.install_config.read(&args.files)?;
+    let files = args.install_config.read(&args.files, context).await?;
     let documents = context.opener.convert(&context.session, files).await?;
     print_documents(&context.printer, &Vec::from_iter(&documents.0), args.output, false)?;
     Ok(Status::Success)

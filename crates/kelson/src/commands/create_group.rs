@@ -35,17 +35,14 @@ pub(crate) struct Args {
     #[arg(long)]
     dry_run: bool,
     /// The form in which --dry-run prints it [default: yaml]
-    #[arg(short, long, value_enum, requires = "dry_run")]
+    #[arg(short, long, value_enum)]
     output: Option<Format>,
 }
 
 pub(crate) async fn run(args: Args, context: &Context) -> Result<Status> {
     let stored = context.manifest(None).await?;
-    let subnets = if args.subnet.is_empty() {
-        subnets(&stored.cluster()?.to_json(), &args.zone)
-    } else {
-        args.subnet
-    };
+    let cluster = stored.cluster()?.to_json();
+    let subnets = if args.subnet.is_empty() { subnets(&cluster, &args.zone) } else { args.subnet };
     if subnets.is_empty() {
         return Err(hinted(
             "the cluster has no subnet for machines there",
@@ -55,6 +52,10 @@ pub(crate) async fn run(args: Args, context: &Context) -> Result<Status> {
     let mut group =
         kelson_manifest::new_group(stored.name(), &args.group, args.role, &subnets, &Value::Null);
     args.changes.apply(&mut group)?;
+    let mut zones = items(&cluster["spec"]["subnets"]).iter().filter_map(|it| it["zone"].as_str());
+    if let Some(region) = zones.find_map(kelson_manifest::region_of) {
+        kelson_manifest::complete_group(&mut group, region)?;
+    }
     if args.dry_run {
         print_documents(&context.printer, &[&group], args.output.unwrap_or(Format::Yaml), true)?;
     } else if stored.has(&group) {

@@ -44,7 +44,8 @@ pub(crate) async fn group(args: GroupArgs, context: &Context) -> Result<Status> 
 }
 
 pub(crate) async fn files(files: &[PathBuf], yes: bool, context: &Context) -> Result<Status> {
-    let (opener, files) = (&context.opener, input::sources(files)?);
+    let opener = &context.opener;
+    let files = input::manifests(files, opener).await?;
     let GivenDocuments { documents: doomed, stored, .. } =
         opener.documents(files, |name| context.cluster_name(name)).await?;
     if doomed.of(Kind::Cluster).next().is_some() {

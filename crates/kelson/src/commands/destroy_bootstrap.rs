@@ -14,7 +14,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: Args, context: &Context) -> Result<Status> {
-    let cluster = context.open(args.manifest.source(context)?, args.api.access()).await?;
+    let cluster = context.open(args.manifest.source(context).await?, args.api.access()).await?;
     context.run(DestroyBootstrap { cluster }).await?;
     Ok(Status::Success)
 }

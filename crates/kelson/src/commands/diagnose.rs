@@ -44,7 +44,7 @@ pub(crate) async fn run(args: Args, context: &Context) -> Result<Status> {
         bail!("name at most one cluster and one instance");
     }
     let manifest = ManifestArgs { cluster: clusters.pop(), files: args.files, ..<_>::default() };
-    let cluster = context.open(manifest.source(context)?, args.api.access()).await?;
+    let cluster = context.open(manifest.source(context).await?, args.api.access()).await?;
     let kubernetes = cluster.connect().await?;
     let instance = instances.first().map(String::as_str);
     let diagnosis = diagnose(&context.session, &cluster, &kubernetes, instance).await?;

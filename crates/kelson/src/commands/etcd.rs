@@ -189,7 +189,7 @@ async fn restore(args: RestoreArgs, context: &Context) -> Result<()> {
 
 async fn retire(manifest: &ManifestArgs, yes: bool, context: &Context) -> Result<()> {
     let (cluster, printer) =
-        (context.opener.open(manifest.source(context)?).await?, &context.printer);
+        (context.opener.open(manifest.source(context).await?).await?, &context.printer);
     let show = |Departures { members, .. }: &Departures| {
         for (etcd, member) in members {
             printer.out(format_args!("{} ({}) leaves etcd {etcd}", member.name, member.group));

@@ -9,7 +9,7 @@ use kelson_ops::cluster::{
 };
 use kelson_ops::review::Tolerance;
 use kelson_protocol::{Arch, Role};
-use kelson_text::duration;
+use kelson_text::{boolean, duration};
 use url::Url;
 
 use crate::context::Context;
@@ -18,12 +18,13 @@ use crate::input;
 /// kOps' lifetime of an administrator's certificate.
 pub(crate) const ADMIN_LIFETIME: Duration = Duration::from_hours(18);
 
-/// Lets a flag be written as in Go: `--surge`, `--surge=true` or `--surge=false`.
+/// For a switch whose absence does not mean false, so that `--surge=false` has to reach clap.
 pub(crate) fn switch(flag: clap::Arg) -> clap::Arg {
     flag.action(ArgAction::Set)
         .num_args(0..=1)
         .require_equals(true)
         .default_missing_value("true")
+        .value_parser(|text: &str| boolean::parse(text).ok_or("write true or false"))
         .value_name("BOOL")
         .hide_possible_values(true)
 }
@@ -43,7 +44,7 @@ pub(crate) struct ManifestArgs {
     /// The name of a stored cluster
     #[arg(value_name = "CLUSTER", conflicts_with = "files")]
     pub(crate) cluster: Option<String>,
-    /// A manifest, a folder of them, or - for standard input; may be repeated
+    /// A manifest, a folder of them, an s3:// URL, or - for standard input; may be repeated
     #[arg(short = 'f', long = "filename", alias = "file", value_name = "FILE")]
     pub(crate) files: Vec<PathBuf>,
     #[command(flatten)]
@@ -51,9 +52,9 @@ pub(crate) struct ManifestArgs {
 }
 
 impl ManifestArgs {
-    pub(crate) fn source(&self, context: &Context) -> Result<ManifestSource> {
+    pub(crate) async fn source(&self, context: &Context) -> Result<ManifestSource> {
         if !self.files.is_empty() {
-            let files = self.install_config.read(&self.files)?;
+            let files = self.install_config.read(&self.files, context).await?;
             return Ok(ManifestSource::Files(files.into(), context.name.clone()));
         }
         ensure!(self.install_config.is_empty(), misplaced_install_flags());
@@ -78,8 +79,8 @@ impl InstallConfigArgs {
         self.kubernetes_version.is_none() && self.discovery_store.is_none()
     }
 
-    pub(crate) fn read(&self, files: &[PathBuf]) -> Result<Sources> {
-        let mut sources = input::sources(files)?;
+    pub(crate) async fn read(&self, files: &[PathBuf], context: &Context) -> Result<Sources> {
+        let mut sources = input::manifests(files, &context.opener).await?;
         sources.supplement.kubernetes_version.clone_from(&self.kubernetes_version);
         sources.supplement.discovery_store.clone_from(&self.discovery_store);
         Ok(sources)
@@ -197,7 +198,8 @@ pub(crate) struct KubeconfigArgs {
 
 impl KubeconfigArgs {
     pub(crate) fn access(&self) -> ApiAccess {
-        ApiAccess { url: self.api_server.clone(), internal: self.internal, ..ApiAccess::default() }
+        let (url, kubeconfig) = (self.api_server.clone(), self.kubeconfig.clone());
+        ApiAccess { url, internal: self.internal, use_kubeconfig: false, kubeconfig }
     }
 
     /// `default_admin` is for a command that adds an administrator unasked.

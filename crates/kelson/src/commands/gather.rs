@@ -27,7 +27,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: Args, context: &Context) -> Result<Status> {
-    let cluster = context.open(args.manifest.source(context)?, args.api.access()).await?;
+    let cluster = context.open(args.manifest.source(context).await?, args.api.access()).await?;
     let explain = |it: &_| console::strip_ansi_codes(&Explanation(it).to_string()).into_owned();
     let bundle = gather(&context.session, &cluster, &args.instance, explain).await?;
 

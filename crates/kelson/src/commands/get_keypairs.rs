@@ -12,6 +12,9 @@ pub(crate) struct Args {
     /// Only the keys of these names, such as kubernetes-ca or service-account
     #[arg(value_name = "KEYSET")]
     names: Vec<String>,
+    /// kelson keeps no key that it has ceased to trust, so there is none to add
+    #[arg(long, hide = true)]
+    distrusted: bool,
 }
 
 pub(crate) async fn run(args: Args, format: Format, context: &Context) -> Result<Status> {

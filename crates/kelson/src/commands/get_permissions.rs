@@ -44,7 +44,7 @@ struct RoleDocument {
 }
 
 pub(super) async fn run(args: Args, format: GetFormat, context: &Context) -> Result<Status> {
-    let source = args.manifest.source(context)?;
+    let source = args.manifest.source(context).await?;
     let draft = context.opener.draft_offline(source, &AgentSources::default()).await?.draft;
     let roles = draft.model.roles.iter().map(|role| settle(role, &draft.model, &args));
     let roles = roles.collect::<Result<Vec<_>>>()?;

@@ -160,7 +160,7 @@ pub(crate) enum Command {
 pub(crate) struct Create {
     #[command(subcommand)]
     noun: Option<CreateNoun>,
-    /// A manifest, a folder of them, or - for standard input; may be repeated
+    /// A manifest, a folder of them, an s3:// URL, or - for standard input; may be repeated
     #[arg(short = 'f', long = "filename", value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
     #[command(flatten)]
@@ -192,7 +192,7 @@ pub(crate) struct Get {
     output: GetFormat,
 }
 
-/// One `-o` serves every noun, so that it may stand before the noun as in kOps.
+/// One `-o` serves every noun.
 #[derive(Clone, Copy, Debug, Default, clap::ValueEnum)]
 enum GetFormat {
     #[default]
@@ -361,10 +361,6 @@ impl Create {
         let Some(noun) = self.noun else {
             return store_files::create(&self.files, &self.install_config, context).await;
         };
-        anyhow::ensure!(
-            self.files.is_empty() && self.install_config.is_empty(),
-            "`create -f` takes no subcommand"
-        );
         match noun {
             CreateNoun::Cluster(args) => create_cluster::run(*args, context).await,
             CreateNoun::Instancegroup(args) => create_group::run(args, context).await,
@@ -399,10 +395,6 @@ impl Delete {
         let Some(noun) = self.noun else {
             return delete_documents::files(&self.files, self.yes, context).await;
         };
-        anyhow::ensure!(
-            self.files.is_empty() && !self.yes,
-            "give -f alone, and --yes after the subcommand"
-        );
         match noun {
             DeleteNoun::Instancegroup(args) => delete_documents::group(args, context).await,
             DeleteNoun::Sshpublickey(args) => ssh_key::delete(args, context).await,

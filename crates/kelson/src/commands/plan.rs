@@ -17,7 +17,7 @@ pub(crate) struct Args {
 
 pub(crate) async fn run(args: Args, context: &Context) -> Result<Status> {
     let (options, view) = (args.plan.options(), args.plan.view(context));
-    let source = args.plan.manifest.source(context)?;
+    let source = args.plan.manifest.source(context).await?;
     let opened = open_for_review(context, source, ApiAccess::default(), &options, view).await?;
     let Some(cluster) = opened else { return Ok(Status::Found) };
     let review = cluster.review(&context.session, &options).await?;

@@ -18,7 +18,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: Args, context: &Context) -> Result<Status> {
-    let source = args.manifest.source(context)?;
+    let source = args.manifest.source(context).await?;
     let draft = context.opener.draft_offline(source, &AgentSources::default()).await?.draft;
     let bucket = &draft.model.state.bucket;
     if bucket == UNNAMED_BUCKET {

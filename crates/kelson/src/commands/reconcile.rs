@@ -31,5 +31,5 @@ pub(crate) async fn run(args: Args, context: &Context) -> Result<Status> {
             "pass them to `kelson apply`, and then run `kelson rolling-update cluster`",
         ));
     }
-    ApplyRequest { roll: true, ..args.shared.request(context)? }.run(context).await
+    ApplyRequest { roll: true, ..args.shared.request(context).await? }.run(context).await
 }

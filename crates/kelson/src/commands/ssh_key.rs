@@ -28,10 +28,14 @@ pub(crate) struct DeleteArgs {
 
 pub(crate) async fn create(args: CreateArgs, context: &Context) -> Result<Status> {
     // Older kOps took the key's name here, which was always `admin`.
-    let stored = context.manifest(args.cluster.as_deref().filter(|name| *name != "admin")).await?;
-    let credential = credential(stored.name(), &args.file)?;
-    context.run(Edit::put(stored, credential)).await?;
+    store(args.cluster.as_deref().filter(|name| *name != "admin"), &args.file, context).await?;
     Ok(Status::Success)
+}
+
+pub(super) async fn store(cluster: Option<&str>, file: &Path, context: &Context) -> Result<()> {
+    let stored = context.manifest(cluster).await?;
+    let credential = credential(stored.name(), file)?;
+    Ok(context.run(Edit::put(stored, credential)).await?)
 }
 
 pub(crate) async fn delete(args: DeleteArgs, context: &Context) -> Result<Status> {
@@ -40,6 +44,15 @@ pub(crate) async fn delete(args: DeleteArgs, context: &Context) -> Result<Status
     ensure!(!keys.0.is_empty(), "no SSH public key found");
     context.run(Edit::remove(stored, &keys)).await?;
     Ok(Status::Success)
+}
+
+/// The key that kOps looks for where none is named.
+pub(super) fn of_user() -> Option<PathBuf> {
+    let folder = std::env::home_dir()?.join(".ssh");
+    ["id_ed25519.pub", "id_rsa.pub"]
+        .map(|name| folder.join(name))
+        .into_iter()
+        .find(|it| it.exists())
 }
 
 /// The SSHCredential for the key in `file`. As in kOps, `~` is expanded even in `--flag=~/…`.

@@ -13,7 +13,7 @@ use crate::output::documents::kind_and_name;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct ReplaceArgs {
-    /// A manifest, a folder of them, or - for standard input; may be repeated
+    /// A manifest, a folder of them, an s3:// URL, or - for standard input; may be repeated
     #[arg(short = 'f', long = "filename", value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
     /// Also store the documents that are new
@@ -54,6 +54,6 @@ async fn read(
 ) -> Result<GivenDocuments> {
     Ok(context
         .opener
-        .documents_to_store(flags.read(files)?, |name| context.cluster_name(name))
+        .documents_to_store(flags.read(files, context).await?, |name| context.cluster_name(name))
         .await?)
 }

@@ -18,7 +18,7 @@ pub(crate) enum Toolbox {
 }
 
 #[derive(Debug, clap::Args)]
-#[command(mut_arg("fail_on_missing", switch), mut_arg("format_yaml", switch))]
+#[command(mut_arg("fail_on_missing", switch))]
 pub(crate) struct Args {
     /// The value of .clusterName, unless the values have one
     cluster: Option<String>,
@@ -49,8 +49,11 @@ pub(crate) struct Args {
     #[arg(long, default_value_t = true)]
     fail_on_missing: bool,
     /// Sort the keys and drop the comments
-    #[arg(long, default_value_t = false)]
+    #[arg(long)]
     format_yaml: bool,
+    /// kOps' source of releases and images; kelson has its own
+    #[arg(long, hide = true)]
+    channel: Option<String>,
     /// The file to write [default: standard output]
     #[arg(long, alias = "output", value_name = "FILE")]
     out: Option<PathBuf>,

@@ -1,13 +1,13 @@
 use anyhow::Result;
 use kelson_ops::change::{ApplyOptions, DrainOptions};
+use kelson_ops::cluster::ApiAccess;
 
-use super::Status;
 use super::apply_flags::{ApplyArgs, PlanArgs};
 use super::applying::ApplyRequest;
 use super::flags::{KubeconfigArgs, switch};
 use super::roll_flags::SelectionArgs;
+use super::{Status, ssh_key};
 use crate::context::Context;
-use crate::failure::hinted;
 
 #[derive(Debug, clap::Args)]
 #[command(mut_arg("create_kube_config", switch))]
@@ -26,11 +26,17 @@ pub(crate) struct Args {
     create_kube_config: bool,
     #[command(flatten)]
     kubeconfig: KubeconfigArgs,
+    /// Reach the API with the kubeconfig's address and user
+    #[arg(long)]
+    use_kubeconfig: bool,
+    /// Store this key first, as `create sshpublickey` does
+    #[arg(long, hide = true, conflicts_with = "files")]
+    ssh_public_key: Option<String>,
     #[command(flatten)]
-    kops: KopsOnly,
+    _kops: KopsOnly,
 }
 
-/// Flags of kOps that kelson has no use for, or cannot honour.
+/// Flags of kOps that kelson has no use for.
 #[derive(Debug, clap::Args)]
 struct KopsOnly {
     // kelson always removes what the manifest no longer has, pins its agent instead of its own
@@ -41,24 +47,19 @@ struct KopsOnly {
     allow_kops_downgrade: bool,
     #[arg(long, hide = true)]
     ignore_kubelet_version_skew: bool,
-    #[arg(long, hide = true)]
-    ssh_public_key: Option<String>,
 }
 
 pub(crate) async fn run(args: Args, context: &Context) -> Result<Status> {
-    if args.kops.ssh_public_key.is_some() {
-        return Err(hinted(
-            "--ssh-public-key is not taken here",
-            "run `kelson create sshpublickey -i FILE` first",
-        ));
+    if let Some(file) = args.ssh_public_key.as_ref().filter(|file| !file.is_empty()) {
+        ssh_key::store(args.plan.manifest.cluster.as_deref(), file.as_ref(), context).await?;
     }
     let mut review = args.plan.options();
     review.scope.groups = args.selection.selection();
     let drain = DrainOptions { cloud_only: args.cloudonly, ..DrainOptions::default() };
     let exports = args.create_kube_config || args.kubeconfig.admin.is_some();
     let request = ApplyRequest {
-        source: args.plan.manifest.source(context)?,
-        access: args.kubeconfig.access(),
+        source: args.plan.manifest.source(context).await?,
+        access: ApiAccess { use_kubeconfig: args.use_kubeconfig, ..args.kubeconfig.access() },
         options: ApplyOptions {
             delete_groups: args.plan.delete_group.clone(),
             ..args.apply.options(review, drain)

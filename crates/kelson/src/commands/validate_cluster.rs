@@ -39,7 +39,7 @@ pub(crate) struct Args {
 
 pub(crate) async fn run(args: Args, context: &Context) -> Result<Status> {
     let Args { manifest, wait, count, interval, max_unready_nodes, api, output } = args;
-    let cluster = context.open(manifest.source(context)?, api.access()).await?;
+    let cluster = context.open(manifest.source(context).await?, api.access()).await?;
     let goal = Goal::Ready { spare_workers: max_unready_nodes };
     let options = WaitOptions { goal, wait, interval, count };
     let (Validation { health, diagnosis }, etcd) =

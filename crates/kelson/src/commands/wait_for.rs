@@ -33,7 +33,7 @@ enum Stage {
 }
 
 pub(crate) async fn run(args: Args, context: &Context) -> Result<Status> {
-    let cluster = context.open(args.manifest.source(context)?, args.api.access()).await?;
+    let cluster = context.open(args.manifest.source(context).await?, args.api.access()).await?;
     let (session, name, wait) = (&context.session, &cluster.spec.name, args.wait);
     let kubernetes = cluster.connect().await?;
     let (validation, what) = match args.stage {

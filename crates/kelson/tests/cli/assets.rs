@@ -1,7 +1,8 @@
-//! `get assets`, with a mirror on loopback.
+//! `get assets`, with a mirror on loopback or in S3.
 
 use axum::http::Uri;
-use kelson_protocol::Sha256;
+use kelson_protocol::assets::Versions;
+use kelson_protocol::{Arch, KubernetesVersion, Role, Sha256};
 
 use crate::project::Project;
 
@@ -32,4 +33,23 @@ async fn assets_are_copied_from_a_mirror_and_pinned() {
             .await
             .contains(&"assets/release/v1.34.3/bin/linux/amd64/kubelet".to_owned())
     );
+}
+
+#[tokio::test]
+async fn a_file_repository_may_be_a_bucket() {
+    let project = Project::new("bucketed");
+    let bucket = project.issuers_bucket().await;
+    project.add_to_spec("  assets: {fileRepository: 's3://issuers/k8s'}\n");
+    project.ok("create -f cluster.yaml");
+    let missing = project.fails(1, "get assets NAME --copy");
+    assert!(missing.contains("s3://issuers/k8s/") && !missing.contains("Signature"), "{missing}");
+
+    let versions = Versions::defaults(KubernetesVersion::new(34, 3));
+    for asset in versions.assets(Role::ControlPlane, Arch::Amd64) {
+        bucket.put(&format!("k8s/{}", asset.path()), "program").await.unwrap();
+        let checksum = Sha256::of("program").to_string();
+        bucket.put(&format!("k8s/{}", asset.checksum_path()), checksum).await.unwrap();
+    }
+    let copied = project.run("get assets NAME --copy -o json").json();
+    assert_eq!(copied["files"][0]["sha"], Sha256::of("program").to_string());
 }

@@ -37,7 +37,7 @@ async fn a_cluster_is_made_changed_and_left_alone() {
     assert!(detail.contains("~ update LaunchTemplate workers.life.k8s.local"), "{detail}");
     let json = project.run("plan NAME --skip-check -o json").json();
     assert_eq!(json["settings"][0]["field"], "kubelet.maxPods");
-    assert_eq!(json["machines"][1], json!({"fate": "roll", "group": "workers", "count": 2}));
+    assert_eq!(json["machines"][0], json!({"fate": "roll", "group": "workers", "count": 2}));
 
     project.edit("maxSize: 2", "maxSize: 5");
     assert_snapshot!(project.ok("apply -f cluster.yaml --yes --wait 0 --skip-check"));

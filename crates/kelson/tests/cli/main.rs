@@ -2,12 +2,14 @@
 #![cfg(test)]
 
 mod assets;
+mod brought;
 mod calls;
 mod changing;
 mod checking;
 mod damage;
 mod deleting;
 mod docs;
+mod habits;
 mod identity;
 mod install_config;
 mod keys;

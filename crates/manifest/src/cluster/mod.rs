@@ -33,6 +33,9 @@ pub struct Cluster {
     /// The region of the subnets' zones.
     pub region: Spanned<String>,
     pub version: Spanned<KubernetesVersion>,
+    /// Whether the manifest names no release of Kubernetes, and has that of its
+    /// [`Supplement`](crate::Supplement).
+    pub has_default_version: bool,
     /// The versions of all programs, and their mirror.
     pub versions: Versions,
     /// `configBase`: the state store, followed by the cluster's name.

@@ -112,6 +112,8 @@ pub enum Egress {
     Managed,
     /// A NAT gateway of kelson's, on this existing Elastic IP (`eipalloc-…`).
     ElasticIp(String),
+    /// The same, with the Elastic IP named by its address (`publicIP`).
+    PublicIp(Ipv4Addr),
     NatGateway(String),
     Instance(String),
     TransitGateway(String),

@@ -38,7 +38,8 @@ pub(super) const CLOUD_CONFIG: &[Field] = &[
     object(
         "awsEBSCSIDriver",
         &[
-            boolean("enabled managed hostNetwork"),
+            boolean("enabled managed"),
+            boolean("hostNetwork").but("it is ignored unless add-ons have roles of their own"),
             text("version"),
             number("kubeAPIQPS"),
             integer("kubeAPIBurst volumeAttachLimit"),
@@ -48,6 +49,7 @@ pub(super) const CLOUD_CONFIG: &[Field] = &[
     boolean("manageStorageClasses disableSecurityGroupIngress"),
     text("elbSecurityGroup nlbSecurityGroupMode"),
     ignored("nodeIPFamilies", "Nodes have IPv4 addresses"),
+    ignored("binariesLocation", "kOps takes it from `--set` alone, and stores it nowhere"),
     refused("useIPBasedNodeNames", "remove it: Nodes are named by instance ID").unless(&["false"]),
     refused("spotinstOrientation spotinstProduct", "use `mixedInstancesPolicy` for spot machines"),
     ignored(
@@ -103,7 +105,8 @@ pub(super) const AUTOSCALER: &[Field] = &[
 ];
 
 pub(super) const EXTERNAL_DNS: &[Field] = &[
-    choice("provider", &["external-dns", "dns-controller", "none"]),
+    choice("provider", &["external-dns", "dns-controller", "none"])
+        .but("`dns-controller` is ignored, and so are the other fields beside it"),
     boolean("disable watchIngress"),
     text("watchNamespace priorityClassName"),
 ];

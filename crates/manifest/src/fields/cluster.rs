@@ -12,7 +12,9 @@ pub(crate) const CLUSTER: Shape = Shape::Object(&[
 ]);
 
 const SPEC: &[Field] = &[
-    text("kubernetesVersion configBase sshKeyName"),
+    text("kubernetesVersion")
+        .but("a [release](versions.md) that kelson lacks is refused, as is a URL"),
+    text("configBase sshKeyName"),
     refused("cloudProvider", "kelson runs only on AWS: keep kOps for this cluster")
         .unless(&["aws"]),
     ignored("channel", "each release of kelson has its own default versions and images")
@@ -20,16 +22,21 @@ const SPEC: &[Field] = &[
     ignored("configStore keyStore secretStore", "kelson keeps everything in its one state store"),
     ignored("project", OTHER_CLOUD),
     text_map("cloudLabels"),
-    text("networkID networkCIDR nonMasqueradeCIDR podCIDR serviceClusterIPRange clusterDNSDomain"),
-    texts("additionalNetworkCIDRs"),
+    text("networkID clusterDNSDomain"),
+    text("networkCIDR nonMasqueradeCIDR podCIDR serviceClusterIPRange").but(NO_IPV6),
+    texts("additionalNetworkCIDRs").but(NO_IPV6),
     boolean("DisableSubnetTags"),
     objects!("subnets", SUBNET),
     object("networking", networking::NETWORKING),
     object("topology", TOPOLOGY),
     object("api", &[object("dns", &[]), object("loadBalancer", LOAD_BALANCER)]),
-    text("dnsZone masterPublicName"),
+    text("dnsZone").but(NO_DNS),
+    text("masterPublicName"),
     texts("additionalSans kubernetesApiAccess sshAccess nodePortAccess"),
-    ignored("masterInternalName", "machines reach the control plane by address"),
+    text("masterInternalName").judged(
+        "Ignored unless it is `api.internal.` and the cluster's name: machines reach the control \
+         plane by address.",
+    ),
     ignored("gossipConfig dnsControllerGossipConfig", "machines find each other without gossip"),
     refused("isolateMasters", "remove it: the control plane is tainted, but runs the pod network")
         .unless(&["false"]),
@@ -41,7 +48,7 @@ const SPEC: &[Field] = &[
     object(
         "authorization",
         &[
-            object("rbac", &[]),
+            object("rbac", &[]).judged("Changes nothing: RBAC is always on."),
             refused("alwaysAllow", "write `rbac: {}`, and bind roles to those who need them"),
         ],
     ),
@@ -50,7 +57,8 @@ const SPEC: &[Field] = &[
     object("kubeAPIServer", components::API_SERVER),
     object("kubeControllerManager", components::CONTROLLER_MANAGER),
     object("kubeScheduler", components::SCHEDULER),
-    object("kubeProxy", components::KUBE_PROXY),
+    object("kubeProxy", components::KUBE_PROXY)
+        .but("with `enabled: false` the other fields are ignored"),
     object("kubelet masterKubelet", kubelet::KUBELET),
     refused("containerRuntime", "write `containerd`: Kubernetes 1.24 dropped Docker")
         .unless(&["containerd"]),
@@ -58,7 +66,8 @@ const SPEC: &[Field] = &[
     host::CONTAINERD,
     host::FILE_ASSETS,
     host::HOOKS,
-    host::LISTS,
+    host::PACKAGE_NAMES,
+    host::SYSCTLS,
     host::UPDATE_POLICY,
     object(
         "egressProxy",
@@ -99,12 +108,17 @@ const POLICY_ROLES: &str = "master control-plane apiserver node bastion";
 
 const SCHEMES: &[&str] = &["Public", "Internal"];
 
+const NO_IPV6: &str = "an IPv6 range is refused";
+const NO_DNS: &str = "it is ignored in a cluster without DNS";
+
 const SUBNET: &[Field] = &[
-    text("name zone cidr id egress"),
-    choice("type", &["Public", "Private", "Utility", "DualStack"]),
-    objects!("additionalRoutes", &[text("cidr target")]),
+    text("name zone id egress"),
+    text("cidr").but(NO_IPV6),
+    text("publicIP").but("it is ignored beside `egress`, and where kelson makes no NAT gateway"),
+    choice("type", &["Public", "Private", "Utility", "DualStack"]).but("`DualStack` is refused"),
+    objects!("additionalRoutes", &[text("cidr target")])
+        .but("it is refused in any subnet but a private one that kelson makes"),
     refused("ipv6CIDR", "kelson builds no IPv6 clusters or subnets: give an IPv4 `cidr` alone"),
-    refused("publicIP", "name the address by its allocation: `egress: eipalloc-…`"),
     ignored("region", "the zone tells the region"),
 ];
 
@@ -113,19 +127,22 @@ const TOPOLOGY: &[Field] = &[
     object(
         "bastion",
         &[
-            text("bastionPublicName"),
+            text("bastionPublicName").but(NO_DNS),
             object("loadBalancer", &[choice("type", SCHEMES), texts("additionalSecurityGroups")]),
             ignored("idleTimeoutSeconds", CLASSIC_ONLY),
         ],
-    ),
-    ignored("masters nodes", "the type of a group's subnets decides whether it is private"),
+    )
+    .but("it is ignored where no group has the role `Bastion`"),
+    ignored("masters nodes", "the type of a group's subnets decides whether it is private")
+        .unless(&["public", "private"]),
 ];
 
 const CLASSIC_ONLY: &str = "only classic load balancers had it";
 
 const LOAD_BALANCER: &[Field] = &[
     choice("type", SCHEMES),
-    choice("class", &["Network", "Classic"]),
+    choice("class", &["Network", "Classic"])
+        .judged("Always `Network`. With `Classic`, or with no class, a warning says so."),
     objects!("subnets", &[text("name privateIPv4Address allocationId")]),
     text("securityGroupOverride sslCertificate sslPolicy"),
     texts("additionalSecurityGroups"),
@@ -140,7 +157,7 @@ const NO_ETCD_MANAGER: &str = "kelson's agent runs etcd, without etcd-manager";
 
 const ETCD_CLUSTER: &[Field] = &[
     choice("name", &["main", "events", "leases", "cilium"]),
-    text("version"),
+    text("version").but("one before 3.5 is refused, as are two different ones"),
     objects!(
         "etcdMembers",
         &[
@@ -153,7 +170,8 @@ const ETCD_CLUSTER: &[Field] = &[
     object(
         "manager",
         &[
-            objects!("env", &[text("name value")]),
+            objects!("env", &[text("name value")])
+                .but("only etcd's own variables count, and not etcd-manager's"),
             texts("listenMetricsURLs"),
             refused("listenClientHTTPURLs", "remove it: kelson decides where etcd serves clients"),
             duration("backupInterval"),
@@ -168,9 +186,11 @@ const ETCD_CLUSTER: &[Field] = &[
             ignored("image", NO_ETCD_MANAGER),
         ],
     ),
-    ignored("cpuRequest memoryRequest image", components::NOT_A_POD),
+    ignored("cpuRequest", components::NOT_A_POD).unless(&["200m", "100m"]),
+    ignored("memoryRequest", components::NOT_A_POD).unless(&["100Mi"]),
+    ignored("image", components::NOT_A_POD),
     ignored("enableEtcdTLS enableTLSAuth", "etcd always uses mutual TLS").unless(&["true"]),
-    ignored("provider", NOT_READ_BY_KOPS),
+    ignored("provider", NOT_READ_BY_KOPS).unless(&["Manager"]),
 ];
 
 const IAM: &[Field] = &[

@@ -18,8 +18,14 @@ pub(super) const ENV: Field = objects!(
     &[text("name value"), refused("valueFrom", "give a `value`: there is no pod to take one from")]
 );
 
-pub(super) const ROLLING_UPDATE: Field =
-    object("rollingUpdate", &[text("maxSurge maxUnavailable"), boolean("drainAndTerminate")]);
+pub(super) const ROLLING_UPDATE: Field = object(
+    "rollingUpdate",
+    &[
+        text("maxSurge").but("it is ignored in a control-plane group"),
+        text("maxUnavailable"),
+        boolean("drainAndTerminate"),
+    ],
+);
 
 pub(super) const OTHER_CLOUD: &str = "it concerns another cloud";
 pub(super) const NOT_READ_BY_KOPS: &str = "kOps no longer reads it either";

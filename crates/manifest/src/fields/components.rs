@@ -47,7 +47,9 @@ const LEADER_ELECTION: Field = object(
 
 pub(super) const API_SERVER: &[Field] = &[
     texts("enableAdmissionPlugins appendAdmissionPlugins").flag("enable-admission-plugins"),
-    texts("disableAdmissionPlugins").flag("disable-admission-plugins"),
+    texts("disableAdmissionPlugins")
+        .flag("disable-admission-plugins")
+        .but("`NodeRestriction` is refused"),
     text("admissionControlConfigFile").flag("admission-control-config-file"),
     boolean("allowPrivileged").flag("allow-privileged"),
     boolean("anonymousAuth").flag("anonymous-auth"),

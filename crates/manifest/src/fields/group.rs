@@ -11,12 +11,16 @@ const SPEC: &[Field] = &[
     choice("role", host::ROLES),
     refused("manager", "kelson has no Karpenter: write `CloudGroup`, and use `clusterAutoscaler`")
         .unless(&["CloudGroup"]),
-    texts("subnets zones"),
-    integer("minSize maxSize"),
-    text("machineType image maxPrice"),
+    texts("subnets").but("several are refused in a control-plane group"),
+    texts("zones").but("it is ignored beside `subnets`"),
+    integer("minSize maxSize").but("more than 1 is refused in a control-plane group"),
+    text("machineType").but("of several, with commas between, only the first is used"),
+    text("image").but("kOps' own retired images are refused"),
+    text("maxPrice"),
     choice("tenancy", &["default", "dedicated", "host"]),
     choice("cpuCredits", &["standard", "unlimited"]),
-    choice("instanceInterruptionBehavior", &["terminate", "stop", "hibernate"]),
+    choice("instanceInterruptionBehavior", &["terminate", "stop", "hibernate"])
+        .but("it counts only beside `maxPrice`, and without `mixedInstancesPolicy`"),
     refused("spotDurationInMinutes", "remove it: AWS has withdrawn spot blocks"),
     boolean("detailedInstanceMonitoring"),
     object(
@@ -44,7 +48,8 @@ const SPEC: &[Field] = &[
     text("securityGroupOverride"),
     texts("additionalSecurityGroups"),
     object("iam", &[text("profile")]),
-    object("mixedInstancesPolicy", MIXED_INSTANCES),
+    object("mixedInstancesPolicy", MIXED_INSTANCES)
+        .but("a control-plane group takes only the first of `instances` from it, with a warning"),
     host::WARM_POOL,
     objects!("externalLoadBalancers", &[text("loadBalancerName targetGroupArn")]),
     texts("suspendProcesses"),
@@ -55,12 +60,13 @@ const SPEC: &[Field] = &[
     text_map("cloudLabels nodeLabels"),
     texts("taints"),
     objects!("additionalUserData", &[text("name content"), choice("type", USER_DATA_TYPES)]),
-    boolean("compressUserData"),
+    boolean("compressUserData").but("it is ignored with an image that boots with Ignition"),
     object("kubelet", kubelet::KUBELET),
     host::CONTAINERD,
     host::FILE_ASSETS,
     host::HOOKS,
-    host::LISTS,
+    host::PACKAGE_NAMES,
+    host::SYSCTLS,
     host::UPDATE_POLICY,
     ignored("gcpProvisioningModel guestAccelerators", OTHER_CLOUD),
 ];
@@ -72,7 +78,8 @@ const MIXED_INSTANCES: &[Field] = &[
         &[object("cpu memory", &[quantity("min max")]), texts("excludedInstanceTypes")],
     ),
     text("onDemandAllocationStrategy spotAllocationStrategy"),
-    integer("onDemandBase onDemandAboveBase spotInstancePools"),
+    integer("onDemandBase onDemandAboveBase"),
+    integer("spotInstancePools").but("it counts only with the strategy `lowest-price`"),
 ];
 
 const USER_DATA_TYPES: &[&str] = &[

@@ -298,8 +298,8 @@ Cluster:
 
   iam: Settings for the IAM roles that kelson makes for machines and service accounts.
   iam.allowContainerRegistry: >-
-    If true, the Nodes' roles may pull from ECR, and the kubelets log in there by themselves. The
-    default is false, but the Amazon VPC CNI always turns it on.
+    If true, the Nodes' roles may pull from ECR. The default is false, but the Amazon VPC CNI always
+    turns it on.
   iam.permissionsBoundary: >-
     The ARN of a managed policy that becomes the permissions boundary of every role that kelson
     makes.
@@ -477,36 +477,10 @@ Cluster:
   containerd.registryMirrors: >-
     For each registry's host, the URLs of mirrors that containerd tries in order before the registry
     itself. The key `*` stands for all other registries.
-  containerd.packages: >-
-    kelson does not install containerd from a URL of yours: this is refused, or ignored beside
-    `skipInstall`. Set `version`, and serve your build from `assets.fileRepository`.
   containerd.runc: Settings for runc, the program with which containerd starts containers.
   containerd.runc.version: >-
     The release of runc to install, in three numbers and no older than 1.1; the whole cluster runs
     the same one. The default is kelson's own choice.
-  containerd.runc.packages: >-
-    kelson does not install runc from a URL of yours: this is refused, or ignored beside
-    `skipInstall`. Set `version`, and serve your build from `assets.fileRepository`.
-  containerd.packages.urlAmd64: >-
-    kelson never uses this URL of containerd's download. It is refused, or ignored beside
-    `skipInstall`.
-  containerd.packages.urlArm64: >-
-    kelson never uses this URL of containerd's download. It is refused, or ignored beside
-    `skipInstall`.
-  containerd.packages.hashAmd64: >-
-    kelson never uses this hash of containerd's download. It is refused, or ignored beside
-    `skipInstall`.
-  containerd.packages.hashArm64: >-
-    kelson never uses this hash of containerd's download. It is refused, or ignored beside
-    `skipInstall`.
-  containerd.runc.packages.urlAmd64: >-
-    kelson never uses this URL of runc's download. It is refused, or ignored beside `skipInstall`.
-  containerd.runc.packages.urlArm64: >-
-    kelson never uses this URL of runc's download. It is refused, or ignored beside `skipInstall`.
-  containerd.runc.packages.hashAmd64: >-
-    kelson never uses this hash of runc's download. It is refused, or ignored beside `skipInstall`.
-  containerd.runc.packages.hashArm64: >-
-    kelson never uses this hash of runc's download. It is refused, or ignored beside `skipInstall`.
   containerd.nri: >-
     Settings for the Node Resource Interface, through which plugins adjust containers as containerd
     creates them.
@@ -711,8 +685,8 @@ Cluster:
     have `autoscale: false`. The default is false.
   clusterAutoscaler.expander: >-
     How the autoscaler picks among groups that could grow: `least-waste`, `least-nodes`,
-    `most-pods`, `priority`, `random` or `grpc`, or several with commas between. Without it, the
-    autoscaler's own default applies.
+    `most-pods`, `priority`, `random` or `grpc`, or several with commas between. The default is
+    `random`.
   clusterAutoscaler.customPriorityExpanderConfig: >-
     For each priority, the regular expressions that match names of Auto Scaling groups; the highest
     priority grows first. It needs the `priority` expander, and replaces the groups'
@@ -876,8 +850,7 @@ InstanceGroup:
     not change its role; `kelson get permissions` prints the rights that it needs.
 
   mixedInstancesPolicy: >-
-    Lets the group draw on several instance types, and on both on-demand and spot machines. A
-    control-plane group cannot have it.
+    Lets the group draw on several instance types, and on both on-demand and spot machines.
   mixedInstancesPolicy.instances: >-
     The instance types that the group may launch, the most preferred first. Without these or
     `instanceRequirements`, it launches only `machineType`.
@@ -988,7 +961,7 @@ InstanceGroup:
     are refused for an image that boots with Ignition.
   sysctlParameters: >-
     Kernel parameters for this group's machines, each as `name=value`. They are added to the
-    cluster's, and win where the name is the same.
+    cluster's, which win where the name is the same, as in kOps.
   updatePolicy: >-
     Replaces the cluster's `updatePolicy` for this group. `automatic` leaves the operating system's
     own updates as the image has them, and `external` turns off apt's and Flatcar's.

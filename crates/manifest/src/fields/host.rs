@@ -11,7 +11,10 @@ pub(super) const ROLES: &[&str] =
 
 const FOR_ROLES: Field = field("roles", Shape::List(&Shape::Choice(ROLES)));
 
-pub(super) const LISTS: Field = texts("packages sysctlParameters");
+pub(super) const PACKAGE_NAMES: Field = texts("packages");
+
+pub(super) const SYSCTLS: Field =
+    texts("sysctlParameters").but("a group's value is ignored where the cluster has another");
 
 pub(super) const UPDATE_POLICY: Field = choice("updatePolicy", &["automatic", "external"]);
 
@@ -36,19 +39,26 @@ pub(super) const WARM_POOL: Field = object(
         boolean("enableLifecycleHook"),
         ignored("additionalImages", "a machine pulls images once it is in service"),
     ],
+)
+.but("it is refused in a control-plane group, in a bastion, and beside Spot or mixed instances");
+
+const PACKAGES: Field = field("packages", Shape::Any).judged(
+    "Refused, or beside `skipInstall` ignored: set `version`, and serve your own build from \
+     `assets.fileRepository`.",
 );
 
-/// Harmless beside `skipInstall`; without that, the reader refuses it.
-const PACKAGES: Field = object("packages", &[text("urlAmd64 urlArm64 hashAmd64 hashArm64")]);
+const VERSION: Field =
+    text("version").but("one that is too old is refused, as are two different ones");
 
 pub(super) const CONTAINERD: Field = object(
     "containerd",
     &[
-        text("version root state logLevel sandboxImage configOverride"),
+        VERSION,
+        text("root state logLevel sandboxImage configOverride"),
         boolean("skipInstall selinuxEnabled"),
         texts_map("registryMirrors"),
         field("configAdditions", Shape::Map(&Shape::Any)),
-        object("runc", &[text("version"), PACKAGES]),
+        object("runc", &[VERSION, PACKAGES]),
         PACKAGES,
         object(
             "nri",

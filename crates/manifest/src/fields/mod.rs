@@ -4,13 +4,17 @@
 //! warnings and refusals, the components' flags, `--set`, the JSON Schema and the reference.
 
 mod addons;
+pub(crate) mod annotations;
 mod cluster;
 mod common;
 mod components;
 mod group;
+mod help;
 mod host;
 mod install_config;
+pub(crate) mod internal;
 mod kubelet;
+mod misplaced;
 mod networking;
 mod other;
 mod reference;
@@ -20,6 +24,7 @@ mod table;
 pub(crate) use self::cluster::CLUSTER;
 pub(crate) use self::group::GROUP;
 pub(crate) use self::install_config::INSTALL_CONFIG;
+pub(crate) use self::misplaced::hint_for_unknown;
 pub(crate) use self::other::{CREDENTIALS_REQUEST, SSH_CREDENTIAL, USER_ADDON};
 pub use self::reference::{Leaf, leaves, reference};
 pub use self::schema::schema;

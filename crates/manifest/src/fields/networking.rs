@@ -55,7 +55,7 @@ const CALICO: &[Field] = &[
     ),
     ignored("typhaReplicas", "Calico's operator scales Typha with the cluster"),
     ignored("ipv6AutoDetectionMethod", "the cluster has no IPv6"),
-    ignored("majorVersion", NOT_READ_BY_KOPS),
+    ignored("majorVersion", NOT_READ_BY_KOPS).unless(&["v3"]),
 ];
 
 const CILIUM: &[Field] = &[

@@ -4,6 +4,7 @@ use std::fmt::Write;
 
 use itertools::Itertools;
 
+use super::annotations;
 use super::cluster::CLUSTER;
 use super::group::GROUP;
 use super::table::{Field, Shape, Status};
@@ -16,62 +17,85 @@ pub struct Leaf {
     /// Such as `spec.subnets[].cidr`.
     pub path: String,
     pub status: Status,
+    /// What the reference says of the field and of the objects around it, beside "Honoured".
+    pub remarks: String,
 }
 
 /// Every field below the `spec` of a Cluster and of an InstanceGroup.
 pub fn leaves() -> Vec<Leaf> {
-    let of_kind = |(kind, shape)| {
-        rows(shape).into_iter().flat_map(move |(parents, field)| {
-            let paths = parents.into_iter().cartesian_product(field.names().collect_vec());
-            paths.map(move |(parent, name)| Leaf {
+    let mut leaves = Vec::new();
+    for (kind, shape) in KINDS {
+        for Row { parents, field, caveats } in rows(shape) {
+            let around = caveats.into_iter().map(as_below);
+            let remarks = around.chain(field.explain()).join(" ");
+            let paths = parents.iter().cartesian_product(field.names().collect_vec());
+            leaves.extend(paths.map(|(parent, name)| Leaf {
                 kind,
                 path: format!("{parent}.{name}"),
                 status: field.status,
-            })
-        })
-    };
-    KINDS.into_iter().flat_map(of_kind).collect()
+                remarks: remarks.clone(),
+            }));
+        }
+    }
+    leaves
 }
 
 const KINDS: [(&str, Shape); 2] = [("Cluster", CLUSTER), ("InstanceGroup", GROUP)];
 
-/// A table entry without fields below it, and the paths of the objects that have it.
-type Row = (Vec<String>, &'static Field);
+/// A table entry without fields below it.
+struct Row {
+    /// The paths of the objects that have it.
+    parents: Vec<String>,
+    field: &'static Field,
+    /// The caveats of those objects, and of the objects around them.
+    caveats: Vec<&'static str>,
+}
 
 fn rows(document: Shape) -> Vec<Row> {
-    let spec = document.field("spec").map(|spec| spec.shape.fields()).unwrap_or_default();
-    rows_below(&["spec".to_owned()], spec)
+    rows_below(&["spec".to_owned()], &[], document.below("spec").fields())
 }
 
 /// An object's own rows come before those of the objects in it.
-fn rows_below(parents: &[String], fields: &'static [Field]) -> Vec<Row> {
+fn rows_below(parents: &[String], caveats: &[&'static str], fields: &'static [Field]) -> Vec<Row> {
     let (mut own, mut deeper) = (Vec::new(), Vec::new());
     for field in fields {
-        let (suffix, below) = match field.shape {
-            Shape::List(item) => ("[]", item.fields()),
-            shape => ("", shape.fields()),
-        };
+        let below = field.shape.item().fields();
         if below.is_empty() {
-            own.push((parents.to_vec(), field));
+            own.push(Row { parents: parents.to_vec(), field, caveats: caveats.to_vec() });
         } else {
+            let suffix = if matches!(field.shape, Shape::List(_)) { "[]" } else { "" };
             let paths = parents.iter().cartesian_product(field.names().collect_vec());
             let paths = paths.map(|(parent, name)| format!("{parent}.{name}{suffix}"));
-            deeper.extend(rows_below(&paths.collect_vec(), below));
+            let caveats = caveats.iter().copied().chain(field.caveat).collect_vec();
+            deeper.extend(rows_below(&paths.collect_vec(), &caveats, below));
         }
     }
     own.append(&mut deeper);
     own
 }
 
+const ANNOTATIONS: &str = "
+## kelson's own settings
+
+They are annotations of the Cluster, so kOps can still read the file. An unknown one is an error.";
+
 pub fn reference() -> String {
-    let mut page = String::new();
+    let mut page = format!("{ANNOTATIONS}\n\n| Annotation | Value |\n|---|---|\n");
+    for (name, help) in annotations::ALL {
+        let _ = writeln!(page, "| `{}{name}` | {help} |", annotations::PREFIX);
+    }
     let mut shown: Vec<(String, String)> = Vec::new();
     for (kind, shape) in KINDS {
         let _ = write!(page, "\n## {kind}\n");
-        for (parents, rows) in &rows(shape).into_iter().chunk_by(|(parents, _)| parents.clone()) {
+        let objects =
+            rows(shape).into_iter().chunk_by(|it| (it.parents.clone(), it.caveats.clone()));
+        for ((parents, caveats), rows) in &objects {
             let title = parents.iter().map(|path| format!("`{path}`")).join(", ");
-            let table = rows.map(|(_, field)| field.row()).join("\n");
+            let table = rows.map(|row| row.field.row()).join("\n");
             let _ = write!(page, "\n### {title}\n\n");
+            for caveat in caveats {
+                let _ = write!(page, "{}\n\n", as_below(caveat));
+            }
             // A long table that two objects share is printed once.
             match shown.iter().find(|(_, known)| *known == table && table.lines().count() > 2) {
                 Some((first, _)) => drop(writeln!(page, "As {first}.")),
@@ -83,6 +107,10 @@ pub fn reference() -> String {
     page
 }
 
+fn as_below(caveat: &str) -> String {
+    format!("As below, but {caveat}.")
+}
+
 impl Field {
     fn row(&self) -> String {
         let names = self.names().map(|name| format!("`{name}`")).join(", ");
@@ -92,12 +120,16 @@ impl Field {
 
     /// What becomes of the field, unless it is simply honoured.
     pub(super) fn explain(&self) -> Option<String> {
-        let unless = self.accepted.iter().map(|value| format!(" unless `{value}`")).join("");
+        let accepted = self.accepted.iter().map(|value| format!("`{value}`")).join(" or ");
+        let unless = if accepted.is_empty() { accepted } else { format!(" unless {accepted}") };
+        let but = self.caveat.map(|caveat| format!(", but {caveat}")).unwrap_or_default();
         Some(match self.status {
-            Status::Honoured | Status::Bookkeeping => return None,
-            Status::Flag(name) | Status::RepeatedFlag(name) => format!("Becomes `--{name}`."),
-            Status::Config("") => "Goes into the configuration file.".into(),
-            Status::Config(key) => format!("Goes into the configuration file as `{key}`."),
+            Status::Honoured | Status::Bookkeeping if but.is_empty() => return None,
+            Status::Honoured | Status::Bookkeeping => format!("Honoured{but}."),
+            Status::Flag(name) | Status::RepeatedFlag(name) => format!("Becomes `--{name}`{but}."),
+            Status::Config("") => format!("Goes into the configuration file{but}."),
+            Status::Config(key) => format!("Goes into the configuration file as `{key}`{but}."),
+            Status::Judged(verdict) => verdict.into(),
             Status::Ignored(why) => format!("Ignored{unless}: {why}."),
             Status::Refused(way_forward) => format!("Refused{unless}: {way_forward}."),
         })

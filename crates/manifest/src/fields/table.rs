@@ -7,8 +7,11 @@ pub(crate) struct Field {
     pub(super) names: &'static str,
     pub shape: Shape,
     pub status: Status,
-    /// Values of an ignored or refused field that ask for what kelson does anyway.
+    /// Values of an ignored or refused field that ask for what kelson does anyway, or that kOps
+    /// writes unasked. They draw no finding.
     pub accepted: &'static [&'static str],
+    /// Where the reader refuses or passes over a field that it otherwise honours.
+    pub(super) caveat: Option<&'static str>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -46,6 +49,8 @@ pub enum Status {
     Config(&'static str),
     /// A record that tools keep about the document, which asks for nothing.
     Bookkeeping,
+    /// The field never has an effect, and the reader chooses its finding, as this sentence says.
+    Judged(&'static str),
     Ignored(&'static str),
     Refused(&'static str),
 }
@@ -75,6 +80,14 @@ impl Field {
     pub(super) const fn unless(self, accepted: &'static [&'static str]) -> Self {
         Self { accepted, ..self }
     }
+
+    pub(super) const fn but(self, caveat: &'static str) -> Self {
+        Self { caveat: Some(caveat), ..self }
+    }
+
+    pub(super) const fn judged(self, verdict: &'static str) -> Self {
+        Self { status: Status::Judged(verdict), ..self }
+    }
 }
 
 impl Shape {
@@ -86,6 +99,11 @@ impl Shape {
         self.fields().iter().find(|field| field.names().any(|known| known == name))
     }
 
+    /// The shape of each item if this is a list, and otherwise this shape.
+    pub(super) fn item(self) -> Self {
+        if let Self::List(item) = self { *item } else { self }
+    }
+
     pub(crate) fn below(self, key: &str) -> Self {
         match self {
             Self::Map(value) => *value,
@@ -95,7 +113,7 @@ impl Shape {
 }
 
 pub(super) const fn field(names: &'static str, shape: Shape) -> Field {
-    Field { names, shape, status: Status::Honoured, accepted: &[] }
+    Field { names, shape, status: Status::Honoured, accepted: &[], caveat: None }
 }
 
 pub(super) const fn text(names: &'static str) -> Field {

@@ -1,4 +1,4 @@
-//! Reads kelson's own settings, which are annotations of the Cluster so that kOps passes over them.
+//! Reads kelson's own settings from the Cluster's annotations.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -10,6 +10,7 @@ use super::forms::{is_arn, is_dns_label, is_name, is_relative_path};
 use super::log::FindingLog;
 use super::units;
 use crate::fields::USER_ADDON;
+use crate::fields::annotations::{ALL, PREFIX};
 use crate::yaml::{self, Budget, nearest};
 use crate::{Document, Finding, Kind, Spanned, UserAddon, Zone, codes};
 
@@ -27,25 +28,12 @@ pub(super) struct Annotations {
     pub addons: Vec<Spanned<UserAddon>>,
 }
 
-const NAMES: [&str; 10] = [
-    "protect",
-    "bootstrap",
-    "certificate-lifetime",
-    "ignition-images",
-    "private-zone",
-    "trust-bundle",
-    "oidc-provider",
-    "service-account-roles",
-    "disable-addons",
-    "addon.NAME",
-];
-
 impl Annotations {
     pub(super) fn read(annotations: Cursor<'_>) -> Self {
         let mut read = Self::default();
         let mut budget = Budget::default();
         for item in annotations.items() {
-            let Some(name) = item.key().strip_prefix("kelson/") else { continue };
+            let Some(name) = item.key().strip_prefix(PREFIX) else { continue };
             match (name, name.strip_prefix("addon.")) {
                 // Whoever writes the annotation with no value means to protect.
                 ("protect", _) => {
@@ -66,8 +54,9 @@ impl Annotations {
                 (_, Some(name)) => read.addons.extend(addon(name, item, &mut budget)),
                 // It would be unsafe to pass over a misspelt `kelson/protect`.
                 _ => {
-                    let all = || format!("kelson's annotations are {}", NAMES.join(", "));
-                    let hint = nearest(name, NAMES.into_iter()).unwrap_or_else(all);
+                    let names = ALL.map(|(name, _)| name);
+                    let all = || format!("kelson's annotations are {}", names.join(", "));
+                    let hint = nearest(name, names.into_iter()).unwrap_or_else(all);
                     item.error(codes::REFUSED, "is not an annotation that kelson knows", hint);
                 }
             }
@@ -84,7 +73,7 @@ pub(super) fn warn_of_misplaced(document: &Document, report: &FindingLog) {
         _ => &[],
     };
     let maps = places.iter().filter_map(|place| document.root.get("metadata")?.get(place));
-    for entry in maps.flat_map(|map| map.entries()).filter(|it| it.key.starts_with("kelson/")) {
+    for entry in maps.flat_map(|map| map.entries()).filter(|it| it.key.starts_with(PREFIX)) {
         let why = "kelson's settings are annotations of the Cluster";
         report.ignored(&entry.key.escape_debug().to_string(), why, entry.key.span);
     }

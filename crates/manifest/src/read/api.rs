@@ -59,6 +59,10 @@ pub(super) fn private_zone(
 }
 
 pub(super) fn public_name(spec: Cursor<'_>, cluster: &Spanned<String>) -> Spanned<String> {
+    let internal = spec.at("masterInternalName");
+    if internal.str().is_some_and(|name| name != format!("api.internal.{cluster}")) {
+        internal.ignore("machines reach the control plane by address");
+    }
     let default = || cluster.clone().map(|name| format!("api.{name}"));
     spec.at("masterPublicName").dns_name().unwrap_or_else(default)
 }

@@ -11,9 +11,11 @@ use super::forms::{is_dns_name, is_name};
 use super::inherited::Inherited;
 use super::trees::Trees;
 use super::{addons, api, components, etcd, group, host, iam, network, versions};
-use crate::{Assets, Cluster, Finding, Group, ImageMirror, Spanned, SshKey, Terraform, codes};
+use crate::{
+    Assets, Cluster, Finding, Group, ImageMirror, Spanned, SshKey, Supplement, Terraform, codes,
+};
 
-pub(super) fn read(trees: &Trees<'_>) -> Cluster {
+pub(super) fn read(trees: &Trees<'_>, supplement: &Supplement) -> Cluster {
     let root = trees.cluster.at("");
     let name = root
         .require("metadata.name", "name the cluster, such as `prod.example.com`")
@@ -28,7 +30,7 @@ pub(super) fn read(trees: &Trees<'_>) -> Cluster {
     let network = network::read(spec);
     let region = network::region(&network.subnets, spec.report());
     let assets = assets(spec.at("assets"));
-    let version = versions::kubernetes(spec);
+    let version = versions::kubernetes(spec, &supplement.kubernetes_release());
     let addons = addons::read(spec, &group_specs, &annotations, trees.documents);
     let mut dns = api::dns(spec, &name);
     let private_zone = api::private_zone(spec, &mut dns.value, annotations.private_zone.clone());
@@ -59,6 +61,7 @@ pub(super) fn read(trees: &Trees<'_>) -> Cluster {
     let encryption = spec.at("encryptionConfig");
     Cluster {
         versions: versions::all(spec, &group_specs, *version),
+        has_default_version: spec.at("kubernetesVersion").str().is_none(),
         config_base: spec.at("configBase").word(),
         protected: annotations.protected,
         temporary_bootstrap: annotations.temporary_bootstrap,

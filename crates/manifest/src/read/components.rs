@@ -2,19 +2,24 @@
 
 use itertools::Itertools;
 use kelson_protocol::{ComponentSettings, Role};
+use kelson_text::json::merge;
 use serde_json::{Map, Value, json};
 
 use super::cursor::Cursor;
 use super::forms::is_name;
-use super::units;
+use super::inherited::Inherited;
+use super::{host, units};
 use crate::fields::Status;
-use crate::{Addons, Component, Components, Documents, Finding, Kind, Setting, codes};
+use crate::yaml::{self, Budget};
+use crate::{Addons, Component, Components, Documents, Finding, Kind, Setting, Span, codes};
 
 /// The cluster's settings. The kubelet's are only what lies beneath its fields, which vary by role.
 pub(super) fn of_cluster(spec: Cursor<'_>, documents: &Documents, addons: &Addons) -> Components {
     let file = |component| configuration(documents, component, spec);
     if spec.at("kubeProxy.enabled").is_off() {
-        let others = spec.at("kubeProxy").items().filter(|field| field.key() != "enabled");
+        // `create cluster` gives its feature gates to every component.
+        let is_other = |field: &Cursor<'_>| !["enabled", "featureGates"].contains(&field.key());
+        let others = spec.at("kubeProxy").items().filter(is_other);
         others.for_each(|field| field.ignore("kube-proxy is off"));
     }
     let mut kubelet = file(Component::Kubelet);
@@ -38,19 +43,27 @@ pub(super) fn kubelet_layers<'a>(
 ) -> Vec<Cursor<'a>> {
     match role {
         Role::Bastion | Role::Bootstrap => vec![],
-        Role::ControlPlane => {
-            vec![cluster.at("kubelet"), cluster.at("masterKubelet"), group.at("kubelet")]
-        }
+        Role::ControlPlane => vec![cluster.at("masterKubelet"), group.at("kubelet")],
         Role::ApiServer | Role::Node => vec![cluster.at("kubelet"), group.at("kubelet")],
     }
 }
 
-pub(super) fn of_group(cluster: &Components, kubelets: &[Cursor<'_>], role: Role) -> Components {
+pub(super) fn of_group(
+    inherited: &Inherited<'_>,
+    kubelets: &[Cursor<'_>],
+    role: Role,
+) -> Components {
+    let cluster = &inherited.components;
     let only = |runs: bool, settings: &ComponentSettings| {
         if runs { settings.clone() } else { ComponentSettings::default() }
     };
     let (is_control_plane, is_node) = (role == Role::ControlPlane, role != Role::Bastion);
     let mut kubelet = kubelets.iter().copied().fold(only(is_node, &cluster.kubelet), layer);
+    // As in kOps, a group cannot open a kubelet that the cluster closes.
+    let mut layers = kubelets.iter().copied().take(1).chain([inherited.spec.at("kubelet")]);
+    if !kubelets.is_empty() && layers.any(|it| it.at("anonymousAuth").is_off()) {
+        merge(&mut kubelet.config, nest("authentication.anonymous.enabled", false.into()));
+    }
     // kOps always writes this root. The kubelet insists on one only beside `systemCgroups`.
     if kubelet.config.contains_key("systemCgroups") {
         kubelet.config.entry("cgroupRoot").or_insert("/".into());
@@ -142,30 +155,46 @@ fn api_server(object: Cursor<'_>) -> ComponentSettings {
 
 const NODE_RESTRICTION: &str = "NodeRestriction";
 
-/// The document that is `component`'s configuration file, if the manifest has one.
+/// Where kOps takes a file asset for the scheduler's configuration.
+const SCHEDULER_FILE: &str = "/var/lib/kube-scheduler/config.yaml";
+
+/// The scheduler's configuration among the file assets, with its place.
+fn scheduler_file(spec: Cursor<'_>) -> Option<(Value, Span)> {
+    let mut assets = spec.at("fileAssets").items();
+    let asset = assets.find(|it| it.at("path").str() == Some(SCHEDULER_FILE))?;
+    let (text, span) = (host::file(asset)?.content, asset.at("content").span());
+    let parsed = yaml::parse(&String::from_utf8_lossy(&text), &|_| span, &mut Budget::default());
+    let refuse = |cause: Finding| {
+        spec.report().add(Finding { message: format!("{asset}: {}", cause.message), ..cause });
+    };
+    Some((parsed.map_err(refuse).ok()?.to_json(), span))
+}
+
+/// The file or the document that is `component`'s configuration, if the manifest has one.
 fn configuration(
     documents: &Documents,
     component: Component,
     spec: Cursor<'_>,
 ) -> ComponentSettings {
-    let Some(document) = documents.of(Kind::Configuration(component)).next() else {
+    let document = documents.of(Kind::Configuration(component)).next();
+    let file = || scheduler_file(spec).filter(|_| component == Component::Scheduler);
+    let Some((Value::Object(mut config), span)) =
+        document.map(|it| (it.to_json(), it.span())).or_else(file)
+    else {
         return ComponentSettings::default();
     };
-    let Value::Object(mut config) = document.to_json() else { return ComponentSettings::default() };
     let version = config.remove("apiVersion").unwrap_or_default();
     config.retain(|key, _| key != "kind" && key != "metadata");
     if component == Component::Scheduler && version != SCHEDULER_API {
-        let message = format!("this {} is read as one of {SCHEDULER_API}", document.title());
-        let finding = Finding::warning(codes::TRANSLATED, message).at(document.span());
+        let message = format!("this KubeSchedulerConfiguration is read as one of {SCHEDULER_API}");
+        let finding = Finding::warning(codes::TRANSLATED, message).at(span);
         spec.report().add(finding.hint(format!("write `apiVersion: {SCHEDULER_API}`")));
     }
     let connection = config.get_mut("clientConnection").and_then(Value::as_object_mut);
-    if connection.and_then(|connection| connection.remove("kubeconfig")).is_some() {
-        spec.report().ignored(
-            "clientConnection.kubeconfig",
-            "kelson writes its own",
-            document.span(),
-        );
+    let kubeconfig = connection.and_then(|connection| connection.remove("kubeconfig"));
+    // A file for kOps has to name the kubeconfig that kOps writes.
+    if kubeconfig.is_some_and(|path| path != "/var/lib/kube-scheduler/kubeconfig") {
+        spec.report().ignored("clientConnection.kubeconfig", "kelson writes its own", span);
     }
     ComponentSettings { config, ..Default::default() }
 }

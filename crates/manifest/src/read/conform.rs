@@ -5,14 +5,13 @@
 
 use std::cell::Cell;
 
-use itertools::Itertools;
 use serde_json::Value;
 
 use super::log::FindingLog;
 use super::units;
-use crate::fields::{Field, Shape, Status};
-use crate::yaml::{self, Entry, Node, Yaml, excerpt, nearest};
-use crate::{Finding, Span, codes};
+use crate::fields::{Field, Shape, Status, hint_for_unknown};
+use crate::yaml::{self, Entry, Node, Yaml, excerpt};
+use crate::{Finding, Severity, Span, codes};
 
 /// A value that has the type of its field.
 pub(super) struct Item {
@@ -49,11 +48,12 @@ impl Item {
 pub(super) struct Conformer<'a> {
     pub owner: &'a str,
     pub report: &'a FindingLog,
+    pub document: Shape,
 }
 
 impl Conformer<'_> {
-    pub(super) fn document(&self, root: &Node, span: Span, shape: Shape) -> Item {
-        self.item(String::new(), String::new(), span, root, shape)
+    pub(super) fn root(&self, root: &Node, span: Span) -> Item {
+        self.item(String::new(), String::new(), span, root, self.document)
     }
 
     fn item(&self, key: String, path: String, span: Span, node: &Node, shape: Shape) -> Item {
@@ -98,7 +98,12 @@ impl Conformer<'_> {
     fn field(&self, parent: &str, entry: &Entry, shape: Shape) -> Option<Item> {
         let path = join(parent, &entry.key);
         let Some(field) = shape.field(&entry.key) else {
-            self.report.add(self.unknown(&path, entry, shape));
+            if self.report.has_room(Severity::Warning) {
+                let message = format!("unknown field `{path}`{} has no effect", self.owner);
+                let finding = Finding::warning(codes::UNKNOWN_FIELD, message).at(entry.key.span);
+                let hint = hint_for_unknown(&entry.key, parent, shape, self.document);
+                self.report.add(finding.hint(hint));
+            }
             return None;
         };
         if is_unset(&entry.value, field) || field.accepts(&entry.value) {
@@ -125,16 +130,6 @@ impl Conformer<'_> {
             }
             status => Some(Item { status, ..item(&entry.value, field.shape) }),
         }
-    }
-
-    fn unknown(&self, path: &str, entry: &Entry, shape: Shape) -> Finding {
-        let names = shape.fields().iter().flat_map(Field::names);
-        let hint = nearest(&entry.key, names).unwrap_or_else(|| match home(&entry.key, shape) {
-            Some(parent) => format!("it belongs under `{parent}`: check the indentation"),
-            None => "remove it, or check its indentation".into(),
-        });
-        let message = format!("unknown field `{path}`{} has no effect", self.owner);
-        Finding::warning(codes::UNKNOWN_FIELD, message).at(entry.key.span).hint(hint)
     }
 
     fn mistyped(&self, path: &str, node: &Node, expected: &str) -> Finding {
@@ -188,15 +183,6 @@ fn join(parent: &str, key: &str) -> String {
     let key = excerpt(key);
     let dot = if parent.is_empty() { "" } else { "." };
     format!("{parent}{dot}{}", key.trim_matches('`'))
-}
-
-/// The field of `shape` whose object has a field called `name`.
-fn home(name: &str, shape: Shape) -> Option<&'static str> {
-    let has_it = |field: &&Field| match field.shape {
-        Shape::List(item) => item.field(name).is_some(),
-        below => below.field(name).is_some(),
-    };
-    shape.fields().iter().filter(has_it).exactly_one().ok()?.names().next()
 }
 
 fn scalar(text: &str, shape: Shape) -> Result<Value, String> {

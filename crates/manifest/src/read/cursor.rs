@@ -29,7 +29,7 @@ impl<'a> Tree<'a> {
         owner: String,
         report: &'a FindingLog,
     ) -> Self {
-        let root = Conformer { owner: &owner, report }.document(root, span, shape);
+        let root = Conformer { owner: &owner, report, document: shape }.root(root, span);
         Self { root, owner, report }
     }
 

@@ -12,7 +12,7 @@ use super::cursor::Cursor;
 use super::forms::{is_arn, is_label_key, is_label_value, is_name, role};
 use super::inherited::Inherited;
 use super::{components, host, ignition, machine, rolling, scaling};
-use crate::{Group, MAX_TAGS, Profile, Spanned, Subnet, SubnetKind, Tags, codes};
+use crate::{Finding, Group, MAX_TAGS, Profile, Spanned, Subnet, SubnetKind, Tags, codes};
 
 /// The group, unless it has no role, on which all else depends.
 pub(super) fn read<'a>(root: Cursor<'a>, inherited: &Inherited<'a>) -> Option<Group> {
@@ -23,17 +23,23 @@ pub(super) fn read<'a>(root: Cursor<'a>, inherited: &Inherited<'a>) -> Option<Gr
     let machine = machine::read(spec, role, inherited);
     let kubelets = components::kubelet_layers(inherited.spec, spec, role);
     let has_gpu = role == Role::Node && host::has_gpu(inherited.spec, spec, &machine.instance_type);
-    let (mut labels, mut taints) = (labels(spec, &kubelets), taints(spec, &kubelets));
+    // The taints of `spec.kubelet` reach the control plane, though its other settings do not.
+    let of_workers = (role == Role::ControlPlane).then(|| inherited.spec.at("kubelet"));
+    let tainting = of_workers.into_iter().chain(kubelets.iter().copied()).collect_vec();
+    let (mut labels, mut taints) = (labels(spec, &kubelets), taints(spec, &tainting));
     if has_gpu {
         labels.insert("kops.k8s.io/gpu".into(), "1".into());
         if taints.iter().all(|taint| taint.key != "nvidia.com/gpu") {
             taints.extend(taint("nvidia.com/gpu:NoSchedule").map(|taint| spec.place(taint)));
         }
     }
-    let mut components = components::of_group(&inherited.components, &kubelets, role);
+    let mut components = components::of_group(inherited, &kubelets, role);
     if machine.ignition {
         ignition::refuse_unfit(inherited.spec, spec, role);
         ignition::keep_out_of_usr(&mut components, role);
+    }
+    if let Some(name) = &name {
+        note_copied_label(spec, name);
     }
     let public_ip = spec.at("associatePublicIp");
     Some(Group {
@@ -136,6 +142,18 @@ fn labels<'a>(spec: Cursor<'a>, kubelets: &[Cursor<'a>]) -> BTreeMap<String, Str
         labels.insert(label.key().to_owned(), value.value);
     }
     labels
+}
+
+/// kOps writes a group's name into its labels, and people copy groups without changing that.
+fn note_copied_label(spec: Cursor<'_>, group: &str) {
+    let key = kelson_protocol::tags::INSTANCE_GROUP;
+    let label = spec.at("nodeLabels").items().find(|label| label.key() == key);
+    if let Some(label) = label.filter(|label| label.str() != Some(group)) {
+        let message =
+            format!("{label} names another group, so pods may take its Nodes for that one's");
+        let note = Finding::note(codes::TRANSLATED, message).at(label.span());
+        spec.report().add(note.hint(format!("write `{group}`, or remove the label")));
+    }
 }
 
 fn taints<'a>(spec: Cursor<'a>, kubelets: &[Cursor<'a>]) -> Vec<Spanned<Taint>> {

@@ -31,7 +31,9 @@ pub(super) fn read<'a>(
     let cluster = inherited.spec;
     let both = |list| [cluster, spec].into_iter().flat_map(move |layer| layer.at(list).items());
     let mut containerd = containerd(cluster.at("containerd"), spec.at("containerd"));
-    let old_pause = kubelets.iter().rev().find_map(|it| it.at("podInfraContainerImage").word());
+    // Every machine needs the sandbox image, so the workers' serves the control plane too.
+    let mut layers = kubelets.iter().rev().copied().chain([cluster.at("kubelet")]);
+    let old_pause = layers.find_map(|it| it.at("podInfraContainerImage").word());
     let mirrored = || Some(inherited.images?.remap(PAUSE_IMAGE));
     containerd.sandbox_image =
         containerd.sandbox_image.or(old_pause.map(|it| it.value)).or_else(mirrored);
@@ -45,7 +47,7 @@ pub(super) fn read<'a>(
     HostSettings {
         files: for_role(both("fileAssets"), role, |_, item| file(item), |file| file.path.clone()),
         hooks: for_role(both("hooks"), role, hook, |hook| hook.name.clone()),
-        sysctls: both("sysctlParameters").filter_map(sysctl).collect(),
+        sysctls: sysctls(cluster, spec),
         packages: both("packages").filter_map(package).unique().collect(),
         proxy: inherited.proxy.clone(),
         unmanaged_ntp: cluster.at("ntp.managed").is_off(),
@@ -78,7 +80,7 @@ pub(super) fn is_for(item: Cursor<'_>, role: Role) -> bool {
     roles.is_empty() || roles.contains(&role)
 }
 
-fn file(item: Cursor<'_>) -> Option<File> {
+pub(super) fn file(item: Cursor<'_>) -> Option<File> {
     let name = item.at("name").checked("a file's name", is_relative_path);
     let path = match (item.at("path").absolute_path(), name) {
         (Some(path), _) => Some(path),
@@ -144,6 +146,20 @@ fn hook(index: usize, item: Cursor<'_>) -> Option<Hook> {
         before: item.at("before").items().filter_map(unit).collect(),
         action,
     })
+}
+
+/// Unlike elsewhere the cluster's value wins over the group's, because it does in kOps.
+fn sysctls(cluster: Cursor<'_>, group: Cursor<'_>) -> BTreeMap<String, String> {
+    let of_cluster: BTreeMap<_, _> =
+        cluster.at("sysctlParameters").items().filter_map(sysctl).collect();
+    let own = group.at("sysctlParameters").items().filter_map(|item| {
+        let (name, value) = sysctl(item)?;
+        if of_cluster.get(&name).is_some_and(|it| *it != value) {
+            item.ignore(&format!("as in kOps, the cluster's {name} wins over a group's"));
+        }
+        Some((name, value))
+    });
+    own.chain(of_cluster.clone()).collect()
 }
 
 fn sysctl(item: Cursor<'_>) -> Option<(String, String)> {

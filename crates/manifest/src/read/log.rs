@@ -4,7 +4,7 @@ use std::cell::RefCell;
 
 use itertools::Itertools;
 
-use crate::{Finding, Span, codes};
+use crate::{Finding, Severity, Span, codes};
 
 #[derive(Default)]
 pub(super) struct FindingLog {
@@ -17,11 +17,14 @@ impl FindingLog {
 
     /// Adds `finding` unless its message is known: each group reads the cluster's settings anew.
     pub(super) fn add(&self, finding: Finding) {
-        let mut findings = self.findings.borrow_mut();
-        let peers = || findings.iter().filter(|known| known.severity == finding.severity);
-        if peers().count() < Self::MOST && peers().all(|known| known.message != finding.message) {
-            findings.push(finding);
+        let is_known = |known: &Finding| known.message == finding.message;
+        if self.has_room(finding.severity) && !self.findings.borrow().iter().any(is_known) {
+            self.findings.borrow_mut().push(finding);
         }
+    }
+
+    pub(super) fn has_room(&self, severity: Severity) -> bool {
+        self.findings.borrow().iter().filter(|it| it.severity == severity).count() < Self::MOST
     }
 
     /// Warns that a field has no effect: once, however many lists and groups have it.

@@ -25,8 +25,6 @@ pub(super) fn read(spec: Cursor<'_>, role: Role, inherited: &Inherited<'_>) -> M
     }
     let instance_type = instance_type(spec, role);
     let arch = architecture(&instance_type);
-    let ubuntu =
-        || Image::Named { owner: partition.ubuntu_owner().to_owned(), name: default_image(arch) };
     let root_volume = VolumeFields {
         size: "rootVolumeSize",
         kind: "rootVolumeType",
@@ -44,7 +42,7 @@ pub(super) fn read(spec: Cursor<'_>, role: Role, inherited: &Inherited<'_>) -> M
     volumes.require_unique("device");
     let tokens = spec.at("instanceMetadata.httpTokens");
     let hops = spec.at("instanceMetadata.httpPutResponseHopLimit");
-    let image = written_image.unwrap_or_else(|| spec.place(ubuntu()));
+    let image = written_image.unwrap_or_else(|| spec.place(default_image(partition, arch)));
     let is_declared =
         spec.at("image").str().is_some_and(|it| inherited.ignition_images.contains(it));
     MachineSpec {
@@ -81,9 +79,12 @@ fn instance_type(spec: Cursor<'_>, role: Role) -> Spanned<String> {
             "list several in `mixedInstancesPolicy`",
         );
     }
-    let mixed = || spec.at("mixedInstancesPolicy.instances").items().next()?.text();
+    let mixed = spec.at("mixedInstancesPolicy.instances").items().next();
+    let mixed = mixed.and_then(|it| it.checked(INSTANCE_TYPE, is_instance_type));
     let default = || default_instance_type(role, spec.at("image").str().unwrap_or_default());
-    first.or_else(mixed).unwrap_or_else(|| spec.place(default()))
+    // A control-plane node has one type, and under kOps that is never one outside the mix.
+    let chosen = if role == Role::ControlPlane { mixed.or(first) } else { first.or(mixed) };
+    chosen.unwrap_or_else(|| spec.place(default()))
 }
 
 fn image(text: &str, partition: Partition) -> Option<Image> {

@@ -65,7 +65,7 @@ pub fn read(sources: &Sources) -> Reading {
     let is_whole = !earlier.iter().any(Finding::is_error);
     let report = FindingLog::default();
     let cluster = Trees::new(&documents, &report).map(|trees| {
-        let cluster = cluster::read(&trees);
+        let cluster = cluster::read(&trees, &sources.supplement);
         // After an error, fields go unvisited for no fault of their own.
         if !report.has_error() {
             trees.all().for_each(Tree::report_unvisited);

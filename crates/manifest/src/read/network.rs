@@ -151,14 +151,15 @@ fn subnet(item: Cursor<'_>, cidr: Option<Spanned<Ipv4Net>>, vpc: &Vpc) -> Subnet
             .name()
             .unwrap_or_default(),
         zone: zone(item).unwrap_or_default(),
-        egress: egress(item.at("egress"), is_private),
+        egress: egress(item, is_private),
         routes: routes(item.at("additionalRoutes"), is_private && id.str().is_none()),
         kind,
         origin,
     }
 }
 
-fn egress(field: Cursor<'_>, is_private: bool) -> Spanned<Egress> {
+fn egress(subnet: Cursor<'_>, is_private: bool) -> Spanned<Egress> {
+    let field = subnet.at("egress");
     let egress =
         field.parse("`External`, or an ID that starts with nat-, eipalloc-, i- or tgw-", |text| {
             if text.eq_ignore_ascii_case("External") {
@@ -173,7 +174,12 @@ fn egress(field: Cursor<'_>, is_private: bool) -> Spanned<Egress> {
             };
             Some(kind(text.to_owned()))
         });
-    let egress = egress.unwrap_or(field.place(Egress::Managed));
+    let by_address = || {
+        let is_routed = is_private && subnet.at("id").str().is_none();
+        let address = is_routed.then(|| subnet.at("publicIP"))?;
+        address.parse("the address of an Elastic IP", |it| it.parse().ok().map(Egress::PublicIp))
+    };
+    let egress = egress.or_else(by_address).unwrap_or(field.place(Egress::Managed));
     if !is_private && !matches!(*egress, Egress::Managed | Egress::External) {
         let hint = "move it to the zone's private subnet: this one uses the internet gateway";
         field.error(codes::INVALID, "is only for a private subnet", hint);
@@ -188,8 +194,10 @@ fn require_one_egress_per_zone<'a>(subnets: &[Subnet], items: impl Iterator<Item
     for (subnet, item) in subnets.iter().zip(items).filter(|(subnet, _)| is_routed(subnet)) {
         let first = *first_in_zone.entry(&*subnet.zone).or_insert(subnet);
         if first.egress != subnet.egress {
-            let predicate =
-                format_args!("has another `egress` than {}, in the same zone", first.name);
+            let predicate = format_args!(
+                "has another `egress` or `publicIP` than {}, in the same zone",
+                first.name
+            );
             item.error(codes::INVALID, predicate, "give a zone's private subnets the same one");
         }
     }

@@ -45,7 +45,9 @@ fn mixed_instances(
     if role == Role::ControlPlane {
         let hint =
             "give it one `machineType`: a control-plane node's fixed interface rules out a mix";
-        policy.error(codes::REFUSED, "is not supported for the control plane", hint);
+        policy.json();
+        policy.translated(format_args!("is read as {} alone", machine.instance_type), hint);
+        return None;
     }
     let types = policy.at("instances").items();
     let mut types: Vec<_> =

@@ -11,7 +11,7 @@ use itertools::Itertools;
 use kelson_protocol::{Arch, KubernetesVersion};
 use serde_json::{Map, Value, json};
 
-use crate::instance_types::default_image;
+use crate::instance_types::ubuntu_images;
 use crate::limits::{MAX_BYTES, MAX_DEPTH};
 
 const NAMES: &str = "\
@@ -364,7 +364,7 @@ fn channel(name: &str, texts: &[&str]) -> Option<Value> {
             KubernetesVersion::recommended(version.split('.').nth(1)?.parse().ok()?)?.to_string()
         }
         ("ChannelRecommendedImage", ["aws", _, arch]) =>
-            format!("ubuntu/{}", default_image(arch.parse::<Arch>().ok()?)),
+            format!("ubuntu/{}", ubuntu_images(arch.parse::<Arch>().ok()?)),
         _ => return None,
     }))
 }

@@ -94,7 +94,7 @@ fn a_blueprint_spreads_the_control_plane_and_workers_over_its_zones() {
         node_count: Some(3),
         is_private: true,
         range: Vpc::DEFAULT_RANGE,
-        etcd_clusters: vec!["main".into()],
+        etcd_clusters: vec![json!({"name": "main"})],
         bastion: Some(json!({})),
         ..Blueprint::default()
     };

@@ -4,11 +4,12 @@
 mod defaults;
 mod editing;
 mod errors;
-mod fields;
 mod files;
+mod habits;
 mod install_config;
 mod late;
 mod lifecycle;
+mod reference;
 
 use itertools::Itertools;
 use kelson_manifest::{Cluster, Sources, read};

@@ -10,9 +10,9 @@ use kelson_protocol::{Role, tags};
 use super::Builder;
 use crate::kind::{Key, Ref};
 use crate::kinds::{
-    AttachedGateway, DhcpAssociation, DhcpOptions, ElasticIp, ExistingVpc, InternetGateway,
-    NatGateway, NatInstance, Route, RouteTable, RouteTableAssociation, RouteTarget, SharedTag,
-    Subnet, Vpc, VpcEndpoint, VpcRange,
+    AttachedGateway, DhcpAssociation, DhcpOptions, ElasticIp, ExistingAddress, ExistingVpc,
+    InternetGateway, NatGateway, NatInstance, Route, RouteTable, RouteTableAssociation,
+    RouteTarget, SharedTag, Subnet, Vpc, VpcEndpoint, VpcRange,
 };
 use crate::late::Attr;
 
@@ -98,9 +98,16 @@ impl<'a> Builder<'a> {
             SubnetOrigin::Existing { id, .. } => {
                 let reference = Ref::new(&id.value);
                 if *network.tag_subnets {
-                    let tag =
-                        SharedTag { subnet: reference.clone(), key: tags::ownership(self.name) };
-                    self.add(name, tag).at(id.span);
+                    let tag = |key: &str, value: &str| SharedTag {
+                        subnet: reference.clone(),
+                        key: key.to_owned(),
+                        value: value.to_owned(),
+                    };
+                    self.add(&name, tag(&tags::ownership(self.name), tags::SHARED)).at(id.span);
+                    for key in self.balancer_roles(*subnet.kind) {
+                        let role = key.rsplit('/').next().unwrap_or(key);
+                        self.add(format!("{role}.{name}"), tag(key, "1")).at(id.span);
+                    }
                 }
                 return reference;
             }
@@ -115,7 +122,9 @@ impl<'a> Builder<'a> {
             cidr: cidr.value,
             public_ips: self.assigns_addresses(subnet),
         };
-        let tags = self.subnet_tags(*subnet.kind);
+        let roles = self.balancer_roles(*subnet.kind).into_iter().map(|key| (key, "1"));
+        let tags =
+            roles.chain([("SubnetType", subnet.kind.name())]).filter(|_| *network.tag_subnets);
         self.add(name, settings).at(cidr.span).after(ranges).tagged(tags).reference()
     }
 
@@ -136,18 +145,14 @@ impl<'a> Builder<'a> {
         public && group.public_ip.is_none_or(|wish| *wish)
     }
 
-    /// The tags by which Kubernetes picks subnets for load balancers.
-    fn subnet_tags(&self, kind: SubnetKind) -> Vec<(&'static str, &'static str)> {
-        let network = &self.cluster.network;
-        let all_public = network.subnets.iter().all(|subnet| *subnet.kind != SubnetKind::Private);
-        let private = kind == SubnetKind::Private;
-        let all = [
-            (true, "SubnetType", kind.name()),
-            (!private, "kubernetes.io/role/elb", "1"),
-            (private || all_public, "kubernetes.io/role/internal-elb", "1"),
-        ];
-        let wanted = all.into_iter().filter(|(applies, ..)| *applies && *network.tag_subnets);
-        wanted.map(|(_, key, value)| (key, value)).collect()
+    /// The keys of the tags by which Kubernetes picks subnets for load balancers.
+    fn balancer_roles(&self, kind: SubnetKind) -> Vec<&'static str> {
+        let mut subnets = self.cluster.network.subnets.iter();
+        match kind {
+            SubnetKind::Private => vec![tags::INTERNAL_BALANCERS],
+            _ if subnets.any(|it| *it.kind == SubnetKind::Private) => vec![tags::PUBLIC_BALANCERS],
+            _ => vec![tags::PUBLIC_BALANCERS, tags::INTERNAL_BALANCERS],
+        }
     }
 
     fn public_routes(&mut self, network: &mut Network, subnets: &[&manifest::Subnet]) {
@@ -233,6 +238,12 @@ impl<'a> Builder<'a> {
         let address = match &*subnet.egress {
             Egress::Managed => None,
             Egress::ElasticIp(id) => Some(Ref::new(id)),
+            Egress::PublicIp(ip) => {
+                let question = ExistingAddress { public_ip: ip.to_string() };
+                Some(Ref::new(
+                    self.ask(ip.to_string(), question, subnet.egress.span).late(Attr::Id),
+                ))
+            }
             Egress::NatGateway(id) => return Some(RouteTarget::NatGateway(Ref::new(id))),
             Egress::Instance(id) => return Some(self.instance_hop(id, subnet.egress.span)),
             Egress::TransitGateway(id) => return Some(RouteTarget::TransitGateway(id.clone())),

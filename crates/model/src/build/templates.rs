@@ -42,6 +42,15 @@ impl Builder<'_> {
         });
         let (key_name, key_pair) = self.key_pair().unzip();
         let mut machine_tags = self.machine_tags(group);
+        let interface_tags = match group.role {
+            // Its interface exists already, and EC2 refuses tags for one that a launch does not make.
+            Role::ControlPlane => Tags::new(),
+            Role::Bastion | Role::Bootstrap => machine_tags.clone(),
+            Role::Node | Role::ApiServer => {
+                let for_the_cni = kelson_addons::interface_tags(self.cluster);
+                machine_tags.clone().into_iter().chain(for_the_cni).collect()
+            }
+        };
         machine_tags.extend(config.map(|it| (tags::CONFIG.to_owned(), it.hash().to_string())));
         let template = LaunchTemplate {
             name: name.clone(),
@@ -74,10 +83,7 @@ impl Builder<'_> {
             }),
             user_data: self.user_data(group, config, control_plane),
             machine_tags,
-            interface_tags: match group.role {
-                Role::Node | Role::ApiServer => kelson_addons::interface_tags(self.cluster),
-                Role::ControlPlane | Role::Bastion | Role::Bootstrap => Tags::new(),
-            },
+            interface_tags,
         };
         (self.add(name, template).at(group.name.span).after(key_pair.flatten()).key(), image)
     }

@@ -41,7 +41,7 @@ impl KindId {
             Self::DhcpOptions => (Network, &["DHCPOptions"]),
             Self::DhcpAssociation => (Network, &["VPCDHCPOptionsAssociation"]),
             Self::Subnet => (Network, &["Subnet"]),
-            Self::SharedTag => (Network, &[]),
+            Self::SharedTag => (Network, &["Subnet"]),
             Self::ElasticIp => (Network, &["ElasticIP"]),
             Self::InternetGateway => (Network, &["InternetGateway"]),
             Self::NatGateway => (Network, &["NatGateway"]),
@@ -80,7 +80,10 @@ impl KindId {
             Self::Snapshot => (Cluster, &[]),
             // No phase makes a look-up.
             Self::Caller | Self::Parameter | Self::Image | Self::HostedZone => (Cluster, &[]),
-            Self::ExistingVpc | Self::AttachedGateway | Self::NatInstance => (Cluster, &[]),
+            Self::ExistingVpc
+            | Self::ExistingAddress
+            | Self::AttachedGateway
+            | Self::NatInstance => (Cluster, &[]),
         }
     }
 }

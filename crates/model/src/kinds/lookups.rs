@@ -145,6 +145,21 @@ impl Kind for ExistingVpc {
     }
 }
 
+/// An Elastic IP that the user brought.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ExistingAddress {
+    pub public_ip: String,
+}
+
+impl Kind for ExistingAddress {
+    const TERRAFORM_TYPE: &'static str = "aws_eip";
+
+    fn fields(&self) -> Vec<Field> {
+        let Self { public_ip } = self;
+        vec![Field::identity("public_ip", public_ip)]
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct AttachedGateway {
     pub vpc: String,

@@ -150,7 +150,7 @@ macro_rules! declare {
 
 resource_kinds!(
     declare,
-    [Caller Parameter Image HostedZone ExistingVpc AttachedGateway NatInstance]
+    [Caller Parameter Image HostedZone ExistingVpc ExistingAddress AttachedGateway NatInstance]
 );
 
 /// One of the kinds that `Any`, a [`Resource`] or a [`Lookup`], can hold.

@@ -111,16 +111,19 @@ impl Kind for Subnet {
     }
 }
 
-/// The tag that shows Kubernetes a subnet which the user brought.
+/// A tag that shows Kubernetes a subnet which the user brought.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SharedTag {
     pub subnet: Ref<Subnet>,
     pub key: String,
+    pub value: String,
 }
 
 impl SharedTag {
-    /// The value which says that the subnet outlives the cluster.
-    pub const VALUE: &str = kelson_protocol::tags::SHARED;
+    /// What the footprint has of the tag, if kelson added it.
+    pub fn place(&self) -> (String, String) {
+        (self.subnet.as_str().to_owned(), self.key.clone())
+    }
 }
 
 impl Kind for SharedTag {
@@ -128,11 +131,11 @@ impl Kind for SharedTag {
     const TAGGING: Tagging = Tagging::None;
 
     fn fields(&self) -> Vec<Field> {
-        let Self { subnet, key } = self;
+        let Self { subnet, key, value } = self;
         vec![
             Field::identity("resource_id", subnet),
             Field::identity("key", key),
-            Field::unread("value", Self::VALUE),
+            Field::unread("value", value),
         ]
     }
 }

@@ -14,7 +14,7 @@ pub use self::compare::diff;
 pub use self::schedule::{Operation, Step};
 use crate::account::{Found, Inventory, Owner};
 use crate::kind::Key;
-use crate::kinds::{KindId, Resource, Variant};
+use crate::kinds::{KindId, Resource, SharedTag, Variant};
 use crate::late::Known;
 use crate::model::Declared;
 
@@ -93,6 +93,12 @@ fn unseen(kinds: &BTreeMap<KindId, String>) -> impl Iterator<Item = Blocker> {
 impl Plan {
     pub fn change(&self, key: &Key) -> Option<&Change> {
         self.changes.iter().find(|change| change.key == *key)
+    }
+
+    /// The tags that the plan puts on subnets which the user brought, as the footprint has them.
+    pub fn new_subnet_tags(&self) -> impl Iterator<Item = (String, String)> {
+        let wanted = self.changes.iter().filter_map(|change| change.wanted.as_ref());
+        wanted.filter_map(|it| SharedTag::within(&it.resource)).map(SharedTag::place)
     }
 
     /// The changes that lose data or the VPC, or all of a group's machines at once.

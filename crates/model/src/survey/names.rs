@@ -101,7 +101,7 @@ pub fn route_targets(cluster: &Cluster) -> impl Iterator<Item = Spanned<&str>> {
     cluster.network.subnets.iter().flat_map(|subnet| {
         let default = match &*subnet.egress {
             Egress::NatGateway(id) | Egress::Instance(id) | Egress::TransitGateway(id) => Some(id),
-            Egress::Managed | Egress::ElasticIp(_) | Egress::External => None,
+            Egress::Managed | Egress::ElasticIp(_) | Egress::PublicIp(_) | Egress::External => None,
         };
         let additional = subnet.routes.iter().map(|route| {
             let (RouteTarget::Peering(id)

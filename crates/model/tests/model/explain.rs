@@ -109,7 +109,7 @@ fn each_setting_is_said_once_with_its_own_groups_and_its_echoes_are_folded() {
         settings(&explained),
         [
             r#"kubeAPIServer.auditLogMaxAge: - -> 7 ["control-plane-us-east-1a"]"#,
-            r#"kubelet.maxPods: - -> 50 ["control-plane-us-east-1a", "nodes"]"#,
+            r#"kubelet.maxPods: - -> 50 ["nodes"]"#,
             "rollingUpdate.maxSurge: - -> 2 []",
             r#"machineType: t3.medium -> m6i.large ["nodes"]"#,
             r#"nodeLabels.env: - -> prod ["nodes"]"#,

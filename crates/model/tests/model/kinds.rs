@@ -38,7 +38,7 @@ fn examples() -> Vec<Resource> {
     let mapping =
         SubnetMapping { subnet: Ref::to("a"), address: Some(Ref::to("a")), private_ip: None };
     let others = [
-        SharedTag { subnet: Ref::to("a"), key: "key".into() }.wrap(),
+        SharedTag { subnet: Ref::to("a"), key: "key".into(), value: "1".into() }.wrap(),
         Route {
             table: Ref::to("a"),
             destination: ipnet::Ipv4Net::default(),

@@ -1,8 +1,10 @@
 //! The model, from manifest text to plans and Terraform.
+#![cfg(test)]
 
 mod balancers;
 mod bootstrap;
 mod explain;
+mod fields;
 mod kinds;
 mod late;
 mod plans;

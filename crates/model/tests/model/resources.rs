@@ -166,3 +166,22 @@ fn a_dot_in_a_groups_name_stays_out_of_its_hooks() {
     let hooks = model.all::<LifecycleHook>().map(|(_, hook)| hook.name.as_str()).collect_vec();
     assert_eq!(hooks, ["nodes-large-NTHLifecycleHook"]);
 }
+
+#[test]
+fn a_machines_own_interface_has_its_tags() {
+    let model = model(MINIMAL, &["spec.cloudLabels=team=shop"]);
+    for (_, template) in model.all::<LaunchTemplate>() {
+        let is_own = matches!(template.network, InterfaceAttachment::Own { .. });
+        let team = template.interface_tags.get("team").map(String::as_str);
+        assert_eq!(team, is_own.then_some("shop"), "{}", template.name);
+    }
+}
+
+#[test]
+fn a_private_file_repository_is_read_by_the_control_plane_alone() {
+    let model = model(MINIMAL, &["spec.assets.fileRepository=s3://files/k8s"]);
+    for (name, group) in &model.groups {
+        let mut statements = group.grants.iter().map(|grant| grant.statement.to_string());
+        assert_eq!(statements.any(|it| it.contains("arn:aws:s3:::files/k8s/*")), name != "nodes");
+    }
+}

@@ -31,13 +31,13 @@ pub(super) async fn converge(
     ConvergeOptions { allow_data_loss, drain }: &ConvergeOptions,
 ) -> Result<()> {
     review.refusal.take().map_or(Ok(()), Err)?;
-    let mut plan = std::mem::take(&mut review.plan);
-    let destroyed: Vec<_> = plan.destructive().map(|change| change.key.clone()).collect();
+    let destroyed: Vec<_> = review.plan.destructive().map(|change| change.key.clone()).collect();
     if !destroyed.is_empty() && !allow_data_loss {
         return Err(Error::Destructive(destroyed));
     }
-    Departures::of(cluster, &plan).await?.retire(leased, cluster).await?;
+    Departures::of(cluster, &review.plan).await?.retire(leased, cluster).await?;
     publish_draft(leased, cluster, &review, manifest).await?;
+    let mut plan = std::mem::take(&mut review.plan);
 
     // A removed group is drained when its successors are there, unless they need its place.
     let cleanup = (!doomed_groups(&plan).is_empty()).then(|| plan.split_off_cleanup());
@@ -63,6 +63,7 @@ pub(super) async fn converge(
     if review.is_whole {
         let (model, skipped) = (&review.draft.model, &review.inventory.skipped);
         let mut footprint = model.footprint();
+        footprint.subnet_tags.extend(plan.new_subnet_tags());
         let unread = skipped.keys().map(ToString::to_string);
         footprint.kinds.extend(unread.filter(|kind| model.former.kinds.contains(kind)));
         leased.state()?.record(&mut cluster.state, |header| header.footprint = footprint).await?;

@@ -106,11 +106,15 @@ impl Operation for Edit {
         let mut whole = written.clone();
         let rest = Documents(others.cloned().collect()).to_string();
         whole.add(format!("the rest of {}", stored.name()), rest);
-        let spec = verify(session, &whole)?;
+        whole.supplement.stored =
+            whole.supplement.stored.or_else(|| stored.cluster().ok().cloned());
+        let spec = verify(session, &whole)
+            .map_err(|error| Error::other(format!("{error}, so nothing was stored")))?;
         spec.and_then(|spec| region_change(&stored.state, &spec)).map_or(Ok(()), Err)?;
 
         let mut documents = stored.documents.clone();
         new.0.iter().for_each(|document| documents.put(document.clone()));
+        whole.supplement.pin_release(&mut documents).map_err(Error::other)?;
         Ok(documents.to_string())
     }
 

@@ -96,7 +96,7 @@ async fn store_manifest(
 
 /// For a state of format 1, this is the migration.
 async fn record_header(leased: &Leased, cluster: &mut OpenCluster, review: &Review) -> Result<()> {
-    let Review { draft: Draft { model, new_keys, agents, .. }, inventory, .. } = review;
+    let Review { draft: Draft { model, new_keys, agents, .. }, inventory, plan, .. } = review;
     let is_adopted = inventory.found.iter().any(lacks_id);
     let identity =
         cluster.claim().identity(&model.cluster_id, &cluster.spec.region, is_adopted).await?;
@@ -111,6 +111,7 @@ async fn record_header(leased: &Leased, cluster: &mut OpenCluster, review: &Revi
         images.retain(|name, _| model.lookups.contains_key(&Key::of::<Image>(name)));
         images.extend(model.images(&inventory.answers));
         header.footprint.extend(model.footprint());
+        header.footprint.subnet_tags.extend(plan.new_subnet_tags());
         // A header that named no roles had them all read. From now on only those in it are.
         header.footprint.shortened_roles.get_or_insert_default().extend(shortened_roles(inventory));
     });

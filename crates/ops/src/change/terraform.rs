@@ -34,6 +34,7 @@ pub(super) async fn render(
     stage_targets(leased, cluster, &mut review).await?;
     let pins = review.draft.model.images(&review.inventory.answers);
     review.draft.model.pin_images(&pins);
+    review.draft.model.leave_out_others_tags(&review.inventory);
     let Review { plan, draft, inventory, .. } = &review;
     // Volumes have `prevent_destroy`.
     let destroyed = plan.destructive().filter(|change| change.key.kind != KindId::Volume);

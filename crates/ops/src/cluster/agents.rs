@@ -47,6 +47,14 @@ impl Agents {
             cluster.groups.iter().filter(|it| it.role.serves_api()).map(|it| it.machine.arch);
         arches.any(|arch| self.pins.contains_key(&arch) && !self.releases.contains_key(&arch))
     }
+
+    /// An error if the control plane's agent could not fetch the cluster's programs.
+    pub(crate) fn too_old_for(&self, cluster: &Cluster) -> Option<Finding> {
+        let place = cluster.versions.mirror_in_s3().filter(|_| self.are_of_format_1(cluster))?;
+        let message = format!("the cluster's agent cannot read the file repository s3://{place}");
+        let hint = "first move to the new agent, with `kelson upgrade cluster --roll`";
+        Some(Finding::error(codes::AGENT_MISSING, message).hint(hint))
+    }
 }
 
 impl AgentSources {

@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 
 use futures::future::try_join5;
 use jiff::Timestamp;
-use kelson_manifest::{Cluster, Finding, Sources};
+use kelson_manifest::{Cluster, Finding, Sources, Subnet};
 use kelson_model::kinds::Volume;
 use kelson_model::{BuildError, Inputs, Model, Plan, Variant};
 use kelson_protocol::bootstrap::Authorisation;
 use kelson_protocol::pki::{Keys, PublicKeys};
+use kelson_protocol::tags;
 use kelson_store::{Bucket, Identity, StoreUrl};
 
 use super::agents::{AgentSources, Agents};
@@ -102,6 +103,11 @@ impl OpenCluster {
         let mut former = header.footprint.clone();
         if !self.state.is_applied() {
             former.shortened_roles.get_or_insert_default();
+        } else if header.identity.is_none() && *self.spec.network.tag_subnets {
+            // Format 1 put the cluster's own tag on each subnet, and kept no record of it.
+            let brought = self.spec.network.subnets.iter().filter_map(Subnet::id);
+            let key = tags::ownership(&self.spec.name);
+            former.subnet_tags.extend(brought.map(|id| (id.to_string(), key.clone())));
         }
         let inputs = Inputs {
             state: self.store.location().clone(),

@@ -14,7 +14,7 @@ use url::Url;
 use super::agents::Agents;
 use super::install_config::LookUp;
 use super::opener::Opener;
-use super::stored::{not_found, passing_over_damage, stored_sources};
+use super::stored::{StoredManifest, not_found, passing_over_damage, stored_sources};
 use super::{Claim, Reach};
 use crate::{Error, Result, Session};
 
@@ -67,7 +67,8 @@ impl Opener {
                 return self.open_stored(store, state).await;
             }
         };
-        let manifest = ValidManifest::read(self.complete(files, LookUp::StateAndAccount).await?)?;
+        let mut manifest =
+            ValidManifest::read(self.complete(files, LookUp::StateAndAccount).await?)?;
         let name = &manifest.spec.name;
         if let Some(named) = named.filter(|named| *named != **name) {
             return Err(Error::other(format!(
@@ -75,6 +76,11 @@ impl Opener {
             )));
         }
         let (store, state) = self.state(name, Some(&manifest.spec)).await?;
+        if manifest.spec.has_default_version && state.manifest.is_some() {
+            let stored = StoredManifest::new(self, store.clone(), state.clone())?;
+            manifest.sources.supplement.stored = stored.cluster().ok().cloned();
+            manifest = ValidManifest::read(manifest.sources)?;
+        }
         let mut cluster = self.assemble(manifest, store, state).await?;
         cluster.is_from_files = true;
         cluster.findings.extend(state_mismatch(&cluster));

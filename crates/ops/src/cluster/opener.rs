@@ -45,6 +45,24 @@ impl Opener {
         Ok(Store::within(bucket, &url, name))
     }
 
+    /// The `configBase` of a new cluster, if a flag or a variable names the state store.
+    pub fn config_base(&self, name: &str) -> Option<String> {
+        let url: StoreUrl = self.named_store.as_ref()?.parse().ok()?;
+        Some(format!("{url}/{name}"))
+    }
+
+    /// Reads the object at `s3://BUCKET/KEY`, and stops soon after the limit for manifests.
+    pub async fn object(&self, bucket: &str, key: &str) -> Result<Vec<u8>> {
+        let config = self.aws(None).await?;
+        let bucket = Bucket::discover(&config, bucket, region_of(&config)).await?;
+        match bucket.beginning(key, kelson_manifest::MAX_BYTES).await {
+            Err(kelson_store::Error::Missing(url)) => {
+                Err(Error::other(format!("there is no {url}")))
+            }
+            read => Ok(read?),
+        }
+    }
+
     pub(super) async fn stores(&self) -> Result<(StoreUrl, Vec<Store>)> {
         let (url, bucket) = self.state_store(None).await?;
         let names = bucket.folders(&url.key("")).await?;

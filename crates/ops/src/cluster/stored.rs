@@ -122,7 +122,7 @@ pub fn verify(session: &Session, sources: &Sources) -> Result<Option<Cluster>> {
     }
     session.emit(Event::Findings(sources, &findings));
     if findings.iter().any(Finding::is_error) {
-        return Err(Error::other("the manifest has errors, so nothing was stored"));
+        return Err(Error::other("the manifest has errors"));
     }
     Ok(cluster)
 }

@@ -49,6 +49,7 @@ impl OpenCluster {
         let given = Some(&self.sources).filter(|_| self.is_from_files);
         let Some(mut new) = given.and_then(|it| Documents::parse(it).ok()) else { return Ok(None) };
         keep_protection(&self.stored_documents().unwrap_or_default(), &mut new)?;
+        self.sources.supplement.pin_release(&mut new).map_err(Error::other)?;
         Ok(Some(new))
     }
 

@@ -147,6 +147,7 @@ impl OpenCluster {
         report.findings.extend(repairs.findings(self, &restored).into_iter().chain(undone_edits?));
         plan.changes.extend(restored);
         report.findings.extend(draft.agents.missing.values().cloned());
+        report.findings.extend(draft.agents.too_old_for(&self.spec));
         let foreign_rules = foreign_rules(&draft.model, &account.inventory, &whole.known);
         report.findings.extend(warning_of(&foreign_rules));
         // The check answers for a cluster that another tool manages, and reports blockers itself.

@@ -147,6 +147,11 @@ impl Context<'_> {
         let add = allowed_if(&if_absent, "s3:PutObject", self.state.arn(&assets), reason);
         let mut needs = self.read([assets], "install assets, and hand them to workers");
         needs.push(add);
+        if let Some(place) = self.config.versions.mirror_in_s3() {
+            let files = self.partition().arn("s3", "", "", &format!("{place}/*"));
+            needs.push(allowed("s3:GetObject", files, "copy assets from the file repository"));
+            return needs;
+        }
         // The hosts are the same for every architecture.
         let urls = self
             .config

@@ -75,6 +75,17 @@ impl Bucket {
         self.call("s3:PutObject", to, copy).await.map(drop)
     }
 
+    /// Reads an object, and stops soon after `limit` bytes.
+    pub async fn beginning(&self, key: &str, limit: usize) -> Result<Vec<u8>> {
+        let (mut body, mut bytes) = (self.stream(key).await?, Vec::new());
+        while bytes.len() <= limit
+            && let Some(chunk) = self.next_chunk(key, &mut body).await?
+        {
+            bytes.extend_from_slice(&chunk);
+        }
+        Ok(bytes)
+    }
+
     /// At most the first `length` bytes of an object that is not empty.
     pub(crate) async fn head(&self, key: &str, length: usize) -> Result<Bytes> {
         let request = self.client.get_object().bucket(&self.name).key(key);

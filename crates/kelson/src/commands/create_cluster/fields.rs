@@ -21,14 +21,17 @@ fn capitalised(word: &str) -> String {
 impl KubernetesArgs {
     pub(super) fn fields(&self, name: &str) -> Result<Value> {
         let mut fields = json!({
+            "channel": self.channel,
             "kubernetesVersion": self.kubernetes_version,
+            "iam": {"legacy": false},
+            "kubelet": {"anonymousAuth": false},
             "cloudLabels": self.cloud_labels.as_deref().map(labels).transpose()?,
         });
         if let Some(store) = &self.discovery_store {
             let store = format!("{}/{name}", store.trim_end_matches('/'));
             fields["serviceAccountIssuerDiscovery"] =
                 json!({"discoveryStore": store, "enableAWSOIDCProvider": true});
-            fields["iam"] = json!({"useServiceAccountExternalPermissions": true});
+            fields["iam"]["useServiceAccountExternalPermissions"] = true.into();
         }
         for gate in &self.kubernetes_feature_gates {
             let (gate, is_on) = (gate.trim_start_matches(['+', '-']), !gate.starts_with('-'));
@@ -39,6 +42,19 @@ impl KubernetesArgs {
             }
         }
         Ok(fields)
+    }
+
+    /// The requests mean nothing to kelson. With them, the manifest is the one that kOps writes.
+    pub(super) fn etcd_clusters(&self) -> Vec<Value> {
+        let cluster = |name: &String| {
+            json!({
+                "name": name,
+                "cpuRequest": if name == "main" { "200m" } else { "100m" },
+                "memoryRequest": "100Mi",
+                "manager": {"backupRetentionDays": 90},
+            })
+        };
+        self.etcd_clusters.iter().map(cluster).collect()
     }
 }
 
@@ -74,12 +90,15 @@ impl NetworkArgs {
         let networking = match &*self.networking {
             "flannel" | "flannel-vxlan" => json!({"flannel": {"backend": "vxlan"}}),
             "flannel-udp" => json!({"flannel": {"backend": "udp"}}),
-            "cilium-eni" => json!({"cilium": {"ipam": "eni"}}),
-            "cilium-etcd" => json!({"cilium": {"etcdManaged": true}}),
+            "cilium" => json!({"cilium": {"enableNodePort": true}}),
+            "cilium-eni" => json!({"cilium": {"enableNodePort": true, "ipam": "eni"}}),
+            "cilium-etcd" => json!({"cilium": {"enableNodePort": true, "etcdManaged": true}}),
             "amazon-vpc-routed-eni" => json!({"amazonvpc": {}}),
             other => json!({other.replace('-', ""): {}}),
         };
+        let kube_proxy = networking.get("cilium").map(|_| json!({"enabled": false}));
         json!({
+            "kubeProxy": kube_proxy,
             "networking": networking,
             "additionalNetworkCIDRs": self.network_cidr.get(1..).and_then(listed),
             "DisableSubnetTags": self.disable_subnet_tags.then_some(true),
@@ -91,7 +110,8 @@ impl AccessArgs {
     pub(super) fn fields(&self, name: &str, network: &NetworkArgs) -> Value {
         let default = if self.dns_zone.is_some() { "public" } else { "none" };
         let dns = capitalised(self.dns.as_deref().unwrap_or(default));
-        let has_balancer = dns == "None"
+        let has_records = dns != "None" && !name.ends_with(".k8s.local");
+        let has_balancer = !has_records
             || network.topology == Topology::Private
             || self.api_loadbalancer_type.is_some()
             || self.api_ssl_certificate.is_some();
@@ -100,13 +120,14 @@ impl AccessArgs {
             "type": capitalised(self.api_loadbalancer_type.as_deref().unwrap_or("public")),
             "sslCertificate": self.api_ssl_certificate,
         });
-        let bastion = (network.bastion && dns != "None")
+        let bastion = (network.bastion && has_records)
             .then(|| json!({"bastionPublicName": format!("bastion.{name}")}));
+        let public_name = (dns == "Public").then(|| format!("api.{name}"));
         json!({
             "api": if has_balancer { json!({"loadBalancer": balancer}) } else { json!({"dns": {}}) },
             "topology": {"dns": {"type": dns}, "bastion": bastion},
             "dnsZone": self.dns_zone,
-            "masterPublicName": self.api_public_name,
+            "masterPublicName": self.api_public_name.clone().or(public_name),
             "kubernetesApiAccess": self.admin_access,
             "sshAccess": listed(&self.ssh_access),
         })
@@ -114,14 +135,14 @@ impl AccessArgs {
 }
 
 impl MachineArgs {
-    /// The fields of the control plane's groups, the workers' and the bastion's.
-    pub(super) fn fields(&self, public_ip: Option<bool>) -> (Value, Value, Value) {
+    /// The fields of the groups of the control plane, the API servers, the workers and the bastion.
+    pub(super) fn fields(&self, public_ip: Option<bool>) -> [Value; 4] {
         let mixed = |types: &[String]| (types.len() > 1).then(|| json!({"instances": types}));
         let control_plane = json!({
             "image": self.control_plane_image.as_ref().or(self.image.as_ref()),
             "machineType": self.control_plane_size.first(),
             "mixedInstancesPolicy": mixed(&self.control_plane_size),
-            "rootVolumeSize": self.control_plane_volume_size,
+            "rootVolumeSize": self.control_plane_volume_size.filter(|size| *size != 0),
             "rootVolumeType": self.control_plane_volume_type,
             "tenancy": self.control_plane_tenancy,
             "additionalSecurityGroups": listed(&self.control_plane_security_groups),
@@ -131,16 +152,13 @@ impl MachineArgs {
             "image": self.node_image.as_ref().or(self.image.as_ref()),
             "machineType": self.node_size.first(),
             "mixedInstancesPolicy": mixed(&self.node_size),
-            "rootVolumeSize": self.node_volume_size,
+            "rootVolumeSize": self.node_volume_size.filter(|size| *size != 0),
             "rootVolumeType": self.node_volume_type,
             "tenancy": self.node_tenancy,
             "additionalSecurityGroups": listed(&self.node_security_groups),
             "associatePublicIp": public_ip,
         });
-        (
-            control_plane,
-            nodes,
-            json!({"image": self.bastion_image.as_ref().or(self.image.as_ref())}),
-        )
+        let plain = |image: Option<&String>| json!({"image": image.or(self.image.as_ref()), "associatePublicIp": public_ip});
+        [control_plane, plain(None), nodes, plain(self.bastion_image.as_ref())]
     }
 }

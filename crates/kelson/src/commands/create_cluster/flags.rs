@@ -24,7 +24,6 @@ const SHAPING: [&str; 11] = [
 ];
 
 #[derive(Debug, clap::Args)]
-#[command(mut_arg("yes", switch), mut_arg("dry_run", switch))]
 pub(crate) struct Args {
     /// The cluster's name
     pub(super) cluster: Option<String>,
@@ -32,13 +31,13 @@ pub(crate) struct Args {
     #[arg(long, value_name = "DIR", conflicts_with_all = SHAPING)]
     pub(super) dir: Option<PathBuf>,
     /// Make it at once; without this it is stored, and its plan is shown
-    #[arg(short, long, default_value_t = false)]
+    #[arg(short, long)]
     pub(super) yes: bool,
     /// Print the manifest, and store nothing
-    #[arg(long, default_value_t = false)]
+    #[arg(long)]
     pub(super) dry_run: bool,
     /// The form in which --dry-run prints it [default: yaml]
-    #[arg(short, long, value_enum, requires = "dry_run")]
+    #[arg(short, long, value_enum)]
     pub(super) output: Option<Format>,
     #[command(flatten)]
     pub(super) detail: DetailArgs,
@@ -48,7 +47,8 @@ pub(crate) struct Args {
     /// The folder for Terraform's files
     #[arg(long, value_name = "DIR")]
     pub(super) out: Option<PathBuf>,
-    /// An OpenSSH public key for the machines
+    /// An OpenSSH public key for the machines [default: without --cloud and --dry-run,
+    /// ~/.ssh/id_ed25519.pub or ~/.ssh/id_rsa.pub]
     #[arg(long, value_name = "FILE")]
     pub(super) ssh_public_key: Option<PathBuf>,
     #[command(flatten)]
@@ -62,7 +62,7 @@ pub(crate) struct Args {
     #[command(flatten)]
     pub(super) machines: MachineArgs,
     #[command(flatten)]
-    _fixed: FixedArgs,
+    pub(super) fixed: FixedArgs,
 }
 
 #[derive(Debug, clap::Args)]
@@ -71,6 +71,9 @@ pub(super) struct KubernetesArgs {
     /// Its release [default: the newest that kelson knows]
     #[arg(long, value_name = "VERSION")]
     pub(super) kubernetes_version: Option<String>,
+    /// kOps' source of releases and images; kelson has its own
+    #[arg(long, hide = true, default_value = "stable")]
+    pub(super) channel: String,
     /// Gates to turn on, or with a leading minus off, in every component
     #[arg(long, value_name = "GATE", value_delimiter = ',', allow_hyphen_values = true)]
     pub(super) kubernetes_feature_gates: Vec<String>,
@@ -92,12 +95,7 @@ pub(super) struct KubernetesArgs {
 }
 
 #[derive(Debug, clap::Args)]
-#[command(next_help_heading = "Network")]
-#[command(
-    mut_arg("bastion", switch),
-    mut_arg("disable_subnet_tags", switch),
-    mut_arg("associate_public_ip", switch)
-)]
+#[command(next_help_heading = "Network", mut_arg("associate_public_ip", switch))]
 pub(super) struct NetworkArgs {
     /// The availability zones [default: those of --subnets]
     #[arg(long, value_name = "ZONE", value_delimiter = ',')]
@@ -111,7 +109,8 @@ pub(super) struct NetworkArgs {
     /// The pod network: cilium, calico, flannel, amazonvpc, kubenet, or cni for your own
     #[arg(long, value_name = "NAME", default_value = "cilium")]
     pub(super) networking: String,
-    /// The VPC's ranges [default: 172.20.0.0/16]
+    /// The VPC's range, and further ones that each become a subnet for workers [default:
+    /// 172.20.0.0/16]
     #[arg(long, value_name = "CIDR", value_delimiter = ',')]
     pub(super) network_cidr: Vec<Ipv4Net>,
     /// An existing VPC
@@ -124,13 +123,13 @@ pub(super) struct NetworkArgs {
     #[arg(long, value_name = "ID", value_delimiter = ',')]
     pub(super) utility_subnets: Vec<String>,
     /// Put no tags on the subnets
-    #[arg(long, default_value_t = false)]
+    #[arg(long)]
     pub(super) disable_subnet_tags: bool,
     /// Whether machines in public subnets get public addresses
     #[arg(long)]
     pub(super) associate_public_ip: Option<bool>,
     /// Add a bastion to a private topology
-    #[arg(long, default_value_t = false)]
+    #[arg(long)]
     pub(super) bastion: bool,
 }
 
@@ -169,7 +168,7 @@ pub(super) struct AccessArgs {
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Machines")]
 pub(super) struct MachineArgs {
-    /// The image of every machine [default: the newest Ubuntu 24.04]
+    /// The image of every machine [default: the Ubuntu 24.04 that is newest at the first apply]
     #[arg(long)]
     pub(super) image: Option<String>,
     /// The bastion's image
@@ -196,6 +195,9 @@ pub(super) struct MachineArgs {
     /// Further security groups for the control plane
     #[arg(long, alias = "master-security-groups", value_name = "ID", value_delimiter = ',')]
     pub(super) control_plane_security_groups: Vec<String>,
+    /// How many machines run nothing but an API server
+    #[arg(long, hide = true, default_value_t = 0)]
+    pub(super) api_server_count: usize,
     /// How many workers [default: one in each zone]
     #[arg(long, value_name = "COUNT")]
     pub(super) node_count: Option<usize>,
@@ -221,12 +223,9 @@ pub(super) struct MachineArgs {
 
 /// Flags of kOps that kelson takes with one value only. Any other is refused by name.
 #[derive(Debug, clap::Args)]
-#[command(mut_arg("ipv6", |flag| switch(flag).value_parser(["false"])))]
-struct FixedArgs {
+pub(super) struct FixedArgs {
     #[arg(long, hide = true, ignore_case = true, value_parser = ["aws"])]
-    cloud: Option<String>,
-    #[arg(long, hide = true, value_parser = ["stable"])]
-    channel: Option<String>,
+    pub(super) cloud: Option<String>,
     #[arg(long, hide = true, ignore_case = true, value_parser = ["RBAC"])]
     authorization: Option<String>,
     #[arg(long, hide = true, value_parser = ["containerd"])]
@@ -236,5 +235,5 @@ struct FixedArgs {
     #[arg(long, hide = true, ignore_case = true, value_parser = ["network"])]
     api_loadbalancer_class: Option<String>,
     #[arg(long, hide = true)]
-    ipv6: Option<String>,
+    pub(super) ipv6: bool,
 }

@@ -1,15 +1,16 @@
 mod fields;
 mod flags;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use kelson_manifest::{Blueprint, Documents, Sources};
+use kelson_manifest::{Blueprint, Documents, Sources, complete_group, region_of};
 use kelson_ops::change::{DrainOptions, Edit};
 use kelson_ops::cluster::{ApiAccess, KubeconfigOptions, ManifestSource, verify};
 use kelson_ops::review::ReviewOptions;
-use serde_json::{Value, json};
+use kelson_text::json::merge;
+use serde_json::{Map, json};
 
 pub(crate) use self::flags::Args;
 use self::flags::Topology;
@@ -31,7 +32,8 @@ pub(crate) async fn run(args: Args, context: &Context) -> Result<Status> {
     let name = name.ok_or_else(|| {
         hinted("no cluster is named", "give a name such as prod.example.com, or --name")
     })?;
-    let documents = args.documents(&name, context).await?;
+    let key = args.ssh_key(context);
+    let documents = args.documents(&name, key.as_deref(), context).await?;
     let written = Sources::single("the new manifest", documents.to_string());
     if args.dry_run {
         verify(&context.session, &written)?;
@@ -51,8 +53,33 @@ pub(crate) async fn run(args: Args, context: &Context) -> Result<Status> {
 }
 
 impl Args {
-    async fn documents(&self, name: &str, context: &Context) -> Result<Documents> {
+    /// The key that is named, or else the user's own. A manifest that is only printed may be for
+    /// anyone, and `--cloud aws` is how kOps is told to look for none.
+    fn ssh_key(&self, context: &Context) -> Option<PathBuf> {
+        if self.ssh_public_key.is_some() || self.dry_run {
+            return self.ssh_public_key.clone();
+        }
+        let found = ssh_key::of_user().filter(|_| self.fixed.cloud.is_none());
+        match &found {
+            Some(file) => {
+                context.printer.note(format_args!("Using SSH public key: {}", file.display()));
+            }
+            None if self.network.bastion => context.printer.warn(
+                "the bastion gets no SSH key; pass --ssh-public-key, or add one and `sshAccess` later",
+            ),
+            None => {}
+        }
+        found
+    }
+
+    async fn documents(
+        &self,
+        name: &str,
+        ssh_key: Option<&Path>,
+        context: &Context,
+    ) -> Result<Documents> {
         let Self { kubernetes, network, access, machines, .. } = self;
+        ensure!(!self.fixed.ipv6, "--ipv6 is not supported: kelson builds no IPv6 clusters");
         let is_private = network.topology == Topology::Private;
         ensure!(is_private || !network.bastion, "--bastion needs --topology private");
         let vpc = context.opener.vpc(network.request()).await?;
@@ -63,38 +90,50 @@ impl Args {
         }
         ensure!(!zones.is_empty(), "--zones is needed, such as --zones us-east-1a");
 
-        let mut cluster = json!({"networkID": vpc.id});
-        let parts = [kubernetes.fields(name)?, network.fields(), access.fields(name, network)];
-        for (key, value) in parts.iter().filter_map(Value::as_object).flatten() {
-            cluster[key] = value.clone();
+        let region = zones.iter().find_map(|zone| region_of(zone)).unwrap_or_default().to_owned();
+        let mut cluster = Map::new();
+        for part in [
+            json!({"networkID": vpc.id, "configBase": context.opener.config_base(name)}),
+            network.fields(),
+            access.fields(name, network),
+            kubernetes.fields(name)?,
+        ] {
+            merge(&mut cluster, part.as_object().cloned().unwrap_or_default());
         }
-        if self.ssh_public_key.is_some() && access.ssh_access.is_empty() {
-            cluster["sshAccess"] = json!(access.admin_access);
+        if ssh_key.is_some() && access.ssh_access.is_empty() {
+            cluster.insert("sshAccess".into(), json!(access.admin_access));
         }
-        let (control_plane, nodes, bastion) = machines.fields(network.associate_public_ip);
+        let [control_plane, api_servers, nodes, bastion] =
+            machines.fields(network.associate_public_ip);
+        // As in Go, a zero is not set.
+        let count = |count: Option<usize>| count.filter(|count| *count != 0);
         let blueprint = Blueprint {
             name: name.to_owned(),
             zones,
             control_plane_zones: network.control_plane_zones.clone(),
-            control_plane_count: machines.control_plane_count,
-            node_count: machines.node_count,
+            control_plane_count: count(machines.control_plane_count),
+            node_count: count(machines.node_count),
+            api_server_count: machines.api_server_count,
             is_private,
             range: vpc.range,
+            further_ranges: network.network_cidr.iter().skip(1).copied().collect(),
             existing_subnets: vpc.subnets,
-            etcd_clusters: kubernetes.etcd_clusters.clone(),
-            etcd_version: None,
+            etcd_clusters: kubernetes.etcd_clusters(),
+            numbers_members: true,
             etcd_member: json!({
                 "encryptedVolume": kubernetes.encrypt_etcd_storage,
                 "volumeType": kubernetes.etcd_storage_type,
             }),
-            cluster,
+            cluster: cluster.into(),
             control_plane,
+            api_servers,
             nodes,
             bastion: network.bastion.then_some(bastion),
         };
         let mut documents = blueprint.documents()?;
         self.changes.apply(&mut documents.0[0])?;
-        if let Some(file) = &self.ssh_public_key {
+        documents.0[1..].iter_mut().try_for_each(|group| complete_group(group, &region))?;
+        if let Some(file) = ssh_key {
             documents.put(ssh_key::credential(name, file)?);
         }
         Ok(documents)
@@ -106,7 +145,7 @@ impl Args {
             kubernetes_version: self.kubernetes.kubernetes_version.clone(),
             discovery_store: self.kubernetes.discovery_store.clone(),
         };
-        let files = flags.read(&[dir.join("install-config.yaml")])?;
+        let files = flags.read(&[dir.join("install-config.yaml")], context).await?;
         if self.dry_run {
             return self.print(&context.opener.convert(&context.session, files).await?, context);
         }

@@ -89,7 +89,10 @@ impl InstallConfig<'_> {
         let blueprint = Blueprint {
             name: self.name.value.clone(),
             is_private: true,
-            etcd_clusters: vec!["main".to_owned()],
+            // `upgrade cluster` moves etcd's release, and the file must not move it back.
+            etcd_clusters: vec![
+                json!({"name": "main", "version": self.stored["etcdClusters"][0]["version"]}),
+            ],
             ..Blueprint::default()
         };
         let (mut skeleton, groups) = pools.documents(self, blueprint)?;
@@ -110,16 +113,13 @@ impl InstallConfig<'_> {
     }
 
     fn versions(&self, cluster: &mut Overlay) {
-        let default = kelson_protocol::KubernetesVersion::DEFAULT.to_string();
-        let given = self.supplement.kubernetes_version.as_deref();
-        let chosen = given.or(self.stored["kubernetesVersion"].as_str());
-        let version = chosen.unwrap_or(&default);
-        cluster.set("spec.kubernetesVersion", Spanned::from(version));
+        let version = self.supplement.kubernetes_release();
+        cluster.set("spec.kubernetesVersion", Spanned::from(version.as_str()));
         let message = format!(
             "this gives upstream Kubernetes {version} in the file's shape, and is not OpenShift: \
              it has no operators, console, router or registry"
         );
-        let hint = match chosen {
+        let hint = match self.supplement.chosen_release() {
             Some(_) => "`kelson convert` prints the kOps manifest that the file stands for",
             None => "--kubernetes-version chooses another release",
         };

@@ -48,7 +48,8 @@ impl<'a> Pools<'a> {
             }
         }
         let control_plane = config.root.at("controlPlane");
-        control_plane.at("name").checked("`master`", |name| name == "master");
+        // The installer overwrites the name before it validates.
+        control_plane.at("name");
         config.root.at("arbiter");
         Self {
             control_plane: Pool::read(control_plane, config),
@@ -114,8 +115,6 @@ impl<'a> Pools<'a> {
                 "encryptedVolume": true,
                 "kmsKeyId": control_plane.field("rootVolume.kmsKeyARN").str(),
             }),
-            // `upgrade cluster` moves it, and the file must not move it back.
-            etcd_version: config.stored["etcdClusters"][0]["version"].as_str().map(str::to_owned),
             ..blueprint
         };
         let refuse = |cause: BlueprintError| {

@@ -1,5 +1,22 @@
-//! The command line as it was typed, for what has to be known of it whether or not it parses.
+//! The command line: parsed, and as it was typed.
 
+mod as_in_kops;
+mod lacking;
+
+use clap::error::ErrorKind;
+use clap::{CommandFactory, FromArgMatches};
+
+use crate::commands::Cli;
+
+pub(crate) fn parse() -> Result<Cli, clap::Error> {
+    let mut kelson = Cli::command();
+    let words = as_in_kops::rewritten(&kelson, std::env::args_os().collect())
+        .map_err(|lack| clap::Error::raw(ErrorKind::InvalidSubcommand, format!("{lack}\n")))?;
+    let mut matches = kelson.try_get_matches_from_mut(words)?;
+    Cli::from_arg_matches_mut(&mut matches).map_err(|error| error.format(&mut kelson))
+}
+
+/// The words as they were typed, for what has to be known of them whether or not they parse.
 pub(crate) struct CommandLine(Vec<String>);
 
 impl CommandLine {

@@ -1,0 +1,34 @@
+//! kelson's own settings, which are annotations of the Cluster so that kOps passes over them.
+
+pub(crate) const PREFIX: &str = "kelson/";
+
+/// Each setting's name after [`PREFIX`], and what it does.
+pub(crate) const ALL: [(&str, &str); 10] = [
+    ("protect", "`\"true\"` makes `delete cluster` refuse."),
+    (
+        "bootstrap",
+        "`temporary` gives the control-plane nodes their keys through a [bootstrap \
+         machine](bootstrap.md). It does not go with an `APIServer` group.",
+    ),
+    ("certificate-lifetime", "How long the machines' certificates last, from `10m` to `8760h`."),
+    (
+        "ignition-images",
+        "Images that [boot with Ignition](boot.md#ignition), as the groups write them, with commas \
+         between. Flatcar and CoreOS are known by their names; an `ami-…` is not.",
+    ),
+    (
+        "private-zone",
+        "`create`, for a private hosted zone with the cluster's name, or the ID of one. With \
+         `topology.dns.type: Private` it takes the place of `dnsZone`; with `Public`, the API's \
+         name goes into both zones.",
+    ),
+    ("trust-bundle", "Certificates in PEM, which every machine adds to its authorities."),
+    ("oidc-provider", "The ARN of an OIDC provider that another team made."),
+    ("service-account-roles", "`namespace/name=ARN` for each role that another team made."),
+    ("disable-addons", "Names of add-ons to leave out, with commas between."),
+    (
+        "addon.NAME",
+        "An [add-on](addons.md) or its values: YAML with `repository`, `chart`, `version`, \
+         `namespace`, `values`, or the chart's `files`.",
+    ),
+];
