@@ -20,9 +20,8 @@ pub(crate) async fn manifests(values: &[PathBuf], opener: &Opener) -> Result<Sou
             continue;
         };
         for name in list.split(',') {
-            if let Some((bucket, key)) =
-                name.strip_prefix("s3://").and_then(|it| it.split_once('/'))
-            {
+            let object = name.strip_prefix("s3://").and_then(|it| it.split_once('/'));
+            if let Some((bucket, key)) = object.filter(|(a, b)| !a.is_empty() && !b.is_empty()) {
                 sources.add(name, Box::pin(opener.object(bucket, key)).await?);
             } else if name.contains("://") {
                 let hint = "pipe any other to `-f -`";

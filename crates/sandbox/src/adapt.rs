@@ -3,7 +3,7 @@
 
 use itertools::Itertools;
 use kelson_machines::PACKAGED_KUBERNETES;
-use kelson_manifest::{Addons, Cluster, Cni, Dns, Group, Image, Vpc, Zone};
+use kelson_manifest::{Addons, Assets, Cluster, Cni, Dns, Group, Image, Vpc, Zone};
 use kelson_protocol::assets::Versions;
 use kelson_protocol::{Arch, KubernetesVersion};
 
@@ -57,7 +57,7 @@ fn overrides(cluster: &mut Cluster) -> Vec<String> {
     // etcd is the same build under every name. Its name stays, so that an upgrade has that step.
     let etcd = std::mem::take(&mut cluster.versions.etcd);
     cluster.versions = Versions { mirror: Some(mirror), etcd, ..Versions::defaults(packaged) };
-    cluster.assets.images = None;
+    cluster.assets = Assets::default();
     let instead = if asked == packaged { String::new() } else { format!(" for {asked}") };
     let mut used = vec![format!("its own build of Kubernetes {packaged}{instead}")];
 

@@ -84,7 +84,15 @@ impl Bucket {
 
     /// Finds another bucket, with the same credentials.
     pub(crate) async fn other(&self, name: &str) -> Result<Self> {
-        Self::discover(&self.account, name, &self.region).await
+        Self::of_user(&self.account, name, &self.region).await
+    }
+
+    /// Like [`Self::discover`], for a bucket that is not the state's.
+    pub async fn of_user(config: &SdkConfig, name: &str, near: &str) -> Result<Self> {
+        Self::discover(config, name, near).await.map_err(|error| match error {
+            Error::NoBucket(name) => Error::NoOtherBucket(name),
+            error => error,
+        })
     }
 
     /// The same bucket in its own region, which the present one is only a guess at.

@@ -18,6 +18,8 @@ pub enum Error {
     BadUrl(String),
     #[error("the state bucket {0} does not exist")]
     NoBucket(String),
+    #[error("the bucket {0} does not exist")]
+    NoOtherBucket(String),
     #[error("{action} on {url} failed")]
     Request {
         action: &'static str,

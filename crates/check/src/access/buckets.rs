@@ -6,7 +6,9 @@ use kelson_manifest::Span;
 use kelson_model::survey::names;
 
 use super::principal::may_be_denied;
-use crate::codes::{ACCESS_UNKNOWN, LIMIT, LOAD_BALANCER, NOT_FOUND, STATE_EXPOSED, STATE_OWNER};
+use crate::codes::{
+    ACCESS_UNKNOWN, LIMIT, LOAD_BALANCER, NOT_FOUND, PATH_UNKNOWN, STATE_EXPOSED, STATE_OWNER,
+};
 use crate::iam::{Caller, Decision, NamedPolicy, Policies, Request, evaluate};
 use crate::outcome::{Outcomes, error_if};
 use crate::world::World;
@@ -23,6 +25,7 @@ pub(super) fn check(world: &World<'_>, out: &mut Outcomes) {
     }
     fips_name(world, out);
     owner(world, out);
+    file_repository(world, out);
     state(world, out);
     access_logs(world, out);
 }
@@ -53,6 +56,21 @@ fn owner(world: &World<'_>, out: &mut Outcomes) {
              role what `kelson get permissions` lists, and pass `--ignore {STATE_OWNER}`"
         );
         out.warn(STATE_OWNER, Span::default(), message, hint);
+    }
+}
+
+/// The boot's needs cover the way to S3 in the state's region, and an endpoint leads to no other.
+fn file_repository(world: &World<'_>, out: &mut Outcomes) {
+    if let Some(name) = &world.cluster.assets.file_bucket
+        && let Some(bucket) = world.survey.buckets.get(name).found()
+        && bucket.region != world.model.state.region
+    {
+        let message = format!(
+            "the file repository {name} is in {}, and the control plane's way there is not judged",
+            bucket.region
+        );
+        let hint = "keep it in the state's region, or run `kelson get assets --copy` first";
+        out.warn(PATH_UNKNOWN, name.span, message, hint);
     }
 }
 

@@ -422,3 +422,15 @@ fn a_condition_that_cannot_be_judged_is_a_warning_wherever_it_stands() {
         .vpc(|vpc| found(&mut vpc.endpoints)[0].policy = Some(policy(&guarded)))
         .warns(ACCESS_UNKNOWN, &["starport-layer-bucket"]);
 }
+
+#[test]
+fn the_way_to_a_file_repository_in_another_region_is_unknown() {
+    let case = |region: &str| {
+        let files = Bucket { region: region.into(), ..bucket(None) };
+        Case::fresh()
+            .set("spec.assets.fileRepository=s3://files/k8s")
+            .survey(|survey| survey.buckets.insert("files", Seen::Found(files)))
+    };
+    case("us-east-1").is_clean();
+    case("eu-west-1").warns(PATH_UNKNOWN, &["files", "eu-west-1"]);
+}

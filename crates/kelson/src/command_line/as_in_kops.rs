@@ -22,8 +22,17 @@ pub(super) fn rewritten(root: &Command, words: Vec<OsString>) -> Result<Vec<OsSt
         let command = path[path.len() - 1];
         if let Some(flag) = Flag::of(word) {
             // The command that the flag is for may be yet to come.
-            let mut candidates = path.iter().copied().chain(descendants(command));
-            let length = 1 + usize::from(candidates.any(|it| flag.takes_next_word(it)));
+            let owners = path.iter().copied().chain(descendants(command));
+            let owners: Vec<_> = owners.filter(|it| flag.among(it).is_some()).collect();
+            let is_before_command =
+                rest.get(1).is_some_and(|it| command.find_subcommand(it).is_some());
+            let takes_next = |it: &&Command| flag.takes_next_word(it);
+            let has_value = if is_before_command && !owners.is_empty() {
+                owners.iter().all(takes_next)
+            } else {
+                owners.iter().any(takes_next)
+            };
+            let length = 1 + usize::from(has_value);
             early_flags.extend(rest.drain(..length.min(rest.len())));
         } else if let Some(subcommand) = command.find_subcommand(word) {
             path.push(subcommand);
@@ -50,7 +59,7 @@ fn descendants(command: &Command) -> Vec<&Command> {
 /// flags that are empty where that means unset.
 fn without_go_forms(path: &[&Command], mut words: impl Iterator<Item = OsString>) -> Vec<OsString> {
     let (leaf, drops_empty) = (path[path.len() - 1], TAKES_EMPTY_AS_UNSET.contains(&&*name(path)));
-    // Each word, with the switch that it turns on.
+    // Each word, with the flag that it belongs to.
     let mut kept: Vec<(Option<&Arg>, OsString)> = Vec::new();
     while let Some(word) = words.next() {
         let is_operand = word.to_str().and_then(Flag::of).is_none();
@@ -69,15 +78,18 @@ fn without_go_forms(path: &[&Command], mut words: impl Iterator<Item = OsString>
         if matches!(arg.get_action(), ArgAction::SetTrue) {
             match flag.value.map(boolean::parse) {
                 Some(Some(true)) => kept.push((Some(arg), flag.name.into())),
-                Some(Some(false)) => kept.retain(|(switch, _)| *switch != Some(arg)),
+                Some(Some(false)) => kept.retain(|(owner, _)| *owner != Some(arg)),
                 _ => kept.push((Some(arg), word)),
             }
             continue;
         }
         let next = flag.takes_next_word(command).then(|| words.next()).flatten();
         let is_empty = flag.value == Some("") || next.as_ref().is_some_and(|it| it.is_empty());
-        if !(is_empty && drops_empty && std::ptr::eq(command, leaf)) {
-            kept.extend([word].into_iter().chain(next).map(|word| (None, word)));
+        // An empty `--target` would have kelson make what Terraform was meant to.
+        if !(is_empty && drops_empty && std::ptr::eq(command, leaf)) || arg.get_id() == "target" {
+            kept.extend([word].into_iter().chain(next).map(|word| (Some(arg), word)));
+        } else if matches!(arg.get_action(), ArgAction::Set) {
+            kept.retain(|(owner, _)| *owner != Some(arg));
         }
     }
     kept.into_iter().map(|(_, word)| word).collect()
@@ -134,6 +146,7 @@ mod tests {
         assert_eq!(rewrite("export --kubeconfig f kubecfg a"), "export kubecfg --kubeconfig f a");
         assert_eq!(rewrite("--name cluster -o json get ig"), "get ig --name cluster -o json");
         assert_eq!(rewrite("update --yes --admin cluster a"), "update cluster --yes --admin a");
+        assert_eq!(rewrite("-i rolling-update cluster a"), "rolling-update cluster -i a");
         assert_eq!(rewrite("create -f cluster"), "create -f cluster");
     }
 
@@ -152,6 +165,8 @@ mod tests {
     #[test]
     fn an_empty_value_is_unset_only_where_a_manifest_is_written() {
         assert_eq!(rewrite("create cluster a --dns-zone= --image '' -t="), "create cluster a");
+        assert_eq!(rewrite("create cluster --image a --image="), "create cluster");
+        assert_eq!(rewrite("create cluster --target="), "create cluster --target=");
         assert_eq!(rewrite("create cluster --name="), "create cluster --name=");
         assert_eq!(rewrite("etcd restore --backup="), "etcd restore --backup=");
     }

@@ -2,7 +2,6 @@ use std::time::Duration;
 
 use anyhow::Result;
 use kelson_ops::change::ApplyOptions;
-use kelson_ops::cluster::ApiAccess;
 use kelson_text::duration;
 
 use super::Status;
@@ -29,9 +28,6 @@ pub(crate) struct Args {
     cloudonly: bool,
     #[command(flatten)]
     kubeconfig: KubeconfigArgs,
-    /// Reach the API with the kubeconfig's address and user
-    #[arg(long)]
-    use_kubeconfig: bool,
     #[command(flatten)]
     rolling: RollArgs,
 }
@@ -44,7 +40,7 @@ impl Args {
     pub(super) async fn request(&self, context: &Context) -> Result<ApplyRequest> {
         Ok(ApplyRequest {
             source: self.plan.manifest.source(context).await?,
-            access: ApiAccess { use_kubeconfig: self.use_kubeconfig, ..self.kubeconfig.access() },
+            access: self.kubeconfig.access(),
             options: ApplyOptions {
                 delete_groups: self.plan.delete_group.clone(),
                 ..self.apply.options(self.plan.options(), self.rolling.drain(self.cloudonly))

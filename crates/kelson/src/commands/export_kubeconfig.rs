@@ -7,6 +7,7 @@ use crate::context::Context;
 use crate::failure::hinted;
 
 #[derive(Debug, clap::Args)]
+#[command(mut_arg("use_kubeconfig", |flag| flag.hide(true)))]
 pub(crate) struct Args {
     /// The cluster
     cluster: Option<String>,

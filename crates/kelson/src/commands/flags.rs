@@ -191,6 +191,9 @@ pub(crate) struct KubeconfigArgs {
     /// Reach the API at this URL, such as a tunnel's
     #[arg(long, value_name = "URL", value_parser = https)]
     api_server: Option<Url>,
+    /// Reach the API with the kubeconfig's address and user
+    #[arg(long)]
+    use_kubeconfig: bool,
     /// The file to merge into [default: $KUBECONFIG, or ~/.kube/config]
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
@@ -199,7 +202,7 @@ pub(crate) struct KubeconfigArgs {
 impl KubeconfigArgs {
     pub(crate) fn access(&self) -> ApiAccess {
         let (url, kubeconfig) = (self.api_server.clone(), self.kubeconfig.clone());
-        ApiAccess { url, internal: self.internal, use_kubeconfig: false, kubeconfig }
+        ApiAccess { url, internal: self.internal, use_kubeconfig: self.use_kubeconfig, kubeconfig }
     }
 
     /// `default_admin` is for a command that adds an administrator unasked.

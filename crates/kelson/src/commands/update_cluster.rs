@@ -1,6 +1,5 @@
 use anyhow::Result;
 use kelson_ops::change::{ApplyOptions, DrainOptions};
-use kelson_ops::cluster::ApiAccess;
 
 use super::apply_flags::{ApplyArgs, PlanArgs};
 use super::applying::ApplyRequest;
@@ -26,11 +25,8 @@ pub(crate) struct Args {
     create_kube_config: bool,
     #[command(flatten)]
     kubeconfig: KubeconfigArgs,
-    /// Reach the API with the kubeconfig's address and user
-    #[arg(long)]
-    use_kubeconfig: bool,
-    /// Store this key first, as `create sshpublickey` does
-    #[arg(long, hide = true, conflicts_with = "files")]
+    /// Store this key first, as `create sshpublickey` does, even without --yes
+    #[arg(long, value_name = "FILE", conflicts_with = "files")]
     ssh_public_key: Option<String>,
     #[command(flatten)]
     _kops: KopsOnly,
@@ -59,7 +55,7 @@ pub(crate) async fn run(args: Args, context: &Context) -> Result<Status> {
     let exports = args.create_kube_config || args.kubeconfig.admin.is_some();
     let request = ApplyRequest {
         source: args.plan.manifest.source(context).await?,
-        access: ApiAccess { use_kubeconfig: args.use_kubeconfig, ..args.kubeconfig.access() },
+        access: args.kubeconfig.access(),
         options: ApplyOptions {
             delete_groups: args.plan.delete_group.clone(),
             ..args.apply.options(review, drain)

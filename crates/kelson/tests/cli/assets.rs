@@ -38,8 +38,10 @@ async fn assets_are_copied_from_a_mirror_and_pinned() {
 #[tokio::test]
 async fn a_file_repository_may_be_a_bucket() {
     let project = Project::new("bucketed");
-    let bucket = project.issuers_bucket().await;
     project.add_to_spec("  assets: {fileRepository: 's3://issuers/k8s'}\n");
+    assert!(project.fails(2, "check -f cluster.yaml").contains("bucket issuers does not exist"));
+    let bucket = project.issuers_bucket().await;
+    project.ok("check -f cluster.yaml");
     project.ok("create -f cluster.yaml");
     let missing = project.fails(1, "get assets NAME --copy");
     assert!(missing.contains("s3://issuers/k8s/") && !missing.contains("Signature"), "{missing}");

@@ -69,6 +69,8 @@ async fn a_subnet_gets_the_roles_tags_and_loses_only_what_kelson_added() {
 async fn a_roles_tag_stays_for_another_cluster_in_the_subnet() {
     let project = Project::new("first");
     let subnet = Subnet::of(&project).await;
+    project.ok(&format!("{APPLY} --lifecycle-overrides Subnet=ExistsAndWarnIfChanges"));
+    assert_eq!(subnet.keys().await, [PUBLIC]);
     project.ok(APPLY);
     subnet.tag("kubernetes.io/cluster/second").await;
     project.ok("delete cluster NAME --yes --delete-backups");
@@ -86,6 +88,11 @@ async fn terraform_is_given_only_the_tags_that_the_subnet_lacked() {
         // As Terraform would.
         subnet.tag(INTERNAL).await;
     }
+    // From here on the tag is the user's.
+    project.ok("edit cluster NAME --set spec.DisableSubnetTags=true");
+    project.ok("update cluster NAME --target terraform --out tf --skip-check");
+    project.ok("delete cluster NAME --yes --delete-backups");
+    assert_eq!(subnet.keys().await, [PUBLIC, INTERNAL]);
 }
 
 #[tokio::test]

@@ -1,6 +1,7 @@
 //! Sets and removes a document's fields, as kOps' `--set` and `--unset` do.
 
 mod error;
+mod flag;
 mod patch;
 mod path;
 
@@ -12,6 +13,11 @@ use crate::fields::{Shape, internal};
 use crate::yaml::{Entry, Node, Yaml, excerpt};
 
 impl Document {
+    /// Applies each `PATH=VALUE` of one `--set`.
+    pub fn set_each(&mut self, flag: &str) -> Result<(), EditError> {
+        flag::assignments(flag).iter().try_for_each(|assignment| self.set(assignment))
+    }
+
     /// Applies `PATH=VALUE`.
     ///
     /// A path is like `spec.etcdClusters[*].etcdMembers[0].volumeSize`. A value for a list is
@@ -20,7 +26,7 @@ impl Document {
     pub fn set(&mut self, assignment: &str) -> Result<(), EditError> {
         let no_value = || EditError::NoValue(excerpt(assignment));
         let (path, value) = assignment.split_once('=').ok_or_else(no_value)?;
-        if value.is_empty() && !internal::members(path, self.kind().shape()).is_empty() {
+        if value.is_empty() && internal::is_always_there(path) {
             return Ok(());
         }
         let (written, is_negated) = internal::respell(path);
@@ -37,7 +43,8 @@ impl Document {
             }
             // The policies by role are maps in kOps, and objects in the tables.
             Shape::Map(_) | Shape::Object(_) => {
-                let (key, value) = value.split_once('=').ok_or_else(no_value)?;
+                let bare_key = matches!(shape, Shape::Map(_)).then_some((value, ""));
+                let (key, value) = value.split_once('=').or(bare_key).ok_or_else(no_value)?;
                 let item;
                 (steps, item) = resolve(
                     &internal::respell(&format!("{written}.{key}")).0,

@@ -50,6 +50,10 @@ pub(super) fn resolve(path: &str, document: Shape) -> Result<(Vec<PathStep>, Sha
                 return Err(fail(format!("there is no field {}{hint}", excerpt(name))));
             }
         };
+        if !after.is_empty() && shape.field(key).is_some_and(|it| !it.accepted.is_empty()) {
+            let below = excerpt(after.trim_start_matches(SEPARATORS));
+            return Err(fail(format!("kelson knows no field {below} below `{key}`")));
+        }
         steps.push(PathStep::Key(key.to_owned()));
         has_free_keys = shape.field(key).is_some_and(|field| {
             matches!(field.shape, Shape::Map(_)) || field.status == Status::Bookkeeping

@@ -34,8 +34,8 @@ const SPEC: &[Field] = &[
     text("masterPublicName"),
     texts("additionalSans kubernetesApiAccess sshAccess nodePortAccess"),
     text("masterInternalName").judged(
-        "Ignored unless it is `api.internal.` and the cluster's name: machines reach the control \
-         plane by address.",
+        "Ignored, with a warning unless it is `api.internal.` and the cluster's name: machines \
+         reach the control plane by address.",
     ),
     ignored("gossipConfig dnsControllerGossipConfig", "machines find each other without gossip"),
     refused("isolateMasters", "remove it: the control plane is tainted, but runs the pod network")

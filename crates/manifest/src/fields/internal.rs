@@ -70,6 +70,16 @@ const NEGATED: [(&str, &str); 3] = [
     ("spec.networking.tagSubnets", "spec.DisableSubnetTags"),
 ];
 
+/// The objects that only the internal API has.
+const OBJECTS: [&str; 3] =
+    ["spec.authentication.oidc", "spec.cloudProvider.aws", "spec.rootVolume"];
+
+/// Whether setting the object at `path` to nothing leaves it as it is. Any other is emptied.
+pub(crate) fn is_always_there(path: &str) -> bool {
+    let path = without_kind(path);
+    OBJECTS.contains(&path) || ["spec.api", "spec.networking"].contains(&path)
+}
+
 /// `path` as a file has it, and whether the field there says the opposite.
 pub(crate) fn respell(path: &str) -> (String, bool) {
     let path = without_kind(path);
@@ -88,8 +98,6 @@ pub(crate) fn respell(path: &str) -> (String, bool) {
 
 /// The file's fields that make up the object at `path`, if only the internal API has that object.
 pub(crate) fn members(path: &str, document: Shape) -> Vec<&'static str> {
-    const OBJECTS: [&str; 3] =
-        ["spec.authentication.oidc", "spec.cloudProvider.aws", "spec.rootVolume"];
     let path = without_kind(path);
     if !OBJECTS.contains(&path) {
         return Vec::new();
@@ -101,7 +109,7 @@ pub(crate) fn members(path: &str, document: Shape) -> Vec<&'static str> {
     inside.map(|(_, written)| *written).filter(is_in_document).collect()
 }
 
-fn without_kind(path: &str) -> &str {
+pub(crate) fn without_kind(path: &str) -> &str {
     ["cluster.", "instancegroup."].iter().find_map(|it| path.strip_prefix(it)).unwrap_or(path)
 }
 

@@ -130,7 +130,8 @@ impl Field {
             Status::Config("") => format!("Goes into the configuration file{but}."),
             Status::Config(key) => format!("Goes into the configuration file as `{key}`{but}."),
             Status::Judged(verdict) => verdict.into(),
-            Status::Ignored(why) => format!("Ignored{unless}: {why}."),
+            Status::Ignored(why) if unless.is_empty() => format!("Ignored: {why}."),
+            Status::Ignored(why) => format!("Ignored, with a warning{unless}: {why}."),
             Status::Refused(way_forward) => format!("Refused{unless}: {way_forward}."),
         })
     }

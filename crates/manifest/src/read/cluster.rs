@@ -122,7 +122,9 @@ fn assets(assets: Cursor<'_>) -> Assets {
             "keep one",
         );
     }
-    Assets { images: proxy.or(copies) }
+    let files = assets.at("fileRepository");
+    let bucket = files.str().and_then(|url| url.strip_prefix("s3://")?.split('/').next());
+    Assets { images: proxy.or(copies), file_bucket: bucket.map(|it| files.place(it.to_owned())) }
 }
 
 fn ssh_key(spec: Cursor<'_>, trees: &Trees<'_>) -> Option<Spanned<SshKey>> {

@@ -58,7 +58,9 @@ pub(super) fn read(spec: Cursor<'_>, role: Role, inherited: &Inherited<'_>) -> M
         detailed_monitoring: spec.at("detailedInstanceMonitoring").is_on(),
         metadata_tokens_required: tokens.place(tokens.str() != Some("optional")),
         metadata_hop_limit: hops.integer().unwrap_or(hops.place(1)),
-        spot: spot(spec),
+        // Beside a mix, the price is only a limit for the Spot machines that the mix asks for.
+        spot: spot(spec)
+            .filter(|_| role != Role::ControlPlane || !spec.at("mixedInstancesPolicy").exists()),
     }
 }
 

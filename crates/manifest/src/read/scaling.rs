@@ -46,7 +46,7 @@ fn mixed_instances(
         let hint =
             "give it one `machineType`: a control-plane node's fixed interface rules out a mix";
         policy.json();
-        policy.translated(format_args!("is read as {} alone", machine.instance_type), hint);
+        policy.translated(format_args!("is read as one on-demand {}", machine.instance_type), hint);
         return None;
     }
     let types = policy.at("instances").items();

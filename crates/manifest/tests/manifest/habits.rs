@@ -155,12 +155,13 @@ fn a_nat_gateways_address_may_be_named_by_itself() {
 fn a_control_plane_node_takes_the_first_type_of_a_mix() {
     let name = control_plane(&cluster(MINIMAL)).name.clone();
     let mix = format!("{name}:spec.mixedInstancesPolicy.instances=m6i.large,m6a.large");
-    let text = edit(MINIMAL, &[&mix]);
+    let text = edit(MINIMAL, &[&mix, &format!("{name}:spec.maxPrice=0.1")]);
     assert_eq!(findings(&text).lines().filter(|it| it.contains("warning")).count(), 1);
-    assert!(findings(&text).contains("is read as m6i.large alone"));
+    assert!(findings(&text).contains("is read as one on-demand m6i.large"));
     let cluster = cluster(&text);
     assert_eq!(*control_plane(&cluster).machine.instance_type, "m6i.large");
     assert!(control_plane(&cluster).scaling.mixed.is_none());
+    assert!(control_plane(&cluster).machine.spot.is_none());
 }
 
 #[test]
@@ -206,6 +207,8 @@ fn set_takes_the_paths_of_kops_internal_api() {
     for (assignment, pointer, value) in cases {
         assert_eq!(spec(&[assignment]).pointer(pointer), Some(&value), "{assignment}");
     }
+    assert_eq!(spec(&["spec.api=", "spec.networking=", "spec.cloudLabels="]), spec(&[]));
+    assert_eq!(spec(&["spec.cloudLabels=a"])["cloudLabels"], json!({"a": ""}));
     let cleared = spec(&["spec.authentication.oidc.clientID=a", "spec.authentication.oidc"]);
     assert_eq!(cleared["kubeAPIServer"], json!({}));
     let group = edited(MINIMAL, &["nodes:instancegroup.spec.rootVolume.size=50"]);

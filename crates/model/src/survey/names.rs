@@ -161,7 +161,7 @@ pub fn roles(cluster: &Cluster) -> impl Iterator<Item = &Spanned<String>> {
     cluster.iam.existing_roles.values().chain(requested)
 }
 
-/// The buckets for the issuer's documents and for access logs.
+/// The buckets for the issuer's documents, for access logs and of the file repository.
 pub fn buckets(cluster: &Cluster) -> impl Iterator<Item = &Spanned<String>> {
     let logs = cluster.api.load_balancer.iter().flat_map(|balancer| &balancer.access_log);
     cluster
@@ -170,4 +170,5 @@ pub fn buckets(cluster: &Cluster) -> impl Iterator<Item = &Spanned<String>> {
         .iter()
         .map(|discovery| &discovery.bucket)
         .chain(logs.map(|log| &log.bucket))
+        .chain(&cluster.assets.file_bucket)
 }

@@ -6,6 +6,7 @@ use std::io::{ErrorKind, Write};
 use std::path::Path;
 
 use kelson_model::KindId;
+use kelson_model::kinds::SharedTag;
 use kelson_model::terraform::{self, HEADER};
 use kelson_protocol::tags::INSTANCE_GROUP;
 
@@ -65,6 +66,10 @@ pub(super) async fn render(
 
     let files = terraform::render(&draft.model, &inventory.answers).map_err(Error::other)?;
     publish_draft(leased, cluster, &review, manifest).await?;
+    // Terraform removes the tags that the output no longer has. Any that come back are the user's.
+    let rendered = draft.model.all::<SharedTag>().map(|(_, tag)| tag.place()).collect();
+    let state = &mut cluster.state;
+    leased.state()?.record(state, |header| header.footprint.subnet_tags = rendered).await?;
     publish_downloads(leased, cluster, &review).await?;
     Box::pin(offer_keys_again(leased, cluster, &[])).await?;
     lift_cordons(leased, cluster).await?;

@@ -54,7 +54,7 @@ impl Opener {
     /// Reads the object at `s3://BUCKET/KEY`, and stops soon after the limit for manifests.
     pub async fn object(&self, bucket: &str, key: &str) -> Result<Vec<u8>> {
         let config = self.aws(None).await?;
-        let bucket = Bucket::discover(&config, bucket, region_of(&config)).await?;
+        let bucket = Bucket::of_user(&config, bucket, region_of(&config)).await?;
         match bucket.beginning(key, kelson_manifest::MAX_BYTES).await {
             Err(kelson_store::Error::Missing(url)) => {
                 Err(Error::other(format!("there is no {url}")))

@@ -96,7 +96,10 @@ impl Scope {
                     missing.insert(key.clone());
                 }
                 (Lifecycle::Ignore, _) | (_, Action::Delete) => {}
-                (Lifecycle::ExistsAndWarnIfChanges, Action::Update) => {
+                // In kOps' terms, a missing tag is a subnet that differs.
+                (Lifecycle::ExistsAndWarnIfChanges, action)
+                    if *action == Action::Update || key.kind == KindId::SharedTag =>
+                {
                     warnings.push(format!("{key} differs from the manifest, and is left as it is"));
                 }
                 (_, action) => return Err(out_of_scope(*action, key)),

@@ -122,7 +122,7 @@ impl AccessArgs {
         });
         let bastion = (network.bastion && has_records)
             .then(|| json!({"bastionPublicName": format!("bastion.{name}")}));
-        let public_name = (dns == "Public").then(|| format!("api.{name}"));
+        let public_name = (has_records && dns == "Public").then(|| format!("api.{name}"));
         json!({
             "api": if has_balancer { json!({"loadBalancer": balancer}) } else { json!({"dns": {}}) },
             "topology": {"dns": {"type": dns}, "bastion": bastion},
