@@ -169,7 +169,16 @@ fn last_words(log: &str) -> Option<&str> {
     const MARKS: [&str; 5] =
         ["Error: ", "\"command failed\" err=", "\"fatal\",", "\"panic\",", "panic: "];
     let fatal = |line| MARKS.iter().find_map(|mark| Some(str::split_once(line, mark)?.1));
-    log.lines().rev().find_map(fatal).or_else(|| log.lines().last())
+    let mut following = None;
+    for line in log.lines().rev() {
+        match fatal(line) {
+            // klog opens a value of several lines with `<`.
+            Some("<") => return following,
+            Some(words) => return Some(words),
+            None => following = Some(line.trim()),
+        }
+    }
+    log.lines().last()
 }
 
 pub(crate) async fn systemctl<'a>(args: impl IntoIterator<Item = &'a str>) -> Result<()> {
@@ -230,6 +239,8 @@ mod tests {
         assert_eq!(last_words(log), Some("\"bad flag\""));
         let log = "panic: invalid page type\n\ngoroutine 1 [running]:\n\tmain.go:31 +0x2e";
         assert_eq!(last_words(log), Some("invalid page type"));
+        let log = "\"command failed\" err=<\n\tbad drop-in:\n\t  line 11\n >";
+        assert_eq!(last_words(log), Some("bad drop-in:"));
         assert_eq!(last_words("first\nlast"), Some("last"));
     }
 

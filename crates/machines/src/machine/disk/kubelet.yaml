@@ -8,6 +8,5 @@ evictionHard:
   nodefs.inodesFree: 0%
   imagefs.available: 0%
   imagefs.inodesFree: 0%
-  imagefs.inodesFree: 0%
 # With no registry, an image that is collected is gone.
 imageGCHighThresholdPercent: 100
