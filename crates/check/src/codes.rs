@@ -11,8 +11,8 @@ kelson_manifest::codes! {
     OFFLINE = "offline";
     /// kOps manages this cluster. The check judges kelson's boot, not that of kOps.
     MANAGED_BY_KOPS = "managed-by-kops";
-    /// No `kelson-agent` fits the architecture of a group's machines, or the cluster's own is too old
-    /// for the manifest. `apply` stops without one.
+    /// No `kelson-agent` fits the architecture of a group's machines, or the cluster's own is too
+    /// old for the manifest. `apply` stops without one.
     AGENT_MISSING = "agent-missing";
     /// The state is not that of the cluster with this name in this account and region.
     WRONG_STATE = "wrong-state";

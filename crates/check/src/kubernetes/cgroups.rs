@@ -68,7 +68,8 @@ fn exists(rules: &mut Rules<'_>, field: &str, slice: &str, otherwise: &str) {
         if certain { "nothing makes that" } else { "only the image or a script could make that" },
     );
     let hint = format!(
-        "{otherwise}, name it in kubeletCgroups too, or add a hook named {slice}, with useRawManifest"
+        "{otherwise}, name it in kubeletCgroups too, or add a hook named {slice}, with \
+         useRawManifest"
     );
     rules.out.add(error_if(certain), CGROUP_MISSING, rules.span(field), message, hint);
 }

@@ -21,18 +21,7 @@ pub(super) fn rewritten(root: &Command, words: Vec<OsString>) -> Result<Vec<OsSt
     while let Some(word) = rest.front().and_then(|word| word.to_str()) {
         let command = path[path.len() - 1];
         if let Some(flag) = Flag::of(word) {
-            // The command that the flag is for may be yet to come.
-            let owners = path.iter().copied().chain(descendants(command));
-            let owners: Vec<_> = owners.filter(|it| flag.among(it).is_some()).collect();
-            let is_before_command =
-                rest.get(1).is_some_and(|it| command.find_subcommand(it).is_some());
-            let takes_next = |it: &&Command| flag.takes_next_word(it);
-            let has_value = if is_before_command && !owners.is_empty() {
-                owners.iter().all(takes_next)
-            } else {
-                owners.iter().any(takes_next)
-            };
-            let length = 1 + usize::from(has_value);
+            let length = 1 + usize::from(flag.takes_before_command(&path, rest.get(1)));
             early_flags.extend(rest.drain(..length.min(rest.len())));
         } else if let Some(subcommand) = command.find_subcommand(word) {
             path.push(subcommand);
@@ -43,7 +32,7 @@ pub(super) fn rewritten(root: &Command, words: Vec<OsString>) -> Result<Vec<OsSt
             break;
         }
     }
-    front.extend(without_go_forms(&path, early_flags.into_iter().chain(rest)));
+    front.extend(without_go_forms(&path, early_flags.into_iter().chain(rest).collect()));
     Ok(front)
 }
 
@@ -57,15 +46,20 @@ fn descendants(command: &Command) -> Vec<&Command> {
 
 /// The arguments of the command at `path`, without the switches that end up false, and without the
 /// flags that are empty where that means unset.
-fn without_go_forms(path: &[&Command], mut words: impl Iterator<Item = OsString>) -> Vec<OsString> {
+fn without_go_forms(path: &[&Command], mut words: VecDeque<OsString>) -> Vec<OsString> {
     let (leaf, drops_empty) = (path[path.len() - 1], TAKES_EMPTY_AS_UNSET.contains(&&*name(path)));
     // Each word, with the flag that it belongs to.
     let mut kept: Vec<(Option<&Arg>, OsString)> = Vec::new();
-    while let Some(word) = words.next() {
+    while let Some(word) = words.pop_front() {
         let is_operand = word.to_str().and_then(Flag::of).is_none();
         if word == "--" || (is_operand && leaf.get_arguments().any(Arg::is_trailing_var_arg_set)) {
-            kept.extend([word].into_iter().chain(words.by_ref()).map(|word| (None, word)));
+            kept.extend([word].into_iter().chain(words).map(|word| (None, word)));
             break;
+        }
+        if let Some([first, others]) = word.to_str().and_then(|it| split_shorts(it, path)) {
+            words.push_front(others.into());
+            words.push_front(first.into());
+            continue;
         }
         let known = word.to_str().and_then(Flag::of).and_then(|flag| {
             let (command, arg) = path.iter().rev().find_map(|it| Some((*it, flag.among(it)?)))?;
@@ -83,7 +77,7 @@ fn without_go_forms(path: &[&Command], mut words: impl Iterator<Item = OsString>
             }
             continue;
         }
-        let next = flag.takes_next_word(command).then(|| words.next()).flatten();
+        let next = flag.takes_next_word(command).then(|| words.pop_front()).flatten();
         let is_empty = flag.value == Some("") || next.as_ref().is_some_and(|it| it.is_empty());
         // An empty `--target` would have kelson make what Terraform was meant to.
         if !(is_empty && drops_empty && std::ptr::eq(command, leaf)) || arg.get_id() == "target" {
@@ -93,6 +87,14 @@ fn without_go_forms(path: &[&Command], mut words: impl Iterator<Item = OsString>
         }
     }
     kept.into_iter().map(|(_, word)| word).collect()
+}
+
+/// `-yi` as `-y` and `-i`, if its first letter is a switch, so that a later `--yes=false` finds it.
+fn split_shorts(word: &str, path: &[&Command]) -> Option<[String; 2]> {
+    let (first, others) = word.split_at_checked(2)?;
+    let arg = path.iter().rev().find_map(|command| Flag::of(first)?.among(command))?;
+    (matches!(arg.get_action(), ArgAction::SetTrue) && others.starts_with(char::is_alphabetic))
+        .then(|| [first.to_owned(), format!("-{others}")])
 }
 
 /// A word that starts with a dash.
@@ -118,6 +120,19 @@ impl<'a> Flag<'a> {
             }
             None => arg.get_short().is_some_and(|short| self.name == format!("-{short}")),
         })
+    }
+
+    /// Whether `next` is this flag's value, where the command that it is for may be yet to come.
+    fn takes_before_command(self, path: &[&Command], next: Option<&OsString>) -> bool {
+        let command = path[path.len() - 1];
+        let owners = path.iter().copied().chain(descendants(command));
+        let owners: Vec<_> = owners.filter(|it| self.among(it).is_some()).collect();
+        let takes_next = |it: &&Command| self.takes_next_word(it);
+        if next.is_some_and(|it| command.find_subcommand(it).is_some()) && !owners.is_empty() {
+            owners.iter().all(takes_next)
+        } else {
+            owners.iter().any(takes_next)
+        }
     }
 
     fn takes_next_word(self, command: &Command) -> bool {
@@ -154,6 +169,7 @@ mod tests {
     fn the_last_value_of_a_switch_counts() {
         assert_eq!(rewrite("update cluster -y --yes=false a"), "update cluster a");
         assert_eq!(rewrite("update cluster --yes=0 -y=T"), "update cluster -y");
+        assert_eq!(rewrite("rolling-update cluster -yi --yes=0"), "rolling-update cluster -i");
         assert_eq!(rewrite("update cluster --yes=no"), "update cluster --yes=no");
         assert_eq!(
             rewrite("edit cluster --set --logtostderr=0"),

@@ -12,8 +12,8 @@ const ALL: [(&[&str], &str); 13] = [
     ),
     (
         &["get secrets", "get secret"],
-        "a stored secret is never printed; `kelson get keypairs` and `kelson get sshpublickeys` list \
-         the keys, and `kelson export kubeconfig --admin` gives access",
+        "a stored secret is never printed; `kelson get keypairs` and `kelson get sshpublickeys` \
+         list the keys, and `kelson export kubeconfig --admin` gives access",
     ),
     (
         &["delete secret"],

@@ -35,7 +35,9 @@ fn cilium_replaces_kube_proxy_and_every_group_has_an_image() {
 fn workers_go_into_the_further_ranges() {
     let specs = specs("--topology private --network-cidr 10.0.0.0/16,10.1.0.0/16,10.2.0.0/16");
     assert_eq!(workers(&specs, "subnets"), json!([["us-east-2a-1"], ["us-east-2b-2"]]));
-    let further = json!({"name": "us-east-2b-2", "zone": "us-east-2b", "type": "Private", "cidr": "10.2.0.0/16"});
+    let further = json!({
+        "name": "us-east-2b-2", "zone": "us-east-2b", "type": "Private", "cidr": "10.2.0.0/16",
+    });
     assert_eq!(specs[0]["subnets"][3], further);
 }
 

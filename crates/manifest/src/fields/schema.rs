@@ -78,7 +78,8 @@ fn of_shape(shape: Shape, kind: &str, path: &str) -> Value {
             json!({"type": ["array", "null"], "items": of_shape(*item, kind, &format!("{path}[]"))})
         }
         Shape::Map(value) => {
-            json!({"type": ["object", "null"], "additionalProperties": of_shape(*value, kind, path)})
+            let values = of_shape(*value, kind, path);
+            json!({"type": ["object", "null"], "additionalProperties": values})
         }
         Shape::Object(fields) => {
             let properties: Map<_, _> = fields

@@ -230,7 +230,8 @@ fn the_pool_of_the_control_plane_may_have_any_name() {
     for name in ["controlPlane", "control-plane"] {
         let config = format!(
             "apiVersion: v1\nbaseDomain: example.com\nmetadata: {{name: a}}\npullSecret: ''\n\
-             controlPlane: {{name: {name}, replicas: 3}}\nplatform: {{aws: {{region: us-east-1}}}}\n"
+             controlPlane: {{name: {name}, replicas: 3}}\n\
+             platform: {{aws: {{region: us-east-1}}}}\n"
         );
         assert_eq!(cluster(&config).groups_of(Role::ControlPlane).count(), 3);
     }

@@ -43,7 +43,7 @@ impl Builder<'_> {
         let (key_name, key_pair) = self.key_pair().unzip();
         let mut machine_tags = self.machine_tags(group);
         let interface_tags = match group.role {
-            // Its interface exists already, and EC2 refuses tags for one that a launch does not make.
+            // Its interface exists already, and EC2 tags only one that a launch makes.
             Role::ControlPlane => Tags::new(),
             Role::Bastion | Role::Bootstrap => machine_tags.clone(),
             Role::Node | Role::ApiServer => {

@@ -245,6 +245,15 @@ mod tests {
     }
 
     #[test]
+    fn a_variable_for_every_unit_stays_literal() {
+        let proxy = [("http_proxy".to_owned(), "http://a:b%40c@proxy".to_owned())];
+        assert_eq!(
+            default_environment(&proxy.into()).content,
+            b"[Manager]\nDefaultEnvironment=\"http_proxy=http://a:b%%40c@proxy\"\n"
+        );
+    }
+
+    #[test]
     fn a_flags_value_stays_one_literal_word() {
         let line = command_line(["--x=a \"b\" \\ $HOME %h\nExecStartPost=/bin/sh"]);
         assert_eq!(line, r#""--x=a \"b\" \\ $$HOME %%h\x0aExecStartPost=/bin/sh""#);

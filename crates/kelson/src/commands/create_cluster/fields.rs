@@ -158,7 +158,10 @@ impl MachineArgs {
             "additionalSecurityGroups": listed(&self.node_security_groups),
             "associatePublicIp": public_ip,
         });
-        let plain = |image: Option<&String>| json!({"image": image.or(self.image.as_ref()), "associatePublicIp": public_ip});
+        let plain = |image: Option<&String>| {
+            let image = image.or(self.image.as_ref());
+            json!({"image": image, "associatePublicIp": public_ip})
+        };
         [control_plane, plain(None), nodes, plain(self.bastion_image.as_ref())]
     }
 }

@@ -65,7 +65,8 @@ impl Args {
                 context.printer.note(format_args!("Using SSH public key: {}", file.display()));
             }
             None if self.network.bastion => context.printer.warn(
-                "the bastion gets no SSH key; pass --ssh-public-key, or add one and `sshAccess` later",
+                "the bastion gets no SSH key; pass --ssh-public-key, or add one and `sshAccess` \
+                 later",
             ),
             None => {}
         }
