@@ -20,6 +20,7 @@ use kelson_aws::{Cloud, Options, Stopped};
 use kelson_manifest::testing::edited;
 use kelson_model::{Action, Inputs, Inventory, KindId, Known, Model, Plan, build, diff, teardown};
 use kelson_moto::{Emulator, STATE_BUCKET};
+use kelson_protocol::footprint::Footprint;
 
 const REGION: &str = "us-east-1";
 
@@ -32,6 +33,8 @@ struct TestCluster {
     cloud: Cloud,
     /// What the plans that were carried out have done, each as `create Vpc`.
     executed: RefCell<BTreeSet<String>>,
+    /// What a state's header would have on record.
+    former: RefCell<Footprint>,
 }
 
 impl TestCluster {
@@ -47,7 +50,7 @@ impl TestCluster {
         let manifest =
             manifest.replace("minimal.example.com", &name).replace("ha.example.com", &name);
         let (domain, cloud) = (domain.to_owned(), Cloud::new(&config));
-        Self { domain, manifest, cloud, config, executed: RefCell::default() }
+        Self { domain, manifest, cloud, config, executed: <_>::default(), former: <_>::default() }
     }
 
     fn ec2(&self) -> aws_sdk_ec2::Client {
@@ -56,7 +59,9 @@ impl TestCluster {
 
     fn model(&self, changes: &[&str]) -> Model {
         let cluster = edited(&self.manifest, changes);
-        build(&cluster, &Inputs::bare(&cluster, STATE_BUCKET)).expect("there is no key to be wrong")
+        let former = self.former.borrow().clone();
+        let inputs = Inputs { former, ..Inputs::bare(&cluster, STATE_BUCKET) };
+        build(&cluster, &inputs).expect("there is no key to be wrong")
     }
 
     async fn plan(&self, model: &Model) -> Plan {
@@ -73,8 +78,9 @@ impl TestCluster {
 
     /// Applies the manifest with `changes`, and tells what was done to which kinds.
     async fn apply(&self, changes: &[&str]) -> Applied {
+        let plan = self.plan(&self.model(changes)).await;
+        self.former.borrow_mut().subnet_tags.extend(plan.new_subnet_tags());
         let model = self.model(changes);
-        let plan = self.plan(&model).await;
         let known = self.execute(&plan).await.unwrap_or_else(|stopped| panic!("{stopped}"));
         let left = self.plan(&model).await.changes;
         assert!(

@@ -6,7 +6,7 @@ use kelson_text::json::merge;
 use serde_json::{Map, Value, json};
 
 use super::cursor::Cursor;
-use super::forms::is_name;
+use super::forms::is_variable;
 use super::inherited::Inherited;
 use super::{host, units};
 use crate::fields::Status;
@@ -200,10 +200,6 @@ fn configuration(
 }
 
 const SCHEDULER_API: &str = "kubescheduler.config.k8s.io/v1";
-
-pub(super) fn is_variable(name: &str) -> bool {
-    is_name(name.trim_matches('_'), "_") && !name.starts_with(|c: char| c.is_ascii_digit())
-}
 
 /// Each item of an `env` list, with its name and value.
 pub(super) fn variables(list: Cursor<'_>) -> impl Iterator<Item = (Cursor<'_>, String, String)> {

@@ -20,6 +20,10 @@ pub(super) fn is_name(text: &str, others: &str) -> bool {
         && text.chars().all(|c| is_end(c) || others.contains(c))
 }
 
+pub(super) fn is_variable(name: &str) -> bool {
+    is_name(name.trim_matches('_'), "_") && !name.starts_with(|c: char| c.is_ascii_digit())
+}
+
 pub(super) fn is_dns_label(text: &str) -> bool {
     is_name(text, "-") && text.len() <= 63 && !text.contains(|c: char| c.is_ascii_uppercase())
 }

@@ -9,10 +9,9 @@ use kelson_protocol::host::{Containerd, File, Hook, HookAction, Mount};
 use kelson_protocol::{HostSettings, Proxy, Role};
 use serde_json::Value;
 
-use super::components::is_variable;
 use super::containerd_keys;
 use super::cursor::Cursor;
-use super::forms::{self, is_name, is_relative_path, is_word};
+use super::forms::{self, is_name, is_relative_path, is_variable, is_word};
 use super::inherited::Inherited;
 use crate::instance_types::has_nvidia_gpu;
 use crate::{Network, Span, Subnet, codes};
