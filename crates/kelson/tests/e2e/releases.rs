@@ -40,7 +40,8 @@ async fn a_cluster_of_format_1_is_taken_on() {
         let mut fields =
             change["fields"].as_array().unwrap().iter().map(|it| it["field"].as_str().unwrap());
         let is_document = |field| ["content", "policy"].contains(&field);
-        let in_place = fields.all(|field| field.ends_with("cluster-id") || is_document(field));
+        let is_tag = |it: &str| it.ends_with("cluster-id") || it.starts_with("tag_specifications");
+        let in_place = fields.all(|field| is_tag(field) || is_document(field));
         let moves_targets = ["TargetGroup", "IpTarget", "Listener", "AutoscalingGroup"];
         let moves_targets = moves_targets.iter().any(|kind| change["kind"] == *kind);
         assert!(change["action"] == "update" && in_place || moves_targets, "{change:#}");
