@@ -22,7 +22,7 @@ usage: cargo xtask CHORE
   faults             every fault of the boot, where `test` tries a few
   soak [WORD...]     every end-to-end scenario, however long, or those with a word in their name
   fuzz [SECONDS]     new inputs for each fuzz target, by default for a minute
-  bench [SECTION...] the figures of docs/performance.md; --kelson PATH, first, spares the build
+  bench [SECTION...] the figures of docs/reference/performance.md; --kelson PATH, first, spares the build
   live s3://BUCKET   a cluster's life in a real AWS account; it asks first, cleans up and reports
   dist [stage|pack]  the release archive in target/dist, or one half of that work";
 

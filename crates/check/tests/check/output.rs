@@ -80,12 +80,12 @@ fn the_reference_of_findings_is_current() {
     assert!(kelson_check::codes().iter().map(|code| code.name).all_unique());
     assert!(kelson_check::codes().iter().all(|code| page.contains(&format!("`{code}`"))));
 
-    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/findings.md");
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/reference/findings.md");
     if std::env::var_os("UPDATE_DOCS").is_some() {
         std::fs::write(path, &page).unwrap();
     }
     assert!(
         std::fs::read_to_string(path).unwrap() == page,
-        "docs/findings.md is stale: run this test with UPDATE_DOCS=1"
+        "docs/reference/findings.md is stale: run this test with UPDATE_DOCS=1"
     );
 }

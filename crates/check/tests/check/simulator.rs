@@ -334,7 +334,7 @@ fn theirs(simulations: &[Value]) -> Result<Vec<String>, String> {
 }
 
 /// The statements on which the two differ, each with the request's keys. AWS's guide says that
-/// every one applies; `docs/check.md` has the passages. The generator leaves them out.
+/// every one applies; `docs/reference/check.md` has the passages. The generator leaves them out.
 fn differences() -> [Value; 5] {
     let when = |condition| json!({"Effect": "Allow", "Action": "*", "Resource": "*", "Condition": condition});
     [

@@ -34,7 +34,7 @@ impl fmt::Display for Reference<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self(kelson) = self;
         writeln!(f, "# Command reference\n")?;
-        writeln!(f, "<!-- Generated: kelson manual > docs/reference.md -->\n")?;
+        writeln!(f, "<!-- Generated: kelson manual > docs/reference/flags.md -->\n")?;
         writeln!(f, "[Commands](commands.md) explains the main ones. Every command takes:\n")?;
         table(f, kelson.get_arguments().filter(|arg| arg.is_global_set()))?;
         kelson.get_subcommands().try_for_each(|command| section(f, command, "##"))

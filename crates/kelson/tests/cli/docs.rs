@@ -41,12 +41,12 @@ const READERS_FILES: [(&str, &str); 3] = [
 #[test]
 fn the_reference_is_current() {
     let (page, generated) =
-        (root().join("docs/reference.md"), Project::offline("manual").ok("manual"));
+        (root().join("docs/reference/flags.md"), Project::offline("manual").ok("manual"));
     if std::env::var_os("UPDATE_DOCS").is_some() {
         fs::write(&page, &generated).unwrap();
     }
     let written = fs::read_to_string(page).unwrap();
-    assert!(written == generated, "docs/reference.md is stale: run this with UPDATE_DOCS=1");
+    assert!(written == generated, "docs/reference/flags.md is stale: run this with UPDATE_DOCS=1");
 }
 
 #[test]

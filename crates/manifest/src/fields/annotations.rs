@@ -8,7 +8,7 @@ pub(crate) const ALL: [(&str, &str); 10] = [
     (
         "bootstrap",
         "`temporary` gives the control-plane nodes their keys through a [bootstrap \
-         machine](bootstrap.md). It does not go with an `APIServer` group.",
+         machine](../guides/bootstrap.md). It does not go with an `APIServer` group.",
     ),
     ("certificate-lifetime", "How long the machines' certificates last, from `10m` to `8760h`."),
     (

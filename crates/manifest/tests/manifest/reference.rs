@@ -8,7 +8,7 @@ use kelson_manifest::fields;
 fn the_reference_is_current() {
     const MARK: &str =
         "<!-- The rest is generated: UPDATE_DOCS=1 cargo test -p kelson-manifest -->\n";
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs/manifest.md");
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs/reference/manifest.md");
     let page = std::fs::read_to_string(&path).unwrap();
     let (written, generated) = page.split_once(MARK).unwrap();
     if std::env::var_os("UPDATE_DOCS").is_some() {
@@ -16,7 +16,7 @@ fn the_reference_is_current() {
     } else {
         assert!(
             generated == fields::reference(),
-            "docs/manifest.md is stale: run this with UPDATE_DOCS=1"
+            "docs/reference/manifest.md is stale: run this with UPDATE_DOCS=1"
         );
     }
 }

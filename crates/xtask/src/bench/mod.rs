@@ -1,4 +1,4 @@
-//! The figures of `docs/performance.md`. They are printed, and none is held to a limit.
+//! The figures of `docs/reference/performance.md`. They are printed, and none is held to a limit.
 #![expect(clippy::print_stdout, reason = "the figures are this chore's output")]
 
 mod account;
