@@ -6,9 +6,10 @@ use kelson_protocol::Proxy;
 use kelson_protocol::addon::{Chart, Document, Release};
 use serde_json::{Value, json};
 
+use crate::downloads::ChartImage;
 use crate::identity::{self, AUDIENCE};
 use crate::values::{merged, without_nulls};
-use crate::{LateValues, Port, Protocol, own};
+use crate::{LateValues, Port, Protocol, catalogue, own};
 
 /// Where kelson's add-ons go, as kOps' do.
 pub(crate) const SYSTEM: &str = "kube-system";
@@ -19,6 +20,8 @@ pub(crate) struct Declaration {
     pub(crate) namespace: String,
     pub(crate) after: Vec<&'static str>,
     pub(crate) release: Option<Release>,
+    /// What the release's chart runs.
+    pub(crate) images: Vec<ChartImage>,
     pub(crate) objects: Vec<Value>,
     pub(crate) ports: Vec<Port>,
     pub(crate) client: Option<AwsClient>,
@@ -51,6 +54,7 @@ impl Declaration {
             namespace: namespace.to_owned(),
             after: Vec::new(),
             release: None,
+            images: Vec::new(),
             objects,
             ports: Vec::new(),
             client: None,
@@ -68,6 +72,16 @@ impl Declaration {
         let chart = Chart::published(Some(repository), name, Some(version));
         let release = Release { chart, values: without_nulls(values), patches: Vec::new() };
         Self { release: Some(release), ..Self::objects([]) }
+    }
+
+    /// The chart runs the image that its values have `at`, by default with this tag.
+    pub(crate) fn running(self, at: &'static str, tag: &str) -> Self {
+        self.running_all([ChartImage::InValues { at, suffix: "", tag: tag.to_owned() }])
+    }
+
+    pub(crate) fn running_all(mut self, images: impl IntoIterator<Item = ChartImage>) -> Self {
+        self.images.extend(images);
+        self
     }
 
     pub(crate) fn with(mut self, objects: impl IntoIterator<Item = Value>) -> Self {
@@ -109,6 +123,11 @@ impl Declaration {
     ) -> Document {
         let Self { namespace, after, mut release, objects, client, .. } = self;
         if let Some(release) = &mut release {
+            if let Some(mirror) =
+                cluster.assets.charts.as_ref().filter(|_| catalogue::contains(name))
+            {
+                release.chart.move_to(mirror);
+            }
             if let Some(written) = own::changes(cluster, name) {
                 own::change(release, written);
             }

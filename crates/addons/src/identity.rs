@@ -128,13 +128,17 @@ pub fn service_account_roles(cluster: &Cluster, zone_id: Option<&str>) -> Vec<Se
         .collect()
 }
 
-/// What the machines of `role` need beyond booting: ECR, and the rights of add-ons that have no
-/// role of their own.
+/// What the machines of `role` need beyond booting: Session Manager, ECR, and the rights of add-ons
+/// that have no role of their own.
 pub fn instance_grants(cluster: &Cluster, role: Role, zone_id: Option<&str>) -> Vec<Grant> {
+    let has_sessions = *cluster.iam.session_manager && role != Role::Bootstrap;
+    let mut grants = if has_sessions { sessions(cluster) } else { Vec::new() };
     if !role.is_node() {
-        return Vec::new();
+        return grants;
     }
-    let mut grants = if pulls_from_ecr(cluster) { ecr_reads(cluster) } else { Vec::new() };
+    if pulls_from_ecr(cluster) {
+        grants.extend(ecr_reads(cluster));
+    }
     for (name, declaration) in declarations(cluster, zone_id) {
         let without_role = declaration.client.filter(|client| {
             let runs_here =
@@ -160,6 +164,17 @@ pub fn addons_have_roles(cluster: &Cluster) -> bool {
 /// Whether the kubelets need credentials for ECR, which is also where the VPC CNI's images are.
 pub fn pulls_from_ecr(cluster: &Cluster) -> bool {
     cluster.iam.allow_container_registry || matches!(*cluster.cni, Cni::AmazonVpc(_))
+}
+
+/// AWS's managed policy for this would also let every machine read every parameter.
+fn sessions(cluster: &Cluster) -> Vec<Grant> {
+    let channels = "CreateControlChannel CreateDataChannel OpenControlChannel OpenDataChannel";
+    let instances = cluster.partition().arn("ec2", &cluster.region, "*", "instance/*");
+    vec![
+        Statement::allow(["ssm:UpdateInstanceInformation"], [instances])
+            .because("register with Session Manager"),
+        AwsService::new(cluster, "ssmmessages").unscoped(channels).because("carry its sessions"),
+    ]
 }
 
 fn ecr_reads(cluster: &Cluster) -> Vec<Grant> {

@@ -7,6 +7,7 @@
 mod catalogue;
 pub mod codes;
 mod declaration;
+mod downloads;
 mod findings;
 mod identity;
 mod inputs;
@@ -23,10 +24,12 @@ use kelson_manifest::{Cluster, Group};
 use kelson_protocol::addon::Document;
 
 pub use self::catalogue::amazon_vpc::interface_tags;
+pub use self::catalogue::iam_authenticator::authenticator_id;
 pub use self::catalogue::termination_handler::{
     EventRule, LifecycleHook, TerminationQueue, termination_queue,
 };
 use self::declaration::Declaration;
+pub use self::downloads::{Downloads, Mirrored, downloads};
 pub use self::findings::findings;
 pub use self::identity::{
     ServiceAccountRole, addons_have_roles, instance_grants, pulls_from_ecr, service_account_roles,

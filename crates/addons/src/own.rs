@@ -48,13 +48,9 @@ pub(crate) fn change(release: &mut Release, written: &UserAddon) {
     release.values = merged(release.values.take(), written.values.clone().into());
     match &mut release.chart {
         chart if has_source(written) => *chart = source(written),
-        Chart::Published { reference, version, .. } => {
+        Chart::Published { version, .. } => {
             *version = written.version.clone().or(version.take());
-            if let Some(repository) = written.repository.as_deref() {
-                // The reference of a chart in an OCI registry is its whole address.
-                let name = reference.rsplit('/').next().unwrap_or_default();
-                release.chart = Chart::published(Some(repository), name, version.as_deref());
-            }
+            written.repository.iter().for_each(|repository| release.chart.move_to(repository));
         }
         Chart::Files(_) => {}
     }

@@ -6,6 +6,7 @@ use aws_sdk_autoscaling::types::AutoScalingGroup;
 use aws_sdk_ec2::types::{Instance, LaunchTemplate, Tag};
 use base64::prelude::*;
 use jiff::Timestamp;
+use kelson_model::cost::Sizes;
 use kelson_model::kinds;
 use kelson_protocol::{Sha256, tags};
 
@@ -41,6 +42,13 @@ pub struct Fleet {
     pub machines: Vec<Ec2Instance>,
 }
 
+impl Fleet {
+    /// The desired size of each instance group.
+    pub fn sizes(&self) -> Sizes {
+        self.groups.iter().map(|it| (it.group.clone(), it.desired)).collect()
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ScalingGroup {
     pub name: String,
@@ -51,6 +59,7 @@ pub struct ScalingGroup {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[expect(clippy::struct_excessive_bools, reason = "they are unrelated facts")]
 pub struct Ec2Instance {
     /// The instance's ID, which is also the name of its Node.
     pub id: String,
@@ -72,6 +81,8 @@ pub struct Ec2Instance {
     /// Whether [`Cloud::detach`] took the instance out of its group.
     pub detached: bool,
     pub warm: bool,
+    /// Whether its group would keep the instance when it shrinks.
+    pub protected: bool,
     pub launched: Option<Timestamp>,
 }
 
@@ -188,6 +199,20 @@ impl Cloud {
         call!(Cx::reading(self), request.should_decrement_desired_capacity(false)).map(drop)
     }
 
+    /// Gives an Auto Scaling group these bounds and this warm pool, and the size within them that
+    /// is nearest to `desired`.
+    pub async fn resize(&self, group: &kinds::AutoscalingGroup, desired: u32) -> Result<(), Error> {
+        let kinds::AutoscalingGroup { name, min, max, warm_pool, .. } = group;
+        let (cx, client) = (Cx::reading(self), &self.autoscaling);
+        // The pool is first, so that a group which has its size has had all of this.
+        if let Some(pool) = *warm_pool {
+            scaling::put_warm_pool(&cx, name, pool).await?;
+        }
+        let request = client.update_auto_scaling_group().auto_scaling_group_name(name);
+        let desired = i32::try_from(desired).unwrap_or(*max).min(*max).max(*min);
+        call!(cx, request.min_size(*min).max_size(*max).desired_capacity(desired)).map(drop)
+    }
+
     /// Terminates an instance. Its Auto Scaling group, if it has one, replaces it unless told to
     /// `decrement`.
     pub async fn terminate(&self, instance: &str, decrement: bool) -> Result<(), Error> {
@@ -247,6 +272,7 @@ fn machine(
             && !detached
             && owner.is_some_and(|name| pooled.contains(&name.as_str())),
         detached,
+        protected: in_group.and_then(|it| it.protected_from_scale_in) == Some(true),
         config: tags.get(tags::CONFIG).and_then(|hash| hash.parse().ok()),
         group: tags.remove(tags::INSTANCE_GROUP)?,
         state: instance.state()?.name()?.to_string(),

@@ -39,6 +39,13 @@ const VANISHING: Duration = Duration::from_secs(2);
 /// How much longer than the others a service that the cluster does not use is waited for.
 const GRACE: Duration = Duration::from_secs(10);
 
+/// Whom the credentials are for.
+#[derive(Clone, Debug)]
+pub struct Caller {
+    pub account: String,
+    pub arn: String,
+}
+
 impl Cloud {
     /// All that the check and the diff need to know. It writes nothing.
     pub async fn observe(&self, model: &Model) -> Account {
@@ -80,10 +87,10 @@ impl Cloud {
         Ok(own.iter().flatten().map(|found| found.with(found.resource.clone().wrap())).collect())
     }
 
-    /// The ID of the account that the credentials are for.
-    pub async fn account(&self) -> Result<String> {
+    pub async fn caller(&self) -> Result<Caller> {
         let caller = Scan::new(self, "", None, false).caller().await?;
-        sent(caller.account(), "the account's ID").map(str::to_owned)
+        let account = sent(caller.account(), "the account's ID")?.to_owned();
+        Ok(Caller { account, arn: caller.arn().unwrap_or_default().to_owned() })
     }
 
     /// Whether the image `id` is among those that `question` chooses from.

@@ -120,6 +120,26 @@ impl Partition {
         }
     }
 
+    /// The region nearest to `region` in which the Price List API answers, if the partition has one.
+    pub fn price_list_region(self, region: &str) -> Option<&'static str> {
+        match (self, region.split('-').next()) {
+            (Self::Aws, Some("eu" | "af" | "il" | "me")) => Some("eu-central-1"),
+            (Self::Aws, Some("ap")) => Some("ap-south-1"),
+            (Self::Aws, _) => Some("us-east-1"),
+            (Self::AwsCn, _) => Some("cn-northwest-1"),
+            _ => None,
+        }
+    }
+
+    /// The currency that AWS's prices are in.
+    pub fn currency(self) -> &'static str {
+        match self {
+            Self::AwsCn => "CNY",
+            Self::AwsEusc => "EUR",
+            _ => "USD",
+        }
+    }
+
     /// Whether every Route 53 zone takes an alias to a load balancer. A CNAME serves elsewhere.
     pub fn has_alias_records(self) -> bool {
         matches!(self, Self::Aws | Self::AwsCn)

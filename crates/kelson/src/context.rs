@@ -100,6 +100,7 @@ pub(crate) enum Resumption {
 impl Context {
     pub(crate) fn new(
         globals: Globals,
+        command: &str,
         environment: Rc<dyn Environment>,
         printer: Printer,
     ) -> Self {
@@ -107,7 +108,7 @@ impl Context {
         let opener = Opener::new(environment, state, move || {
             configured_store(config.as_deref()).map_err(Error::other)
         });
-        let session = Session::new(progress::listener(printer.clone()));
+        let session = Session::new(progress::listener(printer.clone())).of_command(command);
         Self { session, printer, opener, name, resumption: Resumption::SameCommand.into() }
     }
 

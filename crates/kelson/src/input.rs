@@ -89,3 +89,8 @@ pub(crate) fn text(path: &Path) -> Result<String> {
     let decoded = kelson_text::encoding::decode(&path.display().to_string(), &bytes(path)?);
     decoded.map_err(|error| hinted(error.to_string(), error.hint))
 }
+
+pub(crate) fn is_on_path(program: &str) -> bool {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    std::env::split_paths(&path).any(|folder| folder.join(program).is_file())
+}

@@ -1,6 +1,5 @@
 //! The `kelson` command: arguments in, output out. The work itself is in `kelson_ops`.
 #![expect(clippy::large_futures, reason = "a run has one command's future, and `run` boxes it")]
-#![expect(clippy::duplicated_attributes, reason = "clap's `mut_arg` is given once for each flag")]
 
 mod command_line;
 mod commands;
@@ -73,7 +72,7 @@ async fn run(cli: Cli, typed: &CommandLine, printer: &Printer) -> anyhow::Result
     } else {
         Rc::new(RealAws)
     };
-    let context = Context::new(cli.globals, environment, printer.clone());
+    let context = Context::new(cli.globals, &cli.path, environment, printer.clone());
     let mut command = Box::pin(cli.command.run(&context));
     let outcome = tokio::select! {
         // The command first: while it blocks on standard input, Ctrl-C must keep its usual effect.

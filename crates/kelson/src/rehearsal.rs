@@ -81,6 +81,7 @@ impl Environment for Rehearsal {
             command_suffix: " --sandbox",
             no_machines: is_api_only.then_some("No instance boots in this sandbox"),
             no_downloads: Some("only the sandbox's machines can reach its mirror"),
+            no_prices: Some("the sandbox has no prices"),
             lifetime: Some("It runs on this machine until `kelson sandbox down`."),
         }
     }

@@ -9,6 +9,7 @@
 
 mod account;
 mod build;
+pub mod cost;
 pub mod explain;
 mod field;
 mod kind;
@@ -16,6 +17,7 @@ pub mod kinds;
 pub mod late;
 mod model;
 pub mod names;
+mod pause;
 mod placeholders;
 mod plan;
 mod policies;

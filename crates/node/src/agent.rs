@@ -25,6 +25,8 @@ use crate::machine::{LocalMachine, Source};
 use crate::report::Reporter;
 use crate::{bootstrap, etcd, metrics, reconnect, resume};
 
+const WATCH_API_EVERY: Duration = Duration::from_secs(15);
+
 pub(crate) async fn run() -> Result<()> {
     tracing::info!("{}", kelson_protocol::AGENT_STAMP.trim_end());
     let reporter = Reporter::default();
@@ -159,7 +161,20 @@ impl<'a> Agent<'a> {
         if let Err(error) = resume::record(machine) {
             tracing::warn!("a reboot will need AWS: {error:#}");
         }
-        tokio::join!(install_tools(machine), renew(machine), reconnect::stay_registered(machine));
+        tokio::join!(
+            install_tools(machine),
+            renew(machine),
+            reconnect::stay_registered(machine),
+            self.watch_api(machine),
+        );
+    }
+
+    async fn watch_api(&self, machine: &LocalMachine<'_>) {
+        let Source::State(access) = &machine.source else { return };
+        loop {
+            sleep(WATCH_API_EVERY).await;
+            self.reporter.note_api(access.api_is_ready().await.is_err());
+        }
     }
 }
 

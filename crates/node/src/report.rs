@@ -1,5 +1,7 @@
 //! Runs a step until it succeeds, and tells the console and the cluster how far it has come.
 
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -18,12 +20,14 @@ const BENEFIT_OF_DOUBT: Duration = Duration::from_secs(20);
 /// For this long a step is most likely waiting for another machine, and is quick to try again.
 const EAGERNESS: Duration = Duration::from_mins(1);
 const LONGEST_CAUSE: usize = 600;
-/// A report has to fit into a request to the join service.
-const LONGEST_LOG: usize = 12 * 1024;
+/// How much of each unit's journal a report has. A worker's five have to fit into a request to the
+/// join service.
+const LONGEST_LOG: usize = 6 * 1024;
 
 #[derive(Default)]
 pub(crate) struct Reporter {
     steps: watch::Sender<Vec<Progress>>,
+    is_api_down: AtomicBool,
 }
 
 impl Reporter {
@@ -78,6 +82,13 @@ impl Reporter {
         });
     }
 
+    /// While the machine's API server is down, nobody can read its journal. So each call then sends
+    /// a report with the newest lines.
+    pub(crate) fn note_api(&self, is_down: bool) {
+        let was_down = self.is_api_down.swap(is_down, Relaxed);
+        self.steps.send_if_modified(|_| is_down || was_down);
+    }
+
     /// Sends the report whenever it changes. A report that cannot be sent never holds up the boot.
     pub(crate) async fn publish(
         &self,
@@ -95,8 +106,8 @@ impl Reporter {
                 steps,
                 log: String::new(),
             };
-            if report.failure().is_some() {
-                report.log = systemd::last_log(&Report::UNITS, LONGEST_LOG).await;
+            if report.failure().is_some() || self.is_api_down.load(Relaxed) {
+                report.log = logs().await;
             }
             if let Err(error) = send(&report).await {
                 tracing::warn!("cannot send the boot report: {error:#}");
@@ -107,6 +118,17 @@ impl Reporter {
             }
         }
     }
+}
+
+async fn logs() -> String {
+    let mut all = String::new();
+    for unit in Report::UNITS {
+        let lines = systemd::last_log(unit, LONGEST_LOG).await;
+        if !lines.is_empty() {
+            all.extend([Report::heading(unit), lines]);
+        }
+    }
+    all
 }
 
 pub(crate) fn one_line(error: &anyhow::Error) -> String {

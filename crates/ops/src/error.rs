@@ -35,6 +35,8 @@ pub enum Error {
     InvalidManifest(Box<InvalidManifest>),
     #[error("{0} has never been applied")]
     NotApplied(String),
+    #[error("{0} is paused")]
+    Paused(String),
     #[error("kOps manages {0}, so kelson will not change it")]
     ManagedByKops(String),
     #[error("Terraform manages {0}, so kelson will not change it directly")]
@@ -101,6 +103,7 @@ impl Error {
                 failures.iter().find_map(|each| each.error.hint()).unwrap_or(RUN_AGAIN)
             }
             Self::NotApplied(_) => APPLY_FIRST,
+            Self::Paused(name) => return Some(format!("`kelson resume {name} --yes` starts it")),
             Self::ManagedByKops(_) => {
                 "give the kelson cluster another name, and run the two side by side"
             }

@@ -18,6 +18,7 @@ pub mod review;
 
 mod error;
 mod event;
+mod files;
 mod health;
 mod session;
 

@@ -14,6 +14,7 @@ pub struct Session {
     listener: Arc<dyn Fn(Event<'_>) + Send + Sync>,
     cancel: CancellationToken,
     writing: TaskTracker,
+    command: Arc<str>,
 }
 
 impl Session {
@@ -22,7 +23,18 @@ impl Session {
             listener: Arc::new(listener),
             cancel: CancellationToken::new(),
             writing: TaskTracker::new(),
+            command: Arc::default(),
         }
+    }
+
+    /// Names the command that runs, such as `edit cluster`, for the manifests' history.
+    #[must_use]
+    pub fn of_command(self, command: &str) -> Self {
+        Self { command: command.into(), ..self }
+    }
+
+    pub(crate) fn command(&self) -> &str {
+        &self.command
     }
 
     /// Asks operations that write to start nothing new, let calls in flight finish, free the lease
@@ -68,4 +80,9 @@ impl Session {
 pub(crate) fn operator_name() -> String {
     let account = || nix::unistd::User::from_uid(nix::unistd::getuid()).ok()?.map(|user| user.name);
     std::env::var("USER").ok().or_else(account).unwrap_or_else(|| "someone".to_owned())
+}
+
+/// `user@host`.
+pub(crate) fn operator() -> String {
+    format!("{}@{}", operator_name(), nix::unistd::gethostname().unwrap_or_default().display())
 }

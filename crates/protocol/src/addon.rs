@@ -92,6 +92,15 @@ impl Chart {
         Self::Published { reference, repository, version: version.map(str::to_owned) }
     }
 
+    /// Takes the same chart from another repository.
+    pub fn move_to(&mut self, repository: &str) {
+        if let Self::Published { reference, version, .. } = self {
+            // The reference of a chart in an OCI registry is its whole address.
+            let name = reference.rsplit('/').next().unwrap_or_default();
+            *self = Self::published(Some(repository), name, version.as_deref());
+        }
+    }
+
     /// Whether `path` stays inside the folder of a chart.
     pub fn holds(path: &str) -> bool {
         path.split('/').all(|part| !matches!(part, "" | "." | ".."))

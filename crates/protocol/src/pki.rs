@@ -3,6 +3,7 @@
 //! Certificates are ECDSA P-256. Service accounts' tokens are signed with RSA, which every OIDC
 //! consumer accepts.
 
+mod groups;
 mod keys;
 
 use std::time::Duration;
@@ -121,7 +122,7 @@ impl SigningRequest {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Subject {
     common_name: String,
-    group: Option<String>,
+    groups: Vec<String>,
     hosts: Vec<String>,
     client: bool,
 }
@@ -129,7 +130,7 @@ pub struct Subject {
 impl Subject {
     /// A client, whom Kubernetes knows as `user`.
     pub fn client(user: impl Into<String>) -> Self {
-        Self { common_name: user.into(), group: None, hosts: Vec::new(), client: true }
+        Self { common_name: user.into(), groups: Vec::new(), hosts: Vec::new(), client: true }
     }
 
     pub fn server(name: impl Into<String>, hosts: impl IntoIterator<Item: Into<String>>) -> Self {
@@ -145,8 +146,9 @@ impl Subject {
         Self { hosts: hosts.into_iter().map(Into::into).collect(), ..self }
     }
 
-    pub fn in_group(self, group: &str) -> Self {
-        Self { group: Some(group.to_owned()), ..self }
+    pub fn in_group(mut self, group: &str) -> Self {
+        self.groups.push(group.to_owned());
+        self
     }
 }
 
@@ -203,7 +205,7 @@ impl Authority {
     ) -> Result<String, Error> {
         let mut params = params(now, lifetime)?;
         params.distinguished_name =
-            distinguished_name(&subject.common_name, subject.group.as_deref());
+            distinguished_name(&subject.common_name, subject.groups.first().map(String::as_str));
         params.subject_alt_names = CertificateParams::new(subject.hosts.clone())?.subject_alt_names;
         params.is_ca = IsCa::ExplicitNoCa;
         params.use_authority_key_identifier_extension = true;
@@ -215,7 +217,11 @@ impl Authority {
             params.insert_extended_key_usage(ExtendedKeyUsagePurpose::ServerAuth);
         }
         let issuer = Issuer::from_ca_cert_pem(&self.certificate, self.key.pair()?)?;
-        Ok(params.signed_by(&SubjectPublicKeyInfo::from_der(&key.0)?, &issuer)?.pem())
+        let certificate = params.signed_by(&SubjectPublicKeyInfo::from_der(&key.0)?, &issuer)?;
+        match &subject.groups[..] {
+            [] | [_] => Ok(certificate.pem()),
+            [_, further @ ..] => Ok(groups::add(&certificate, further, issuer.key())?),
+        }
     }
 
     pub fn credential(
@@ -290,6 +296,18 @@ mod tests {
             Some(Timestamp::UNIX_EPOCH + AUTHORITY_LIFETIME)
         );
         assert_eq!(expiry(authority.key.expose()), None);
+    }
+
+    #[test]
+    fn a_certificate_names_every_group_and_is_still_the_authoritys() {
+        let authority = Authority::generate("test", Timestamp::UNIX_EPOCH).unwrap();
+        let subject = Subject::client("ana").in_group("dev").in_group("on-call").in_group("é");
+        let made = authority.credential(&subject, Timestamp::UNIX_EPOCH, BACKDATE).unwrap();
+        let [own, issuer] = [&made.certificate, &authority.certificate]
+            .map(|pem| x509_parser::pem::parse_x509_pem(pem.as_bytes()).unwrap().1);
+        let (own, issuer) = (own.parse_x509().unwrap(), issuer.parse_x509().unwrap());
+        assert_eq!(own.subject().to_string(), "O=dev, CN=ana, O=on-call, O=é");
+        own.verify_signature(Some(issuer.public_key())).unwrap();
     }
 
     #[test]

@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::steps::{AgentStep, StepId};
 
+/// No line of a journal begins so: it begins with a date, or is indented.
+const HEADING: &str = "==> ";
+
 /// The state of every step that a machine has begun.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Report {
@@ -16,7 +19,8 @@ pub struct Report {
     pub updated: Timestamp,
     /// The steps, in the order they began.
     pub steps: Vec<Progress>,
-    /// The end of the units' log, while a step fails.
+    /// The end of each unit's journal, under its [`Self::heading`], while a step fails or the
+    /// machine's API server is down.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub log: String,
 }
@@ -44,6 +48,19 @@ impl Report {
             step: StepId::Agent(AgentStep::StartKubelet),
             outcome: Outcome::Done,
         })
+    }
+
+    pub fn heading(unit: &str) -> String {
+        format!("{HEADING}{unit}\n")
+    }
+
+    /// The lines of one unit. Format 1's agent did not keep them apart, so of it this is all.
+    pub fn log_of(&self, unit: &str) -> &str {
+        if !self.log.starts_with(HEADING) {
+            return &self.log;
+        }
+        let from_there = self.log.split_once(&Self::heading(unit)).unwrap_or_default().1;
+        from_there.split(&format!("\n{HEADING}")).next().unwrap_or_default()
     }
 
     pub fn failure(&self) -> Option<&Progress> {
@@ -124,6 +141,22 @@ impl fmt::Display for Progress {
 mod tests {
     use super::*;
     use crate::steps::AgentStep;
+
+    #[test]
+    fn each_unit_has_its_own_lines() {
+        let log = [("etcd-main", "one\n"), ("kubelet", "two\nthree ==> four\n")];
+        let report = Report {
+            instance: String::new(),
+            group: String::new(),
+            updated: Timestamp::UNIX_EPOCH,
+            steps: Vec::new(),
+            log: log.map(|(unit, lines)| Report::heading(unit) + lines).concat(),
+        };
+        assert_eq!(
+            ["etcd-main", "kubelet", "kube-proxy"].map(|unit| report.log_of(unit).trim_end()),
+            ["one", "two\nthree ==> four", ""]
+        );
+    }
 
     #[test]
     fn the_console_gives_each_steps_last_state() {

@@ -94,6 +94,16 @@ impl Location {
         self.key("manifest.applied.yaml")
     }
 
+    /// Holds each manifest that has been stored.
+    pub fn history(&self) -> String {
+        self.key("manifests/")
+    }
+
+    /// The name has the manifest's digest, so that a listing shows whether one has been kept.
+    pub fn revision(&self, number: u32, manifest: Sha256) -> String {
+        format!("{}{number:08}-{manifest}.json", self.history())
+    }
+
     pub fn keys(&self) -> String {
         self.key("keys.json")
     }

@@ -4,6 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
+use kelson_protocol::assets::Versions;
 use kelson_protocol::footprint::Footprint;
 use kelson_protocol::pki::PublicKeys;
 use kelson_protocol::{Arch, Sha256};
@@ -31,6 +32,19 @@ pub struct Header {
     pub cordoned: BTreeSet<String>,
     /// The orders for the backups that restores took of what they replaced.
     pub before_restores: BTreeSet<Timestamp>,
+    /// Present from before `pause` stops a machine until `resume` has asked for them all again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pause: Option<Pause>,
+}
+
+/// What a paused cluster's account can no longer say.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Pause {
+    pub since: Timestamp,
+    /// The desired size that each instance group had.
+    pub sizes: BTreeMap<String, u32>,
+    /// The releases that the control plane ran, which the next may be one step from.
+    pub versions: Vec<Versions>,
 }
 
 /// Which cluster a state is of. A name does not say, since any store and account may have it.

@@ -27,11 +27,6 @@ pub struct StateWriter {
 }
 
 impl StateWriter {
-    /// Stores the manifest, if the stored one is still at version `from`, or still absent.
-    pub async fn write_manifest(&self, text: &str, from: Option<&ETag>) -> Result<ETag> {
-        self.replace(&self.location.manifest(), from, text.to_owned().into()).await
-    }
-
     /// Keeps `text` as the manifest from before the edits, unless an earlier edit has kept one.
     pub async fn keep_unedited(&self, text: &str) -> Result<()> {
         self.bucket.create(&self.location.unedited_manifest(), text.to_owned()).await.map(drop)
@@ -166,7 +161,12 @@ impl StateWriter {
         bucket.delete_all(&keys).await
     }
 
-    async fn replace(&self, key: &str, from: Option<&ETag>, body: Bytes) -> Result<ETag> {
+    pub(crate) async fn replace(
+        &self,
+        key: &str,
+        from: Option<&ETag>,
+        body: Bytes,
+    ) -> Result<ETag> {
         match self.bucket.swap(key, from, body).await? {
             Swap::Written(etag) => Ok(etag),
             Swap::Refused(_) => Err(Error::Changed(self.bucket.url(key))),

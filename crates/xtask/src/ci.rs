@@ -11,12 +11,13 @@ const PYTHON_SOURCE: &str = "crates/sandbox/moto";
 const PYTHON_TOOLS: [&str; 2] = ["ruff==0.17.8", "mypy==2.5.0"];
 
 /// The tests that boot machines. They take turns.
-const BOOTS: [&str; 5] = [
+const BOOTS: [&str; 6] = [
     "boot::one_control_plane_node_serves_pods_and_never_forgets_its_data",
     "bootstrap::an_install_config_becomes_a_cluster_whose_control_plane_cannot_read_the_keys",
     "faults::a_few",
     "rolling::upgrade::an_upgrade_loses_no_write_and_no_endpoint",
     "sandbox::down_leaves_nothing_even_after_a_crash",
+    "team::access_logs_and_a_pause",
 ];
 
 /// The tests that spend minutes waiting for OpenTofu's provider.

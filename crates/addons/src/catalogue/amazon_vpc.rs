@@ -67,6 +67,9 @@ fn declare(inputs: &AddonInputs<'_>) -> Declaration {
             .because("mark a machine's first interface, without which it does not start"),
     ]);
     Declaration::chart("https://aws.github.io/eks-charts", "aws-vpc-cni", "1.22.4", values)
+        .running("/image", "v1.22.4")
+        .running("/init/image", "v1.22.4")
+        .running("/nodeAgent/image", "v1.4.0")
         .calling_aws(AwsClient {
             service_account: "aws-node",
             workload: Workload::OnAllNodes("aws-node"),

@@ -7,6 +7,7 @@ use super::{CatalogueEntry, needs_kube_proxy};
 use crate::Protocol::{Ip, Tcp, Udp};
 use crate::codes;
 use crate::declaration::{Declaration, object};
+use crate::downloads::ChartImage;
 use crate::inputs::AddonInputs;
 use crate::objections;
 use crate::placement;
@@ -17,6 +18,8 @@ pub(super) const ENTRY: CatalogueEntry =
 
 const REPOSITORY: &str = "https://docs.tigera.io/calico/charts";
 const VERSION: &str = "v3.31.6";
+/// The operator that the chart of [`VERSION`] has. The two follow no common rule.
+const OPERATOR_VERSION: &str = "v1.40.13";
 
 fn options(cluster: &Cluster) -> Option<&Options> {
     if let Cni::Calico(options) = &*cluster.cni { Some(options) } else { None }
@@ -63,6 +66,7 @@ fn declare(inputs: &AddonInputs<'_>) -> Declaration {
     });
     let version = inputs.text("version").unwrap_or_else(|| VERSION.into());
     let mut calico = Declaration::chart(REPOSITORY, "tigera-operator", &version, values)
+        .running_all(if version == VERSION { images(inputs, &operator) } else { Vec::new() })
         .in_namespace("tigera-operator")
         .with([felix(inputs, source_check)])
         .port(true, Tcp(5473), "Calico's Typha")
@@ -85,23 +89,34 @@ fn declare(inputs: &AddonInputs<'_>) -> Declaration {
     calico
 }
 
+fn images(inputs: &AddonInputs<'_>, operator: &str) -> Vec<ChartImage> {
+    let registry = registry(inputs).unwrap_or_else(|| "quay.io/".to_owned());
+    let deployed = ["cni", "kube-controllers", "node", "pod2daemon-flexvol", "typha"]
+        .map(|name| format!("{registry}calico/{name}:{VERSION}"));
+    let all = deployed.into_iter().chain([format!("{operator}:{OPERATOR_VERSION}")]);
+    all.map(ChartImage::Named).collect()
+}
+
+/// Where the operator takes its images from, with a `/` at the end, if not from its default.
+fn registry(inputs: &AddonInputs<'_>) -> Option<String> {
+    let proxy = match inputs.cluster.assets.images.as_deref() {
+        Some(ImageMirror::Proxy(base)) => Some(base.clone()),
+        Some(ImageMirror::Registry(_)) | None => None,
+    };
+    inputs.text("registry").or(proxy).map(|base| format!("{}/", base.trim_end_matches('/')))
+}
+
 fn installation(inputs: &AddonInputs<'_>, encapsulation: &str) -> Value {
     let dataplane = match inputs.options.text("nftablesMode") {
         Some("Enabled") => "Nftables",
         _ => "Iptables",
     };
-    let proxy = match inputs.cluster.assets.images.as_deref() {
-        Some(ImageMirror::Proxy(base)) => Some(base.clone()),
-        Some(ImageMirror::Registry(_)) | None => None,
-    };
-    let registry =
-        inputs.text("registry").or(proxy).map(|r| format!("{}/", r.trim_end_matches('/')));
     let port = |enabled, field, default: u16| inputs.on(enabled).then(|| inputs.or(field, default));
     let typha_port = port("typhaPrometheusMetricsEnabled", "typhaPrometheusMetricsPort", 9093);
     let node = json!({"name": "calico-node", "resources": inputs.resources("100m", "128Mi")});
     let controllers = json!({"tolerations": placement::control_plane_too(inputs.cluster)});
     json!({
-        "registry": registry,
+        "registry": registry(inputs),
         "cni": {"type": "Calico"},
         // The default is a folder under /usr.
         "flexVolumePath": inputs.cluster.groups.iter().any(|it| it.machine.ignition).then_some("None"),

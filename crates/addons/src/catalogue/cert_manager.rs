@@ -63,6 +63,11 @@ fn declare(inputs: &AddonInputs<'_>) -> Declaration {
         let workload = Workload::Controller(NAME);
         AwsClient { service_account: NAME, workload, container: "cert-manager-controller", grants }
     });
-    Declaration::chart("https://charts.jetstack.io", NAME, inputs.pin(VERSIONS), values)
+    let version = inputs.pin(VERSIONS);
+    Declaration::chart("https://charts.jetstack.io", NAME, version, values)
+        .running("/image", version)
+        .running("/webhook/image", version)
+        .running("/cainjector/image", version)
+        .running("/acmesolver/image", version)
         .calling_aws(client)
 }

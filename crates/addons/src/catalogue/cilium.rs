@@ -10,6 +10,7 @@ use super::CatalogueEntry;
 use crate::Protocol::{Icmp, Ip, Tcp, Udp};
 use crate::codes;
 use crate::declaration::{AwsClient, Declaration, Workload, object};
+use crate::downloads::ChartImage;
 use crate::inputs::{AddonInputs, pin};
 use crate::objections;
 use crate::placement;
@@ -57,6 +58,7 @@ fn declare(inputs: &AddonInputs<'_>) -> Declaration {
     let values = values.fold(json!({}), merged);
     let mark = json!({"metadata": {"labels": {marks::CHANGES_WITH_MACHINES: "true"}}});
     Declaration::chart("https://helm.cilium.io", "cilium", version, values)
+        .running_all(images(inputs, version))
         .patched(object("apps/v1", "DaemonSet", "cilium", mark))
         .port(tunnel == "vxlan", Udp(8472), "Cilium's VXLAN overlay")
         .port(tunnel == "geneve", Udp(6081), "Cilium's Geneve overlay")
@@ -165,6 +167,13 @@ fn features(inputs: &AddonInputs<'_>) -> Value {
         },
         "extraConfig": merged(unreachable, inputs.or("extraConfig", json!({}))),
     })
+}
+
+fn images(inputs: &AddonInputs<'_>, version: &str) -> Vec<ChartImage> {
+    let image = |at, suffix| ChartImage::InValues { at, suffix, tag: format!("v{version}") };
+    let operator = if inputs.cluster.cni.uses_vpc_addresses() { "-aws" } else { "-generic" };
+    let relay = inputs.on("hubble.enabled").then(|| image("/hubble/relay/image", ""));
+    [image("/image", ""), image("/operator/image", operator)].into_iter().chain(relay).collect()
 }
 
 fn pods(inputs: &AddonInputs<'_>) -> Value {

@@ -58,6 +58,7 @@ fn declare(inputs: &AddonInputs<'_>) -> Declaration {
         "extraVolumeMounts": [{"name": "config", "mountPath": "/etc/aws", "readOnly": true}],
     });
     Declaration::chart(REPOSITORY, NAME, "0.0.11", values)
+        .running("/image", "v1.35.0")
         .with([object("v1", "ConfigMap", NAME, json!({"data": {"cloud.conf": config}}))])
         .calling_aws(AwsClient {
             service_account: NAME,

@@ -87,6 +87,7 @@ fn declare(inputs: &AddonInputs<'_>) -> Declaration {
         "dnsPolicy": "Default",
     });
     Declaration::chart("https://kubernetes.github.io/autoscaler", NAME, "9.59.0", values)
+        .running("/image", "v1.35.0")
         .calling_aws(AwsClient {
             service_account: NAME,
             workload: Workload::Controller(NAME),

@@ -69,6 +69,13 @@ fn declare(inputs: &AddonInputs<'_>) -> Declaration {
         "helmTester": {"enabled": false},
     });
     Declaration::chart(REPOSITORY, NAME, "2.64.0", values)
+        .running("/image", "v1.64.0")
+        .running("/sidecars/provisioner/image", "v6.3.0-eksbuild.4")
+        .running("/sidecars/attacher/image", "v4.12.0-eksbuild.5")
+        .running("/sidecars/resizer/image", "v2.2.1-eksbuild.3")
+        .running("/sidecars/snapshotter/image", "v8.6.0-eksbuild.5")
+        .running("/sidecars/livenessProbe/image", "v2.19.0-eksbuild.5")
+        .running("/sidecars/nodeDriverRegistrar/image", "v2.17.0-eksbuild.5")
         .after(snapshot_controller::ENTRY.name)
         .calling_aws(AwsClient {
             service_account: "ebs-csi-controller-sa",

@@ -46,6 +46,7 @@ fn declare(inputs: &AddonInputs<'_>) -> Declaration {
         ),
     });
     Declaration::chart("https://kubernetes-sigs.github.io/external-dns", NAME, "1.21.1", values)
+        .running("/image", "v0.21.0")
         .calling_aws(client)
 }
 

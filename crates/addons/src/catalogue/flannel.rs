@@ -32,6 +32,8 @@ fn declare(inputs: &AddonInputs<'_>) -> Declaration {
         },
     });
     Declaration::chart("https://flannel-io.github.io/flannel", "flannel", "v0.28.9", values)
+        .running("/flannel/image", "v0.28.9")
+        .running("/flannel/flannel_cni/image", "v1.9.1-flannel3")
         .in_namespace("kube-flannel")
         .port(true, Udp(8472), "Flannel's VXLAN overlay")
 }

@@ -3,7 +3,7 @@
 //! It has no chart, so it is plain objects. The agent gives it its certificate, and points the API
 //! server at it.
 
-use kelson_manifest::{Cluster, Finding, Options};
+use kelson_manifest::{Cluster, Finding, Options, Spanned};
 use kelson_protocol::addon::authenticator;
 use serde_json::{Value, json};
 
@@ -179,18 +179,33 @@ fn findings(cluster: &Cluster, options: &Options) -> Vec<Finding> {
     unread.into_iter().chain(unknown).chain(missing_file(cluster, options)).collect()
 }
 
+/// The name that tokens have to be signed for, if the cluster has the authenticator.
+pub fn authenticator_id(cluster: &Cluster) -> Option<String> {
+    let written = cluster.addons.iam_authenticator.as_ref()?.text("clusterID");
+    let of_file = || {
+        let file: Value =
+            serde_saphyr::from_str(config_map(cluster)?["data"][FILE].as_str()?).ok()?;
+        file["clusterID"].as_str().map(str::to_owned)
+    };
+    let written = written.filter(|id| !id.is_empty()).map(str::to_owned);
+    Some(written.or_else(of_file).unwrap_or_else(|| cluster.name.to_string()))
+}
+
+fn config_map(cluster: &Cluster) -> Option<&Spanned<Value>> {
+    cluster.addons.objects.iter().find(|object| {
+        let metadata = &object.value["metadata"];
+        object.value["kind"] == "ConfigMap"
+            && metadata["name"] == NAME
+            && metadata["namespace"] == SYSTEM
+    })
+}
+
 /// The ConfigMap may be made by hand once the API answers, so its absence is no error.
 fn missing_file(cluster: &Cluster, options: &Options) -> Option<Finding> {
     if !backends(options).contains("MountedFile") {
         return None;
     }
-    let written = cluster.addons.objects.iter().find(|object| {
-        let metadata = &object.value["metadata"];
-        object.value["kind"] == "ConfigMap"
-            && metadata["name"] == NAME
-            && metadata["namespace"] == SYSTEM
-    });
-    let finding = match written {
+    let finding = match config_map(cluster) {
         None => {
             let message = format!(
                 "{NAME} waits for the ConfigMap {SYSTEM}/{NAME}, which the manifest lacks, and \

@@ -46,14 +46,14 @@ fn declare(inputs: &AddonInputs<'_>) -> Declaration {
         "tolerations": inputs.tolerations(),
         "updateStrategy": AddonInputs::strategy(),
     });
-    Declaration::chart("https://aws.github.io/eks-charts", NAME, "3.5.0", values).calling_aws(
-        AwsClient {
+    Declaration::chart("https://aws.github.io/eks-charts", NAME, "3.5.0", values)
+        .running("/image", "v3.5.0")
+        .calling_aws(AwsClient {
             service_account: NAME,
             workload: Workload::Controller(NAME),
             container: NAME,
             grants: [balancers(inputs), protection(inputs)].concat(),
-        },
-    )
+        })
 }
 
 fn balancers(inputs: &AddonInputs<'_>) -> Vec<Grant> {

@@ -29,4 +29,5 @@ fn declare(inputs: &AddonInputs<'_>) -> Declaration {
         "tolerations": placement::control_plane_too(inputs.cluster),
     });
     Declaration::chart("https://kubernetes-sigs.github.io/metrics-server", NAME, "3.13.1", values)
+        .running("/image", "v0.8.1")
 }

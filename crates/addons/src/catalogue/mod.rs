@@ -10,7 +10,7 @@ mod coredns;
 mod ebs_csi;
 mod external_dns;
 mod flannel;
-mod iam_authenticator;
+pub(crate) mod iam_authenticator;
 mod load_balancer_controller;
 mod metrics_server;
 mod node_local_dns;

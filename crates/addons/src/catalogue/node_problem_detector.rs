@@ -22,4 +22,5 @@ fn declare(inputs: &AddonInputs<'_>) -> Declaration {
         "tolerations": [{"operator": "Exists"}],
     });
     Declaration::chart("oci://ghcr.io/deliveryhero/helm-charts", NAME, "2.4.1", values)
+        .running("/image", "v1.35.1")
 }

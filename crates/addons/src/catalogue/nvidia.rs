@@ -38,6 +38,7 @@ fn declare(inputs: &AddonInputs<'_>) -> Declaration {
         "tolerations": [{"operator": "Exists"}],
     });
     Declaration::chart("https://nvidia.github.io/k8s-device-plugin", NAME, "0.20.0", values)
+        .running("/image", "v0.20.0")
         .with([object("node.k8s.io/v1", "RuntimeClass", RUNTIME, json!({"handler": RUNTIME}))])
 }
 

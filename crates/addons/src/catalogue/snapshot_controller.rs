@@ -30,5 +30,7 @@ fn declare(inputs: &AddonInputs<'_>) -> Declaration {
         // kOps' name for it.
         object("snapshot.storage.k8s.io/v1", "VolumeSnapshotClass", "csi-hostpath-snapclass", class)
     });
-    Declaration::chart("https://piraeus.io/helm-charts", NAME, "5.2.0", values).with(class)
+    Declaration::chart("https://piraeus.io/helm-charts", NAME, "5.2.0", values)
+        .running("/controller/image", "v8.6.0")
+        .with(class)
 }

@@ -140,6 +140,7 @@ fn declare(inputs: &AddonInputs<'_>) -> Declaration {
         "0.27.6",
         merged(common, for_queue),
     )
+    .running("/image", "v1.25.6")
     .calling_aws(client)
 }
 

@@ -3,6 +3,7 @@
 use kelson_addons::{
     Addon, Protocol, group_tags, select, service_account_roles, termination_queue,
 };
+use kelson_addons::{Downloads, Mirrored, downloads};
 use kelson_manifest::fields::{Status, leaves};
 use kelson_manifest::testing::{MINIMAL, cluster, edit, edited};
 use kelson_manifest::{Cluster, Documents, Sources, read};
@@ -294,4 +295,53 @@ fn a_disabled_addon_takes_its_queue_and_tags_along() {
         ["aws-node-termination-handler".into(), "cluster-autoscaler".into()].into();
     assert!(termination_queue(&cluster).is_none());
     assert_eq!(tags(&cluster), 0);
+}
+
+#[test]
+fn one_annotation_moves_every_listed_image_and_chart_to_the_mirror() {
+    const MIRROR: &str = "mirror.example.com/k8s";
+    for network in ["cilium", "calico", "flannel", "amazonvpc"] {
+        let network = format!("spec.networking={{{network}: {{}}}}");
+        let mirror = format!("metadata.annotations.kelson/mirror={MIRROR}");
+        let cluster = edited(EVERYTHING, &[&network, &mirror]);
+        let Downloads { images, charts, unlisted } = downloads(&cluster);
+        // The manifest gives the first another version of its chart.
+        assert_eq!(unlisted, ["metrics-server", "podinfo"]);
+        for Mirrored { canonical, download } in &images {
+            let (host, path) = canonical.split_once('/').unwrap();
+            assert!(host.contains('.') && path.contains(':') && !canonical.contains(MIRROR));
+            assert_eq!(*download, format!("{MIRROR}/{path}"));
+        }
+        let is_moved = |it: &&Mirrored<Chart>| json!(it.download).to_string().contains(MIRROR);
+        assert_eq!(charts.iter().filter(is_moved).count(), charts.len() - 1);
+
+        // No repository that a chart is given is missing from the list.
+        let listed: Vec<_> = images.iter().map(|image| &image.download).collect();
+        for (name, document) in
+            documents(&cluster).into_iter().filter(|it| !unlisted.contains(&it.0))
+        {
+            let text = json!([document.release.map(|it| it.values), document.objects]).to_string();
+            for named in text.split('"').filter(|word| word.starts_with(MIRROR)) {
+                let is_listed = listed.iter().any(|image| image.starts_with(named));
+                assert!(is_listed || named.ends_with("hubble-relay"), "{name}: {named}");
+            }
+        }
+    }
+}
+
+#[test]
+fn the_list_of_images_follows_the_manifests_tags() {
+    let images = |edits: &[&str]| {
+        let Downloads { images, unlisted, .. } = downloads(&edited(EVERYTHING, edits));
+        (images.into_iter().map(|image| image.download).collect::<Vec<_>>().join(" "), unlisted)
+    };
+    let (listed, _) = images(&[
+        "spec.networking={cilium: {ipam: eni, version: v1.19.1}}",
+        "spec.nodeProblemDetector.image=example.com/detector:1",
+    ]);
+    for image in ["quay.io/cilium/operator-aws:v1.19.1", "example.com/detector:1", "pause:3"] {
+        assert!(listed.contains(image), "{image}: {listed}");
+    }
+    let (listed, unlisted) = images(&["spec.networking={calico: {version: v3.30.0}}"]);
+    assert!(!listed.contains("calico") && unlisted.contains(&"calico".to_owned()));
 }

@@ -238,13 +238,15 @@ async fn adjust(cx: &Cx<'_>, old: &AutoscalingGroup, new: &AutoscalingGroup) -> 
         let request = client.enable_metrics_collection().auto_scaling_group_name(name);
         call!(cx, request.granularity(AutoscalingGroup::METRICS_GRANULARITY).set_metrics(enable))?;
     }
-    if let Some(WarmPool { min, max_prepared }) = new.warm_pool
-        && new.warm_pool != old.warm_pool
-    {
-        let request = client.put_warm_pool().auto_scaling_group_name(name).min_size(min);
-        call!(cx, request.max_group_prepared_capacity(max_prepared.unwrap_or(-1)))?;
+    match new.warm_pool {
+        Some(pool) if new.warm_pool != old.warm_pool => put_warm_pool(cx, name, pool).await,
+        _ => Ok(()),
     }
-    Ok(())
+}
+
+pub(crate) async fn put_warm_pool(cx: &Cx<'_>, group: &str, pool: WarmPool) -> Result<()> {
+    let request = cx.autoscaling.put_warm_pool().auto_scaling_group_name(group).min_size(pool.min);
+    call!(cx, request.max_group_prepared_capacity(pool.max_prepared.unwrap_or(-1))).map(drop)
 }
 
 /// A group is refused a mix with Spot instances for as long as it has a warm pool.

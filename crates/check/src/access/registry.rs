@@ -1,7 +1,7 @@
 //! What stands between the machines and the images in a registry.
 
 use kelson_iam::policy::{Policy, PrincipalKind, Statement};
-use kelson_manifest::{Cluster, Cni, ImageMirror};
+use kelson_manifest::{Assets, Cluster, Cni, ImageMirror};
 use kelson_model::survey::Endpoint;
 
 use crate::codes::{ACCESS_DENIED, ACCESS_UNKNOWN};
@@ -11,11 +11,17 @@ use crate::world::World;
 
 /// ECR takes no anonymous pulls, and the machines log in only where the manifest lets them.
 pub(super) fn check(world: &World<'_>, out: &mut Outcomes) {
-    let Some(mirror) = &world.cluster.assets.images else { return };
-    let (ImageMirror::Proxy(base) | ImageMirror::Registry(base)) = &mirror.value;
-    if images_are_in_ecr(world.cluster) && !kelson_addons::pulls_from_ecr(world.cluster) {
-        let message = format!("the images come from {base}, but the machines do not log in to ECR");
-        out.error(ACCESS_DENIED, mirror.span, message, "set `iam.allowContainerRegistry: true`");
+    let Assets { images, charts, .. } = &world.cluster.assets;
+    let images = images.iter().map(|mirror| {
+        let (ImageMirror::Proxy(base) | ImageMirror::Registry(base)) = &mirror.value;
+        ("images", base, mirror.span)
+    });
+    let mut mirrors = images.chain(charts.iter().map(|it| ("charts", &it.value, it.span)));
+    if let Some((what, base, span)) = mirrors.find(|(_, base, _)| base.contains(".dkr.ecr."))
+        && !kelson_addons::pulls_from_ecr(world.cluster)
+    {
+        let message = format!("the {what} come from {base}, but the machines do not log in to ECR");
+        out.error(ACCESS_DENIED, span, message, "set `iam.allowContainerRegistry: true`");
     }
 }
 

@@ -1,4 +1,5 @@
-//! What a machine downloads beside kelson's own assets: packages, images and charts.
+//! What a machine needs from outside beside kelson's own assets: packages, images, charts and
+//! Session Manager.
 
 use itertools::Itertools;
 use kelson_manifest::Cluster;
@@ -33,11 +34,12 @@ pub(super) fn chart_sources(cluster: &Cluster) -> Vec<ChartSource> {
             continue;
         };
         let name = addon.name();
-        let own = cluster
-            .addons
-            .charts
-            .iter()
-            .any(|it| it.name == name && (it.repository.is_some() || it.chart.is_some()));
+        let own = cluster.assets.charts.is_some()
+            || cluster
+                .addons
+                .charts
+                .iter()
+                .any(|it| it.name == name && (it.repository.is_some() || it.chart.is_some()));
         let url = repository.unwrap_or(reference);
         sources.push(ChartSource { addon: name.to_owned(), url, own });
     }
@@ -125,6 +127,20 @@ impl GroupInSubnet<'_> {
             let subject = Requirer { essential: ESSENTIAL.contains(&addon.as_str()), ..subject };
             let what = format!("the chart of {addon} at ");
             self.fetch(subject, (Site::Downloads, &what), address(url), *own, out);
+        }
+    }
+
+    /// A machine boots without it, so this is never an error.
+    pub(super) fn reach_session_manager(&self, out: &mut Outcomes) {
+        let (cluster, purpose) = (self.world.cluster, "reach Session Manager");
+        let subject = Requirer { essential: false, ..self.subject("open-sessions", purpose) };
+        for service in ["ssm", "ssmmessages"].iter().filter(|_| *cluster.iam.session_manager) {
+            let host = cluster.partition().host(service, &cluster.region);
+            let outcome = match self.config.host.proxy.as_ref().filter(|it| it.carries(&host)) {
+                Some(proxy) => self.proxy(&proxy.host, proxy.port),
+                None => self.service(service, &cluster.region, HTTPS).0,
+            };
+            out.need(subject, format!("TCP {HTTPS} to {host}"), outcome);
         }
     }
 

@@ -61,6 +61,7 @@ pub(crate) fn check(world: &World<'_>, out: &mut Outcomes) {
         site.install_packages(out);
         site.pull_images(out);
         site.fetch_charts(&charts, out);
+        site.reach_session_manager(out);
         site.join_network(&everyone, &between_nodes, out);
     }
 }

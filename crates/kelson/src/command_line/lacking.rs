@@ -4,7 +4,7 @@ use std::fmt;
 
 const ROTATE: &str = "`kelson rotate` makes, promotes and distrusts keys in one run";
 
-const ALL: [(&[&str], &str); 13] = [
+const ALL: [(&[&str], &str); 12] = [
     (&["create keypair", "promote", "trust", "distrust"], ROTATE),
     (
         &["create secret ciliumpassword"],
@@ -36,7 +36,6 @@ const ALL: [(&[&str], &str); 13] = [
         &["toolbox enroll", "toolbox clusterapi"],
         "every machine comes from an Auto Scaling group, which `kelson create ig` adds",
     ),
-    (&["helpers"], "`kelson export kubeconfig --admin` gives kubectl a certificate"),
     (&["gen-cli-docs"], "`kelson manual` writes the reference"),
 ];
 

@@ -3,17 +3,20 @@
 mod as_in_kops;
 mod lacking;
 
+use clap::FromArgMatches;
 use clap::error::ErrorKind;
-use clap::{CommandFactory, FromArgMatches};
 
 use crate::commands::Cli;
 
 pub(crate) fn parse() -> Result<Cli, clap::Error> {
-    let mut kelson = Cli::command();
+    let mut kelson = Cli::with_examples();
     let words = as_in_kops::rewritten(&kelson, std::env::args_os().collect())
         .map_err(|lack| clap::Error::raw(ErrorKind::InvalidSubcommand, format!("{lack}\n")))?;
     let mut matches = kelson.try_get_matches_from_mut(words)?;
-    Cli::from_arg_matches_mut(&mut matches).map_err(|error| error.format(&mut kelson))
+    let path = std::iter::successors(matches.subcommand(), |(_, inner)| inner.subcommand());
+    let path = path.map(|(name, _)| name).collect::<Vec<_>>().join(" ");
+    let cli = Cli::from_arg_matches_mut(&mut matches).map_err(|error| error.format(&mut kelson))?;
+    Ok(Cli { path, ..cli })
 }
 
 /// The words as they were typed, for what has to be known of them whether or not they parse.

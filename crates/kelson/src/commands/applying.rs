@@ -14,6 +14,7 @@ use kelson_ops::review::{Explain, Review, ReviewOptions};
 use super::Status;
 use crate::context::Context;
 use crate::failure::{describe, hinted};
+use crate::input::is_on_path;
 use crate::output::health::Explanation;
 use crate::output::outlook::{owed_roll, roll_command};
 use crate::output::review::PlanView;
@@ -46,6 +47,7 @@ impl ApplyRequest {
             began,
             names_kubeconfig: kubeconfig.as_ref().is_some_and(|it| it.path.is_some()),
             is_first: false,
+            is_paused: cluster.is_paused(),
             owed_roll: None,
         };
         let apply = Apply { cluster, options, kubeconfig, roll, wait: wait.unwrap_or_default() };
@@ -95,6 +97,7 @@ struct Ending {
     /// Whether kubectl has to be told the file.
     names_kubeconfig: bool,
     is_first: bool,
+    is_paused: bool,
     /// What to say of the machines that the changes leave out of date, if there are any.
     owed_roll: Option<String>,
 }
@@ -115,6 +118,10 @@ impl Ending {
             format!("kelson validate cluster {name} --wait 15m{}", conditions.command_suffix);
         let Some((goal, Validation { health, diagnosis })) = applied.readiness else {
             say(&match conditions.no_machines {
+                _ if self.is_paused => {
+                    let resume = format!("kelson resume {name} --yes{}", conditions.command_suffix);
+                    format!("Applied. The cluster stays paused until `{resume}`.")
+                }
                 Some(why) => format!("Applied. {why}, so there is nothing to wait for."),
                 None => format!("Applied. `{validate}` waits until it is ready."),
             });
@@ -204,10 +211,8 @@ pub(super) fn rendered(out: &Path) -> String {
 
 /// The command that reaches the cluster from the user's shell.
 async fn kubectl(context: &Context, kubeconfig: Option<&Path>) -> Result<String> {
-    let on_path = std::env::var_os("PATH").is_some_and(|path| {
-        std::env::split_paths(&path).any(|folder| folder.join("kubectl").is_file())
-    });
-    let provided = if on_path { None } else { context.opener.environment.kubectl().await? };
+    let provided =
+        if is_on_path("kubectl") { None } else { context.opener.environment.kubectl().await? };
     let mut words = vec![provided.unwrap_or_else(|| "kubectl".into()).display().to_string()];
     if let Some(kubeconfig) = kubeconfig {
         words.extend(["--kubeconfig".to_owned(), kubeconfig.display().to_string()]);

@@ -211,6 +211,7 @@ impl KubeconfigArgs {
         KubeconfigOptions {
             path: kubeconfig.clone(),
             user: user.clone(),
+            login: None,
             admin: *admin,
             default_admin,
         }

@@ -2,7 +2,7 @@ use std::fmt;
 use std::path::PathBuf;
 
 use anyhow::{Context as _, Result};
-use clap::{Arg, Command, CommandFactory};
+use clap::{Arg, Command};
 
 use super::{Cli, Status};
 use crate::context::Context;
@@ -15,7 +15,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: &Args, context: &Context) -> Result<Status> {
-    let mut kelson = Cli::command().disable_help_subcommand(true);
+    let mut kelson = Cli::with_examples().disable_help_subcommand(true);
     if let Some(folder) = &args.man {
         std::fs::create_dir_all(folder)
             .and_then(|()| clap_mangen::generate_to(kelson, folder))
@@ -51,6 +51,10 @@ fn section(f: &mut fmt::Formatter<'_>, command: &Command, heading: &str) -> fmt:
         write!(f, " Also `{alias}`.")?;
     }
     writeln!(f, "\n")?;
+    let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+    if let Some((_, examples)) = help.split_once("\n  ") {
+        writeln!(f, "```sh\n{}\n```\n", examples.replace("\n  ", "\n"))?;
+    }
     // Those of a parent have been listed there.
     let is_own = |arg: &&Arg| !arg.is_global_set() || arg.get_help_heading().is_none();
     table(f, command.get_arguments().filter(is_own))?;

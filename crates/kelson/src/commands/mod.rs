@@ -6,6 +6,7 @@ mod applying;
 mod check;
 mod completion;
 mod convert;
+mod cost;
 mod create_cluster;
 mod create_group;
 mod create_secret;
@@ -17,6 +18,7 @@ mod diagnose;
 mod edit;
 mod editing;
 mod etcd;
+mod examples;
 mod export_kubeconfig;
 mod gather;
 mod get_assets;
@@ -24,7 +26,11 @@ mod get_instances;
 mod get_keypairs;
 mod get_manifests;
 mod get_permissions;
+mod history;
+mod kubectl_auth;
+mod logs;
 mod manual;
+mod pause;
 mod plan;
 mod policy;
 mod reconcile;
@@ -63,6 +69,9 @@ pub(crate) struct Cli {
     pub(crate) command: Command,
     #[command(flatten)]
     pub(crate) globals: Globals,
+    /// The command's own words, such as `edit cluster`.
+    #[arg(skip)]
+    pub(crate) path: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -93,6 +102,16 @@ pub(crate) enum Command {
     Status(status::Args),
     /// Say why machines have not become ready
     Diagnose(diagnose::Args),
+    /// Print the log of the API server, etcd, the controllers, a kubelet or the agent
+    Logs(logs::Args),
+    /// Show what a cluster costs in a month
+    Cost(cost::Args),
+    /// Stop all of a cluster's machines, and keep its data
+    Pause(pause::PauseArgs),
+    /// Start a paused cluster again, with the sizes that it had
+    Resume(pause::ResumeArgs),
+    /// List the manifests that a cluster has had, or print one
+    History(history::Args),
     /// Print the least IAM policy that the operator of a cluster needs
     Policy(policy::Args),
     /// Store a manifest, or a part of one
@@ -145,6 +164,9 @@ pub(crate) enum Command {
     /// Helpers for writing manifests
     #[command(subcommand)]
     Toolbox(toolbox::Toolbox),
+    /// What other programs run
+    #[command(subcommand)]
+    Helpers(Helper),
     /// Print the JSON Schema of manifests, for editors
     Schema,
     /// Print kelson's version
@@ -233,7 +255,7 @@ enum GetNoun {
     /// The authorities and the service-account key, with their expiry
     #[command(alias = "keypair")]
     Keypairs(get_keypairs::Args),
-    /// The programs that the machines download
+    /// The programs, images and charts that the machines download
     Assets(get_assets::Args),
     /// The roles: who may assume each, what it allows, and why
     Permissions(get_permissions::Args),
@@ -273,6 +295,12 @@ pub(crate) enum DestroyNoun {
 pub(crate) enum ValidateNoun {
     /// See whether every machine, system pod and add-on is ready
     Cluster(validate_cluster::Args),
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum Helper {
+    /// Give kubectl a certificate, as `export kubeconfig --auth-plugin` has it ask for
+    KubectlAuth(kubectl_auth::Args),
 }
 
 #[derive(Debug, Subcommand)]
@@ -316,6 +344,12 @@ impl Command {
             Self::Apply(args) => apply::run(args, context).await,
             Self::Status(args) => status::run(args, context).await,
             Self::Diagnose(args) => diagnose::run(args, context).await,
+            Self::Logs(args) => logs::run(args, context).await,
+            Self::Cost(args) => cost::run(args, context).await,
+            Self::Pause(args) => pause::pause(args, context).await,
+            Self::Resume(args) => pause::resume(args, context).await,
+            Self::History(args) => history::run(args, context).await,
+            Self::Helpers(Helper::KubectlAuth(args)) => kubectl_auth::run(args, context).await,
             Self::Policy(args) => policy::run(args, context).await,
             Self::Create(create) => create.run(context).await,
             Self::Replace(args) => store_files::replace(args, context).await,

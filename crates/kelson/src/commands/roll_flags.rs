@@ -1,3 +1,4 @@
+use std::num::NonZeroUsize;
 use std::time::Duration;
 
 use kelson_ops::change::{DrainOptions, RollOptions};
@@ -33,14 +34,35 @@ impl SelectionArgs {
 const HEADING: &str = "Replacing machines";
 
 #[derive(Debug, clap::Args)]
-#[command(mut_arg("fail_on_drain_error", switch), mut_arg("fail_on_validate_error", switch))]
-pub(crate) struct RollArgs {
+#[command(mut_arg("fail_on_drain_error", switch))]
+pub(crate) struct DrainArgs {
     /// How long one drain may take
     #[arg(long, default_value = "15m", value_name = "DURATION", value_parser = duration::parse, help_heading = HEADING)]
     drain_timeout: Duration,
     /// Whether a machine that is not drained in time stays, and stops the command
     #[arg(long, default_value_t = true, help_heading = HEADING)]
     fail_on_drain_error: bool,
+}
+
+impl DrainArgs {
+    pub(crate) fn options(&self) -> RollOptions {
+        let Self { drain_timeout, fail_on_drain_error } = *self;
+        RollOptions { drain_timeout, fail_on_drain_error, ..RollOptions::default() }
+    }
+}
+
+#[derive(Debug, clap::Args)]
+#[command(mut_arg("fail_on_validate_error", switch))]
+pub(crate) struct RollArgs {
+    /// Roll the workers' groups one after another, as kOps does
+    #[arg(long, help_heading = HEADING)]
+    sequential: bool,
+    /// How many workers of different groups may be replaced at once [default: a quarter, and at
+    /// least 10]
+    #[arg(long, value_name = "COUNT", conflicts_with = "sequential", help_heading = HEADING)]
+    parallelism: Option<NonZeroUsize>,
+    #[command(flatten)]
+    drain: DrainArgs,
     /// How long the cluster may take to be ready again
     #[arg(long, default_value = "15m", value_name = "DURATION", value_parser = duration::parse, help_heading = HEADING)]
     validation_timeout: Duration,
@@ -78,8 +100,8 @@ impl RollArgs {
             (Role::Bastion, self.bastion_interval),
         ];
         RollOptions {
-            drain_timeout: self.drain_timeout,
-            fail_on_drain_error: self.fail_on_drain_error,
+            sequential: self.sequential,
+            parallelism: self.parallelism.map(NonZeroUsize::get),
             post_drain_delay: self.post_drain_delay.unwrap_or_default(),
             intervals: intervals
                 .into_iter()
@@ -88,7 +110,7 @@ impl RollArgs {
             validation_timeout: self.validation_timeout,
             validate_count: self.validate_count,
             fail_on_validate_error: self.fail_on_validate_error,
-            ..RollOptions::default()
+            ..self.drain.options()
         }
     }
 }

@@ -5,6 +5,7 @@ mod printer;
 mod table;
 
 pub(crate) mod changes;
+pub(crate) mod cost;
 pub(crate) mod documents;
 pub(crate) mod etcd;
 pub(crate) mod findings;
@@ -35,7 +36,7 @@ pub(crate) fn counted(count: usize, noun: &str) -> String {
 }
 
 /// As many of `names` as fit into about `width` columns, and the number of the rest.
-fn listed(names: &[String], width: usize) -> String {
+pub(crate) fn listed(names: &[String], width: usize) -> String {
     let ends = names.iter().scan(0, |end, name| {
         *end += name.len() + ", ".len();
         Some(*end)

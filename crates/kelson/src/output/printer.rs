@@ -25,12 +25,15 @@ pub(crate) struct Printer {
 impl Printer {
     /// A line of the command's result, on stdout.
     pub(crate) fn out(&self, line: impl Display) {
-        // Neither stops a change half-way. A reader that went away, as `head` does, wants no more.
-        if let Err(error) = self.write(io::stdout(), line)
-            && error.kind() != io::ErrorKind::BrokenPipe
-        {
+        // A failure must not stop a change half-way.
+        if let Err(error) = self.write(io::stdout(), line) {
             self.loss.get_or_init(|| error);
         }
+    }
+
+    /// Whether nothing reaches a reader any longer.
+    pub(crate) fn is_unread(&self) -> bool {
+        self.loss.get().is_some()
     }
 
     /// The JSON document that the command has given as its result, if it has.
@@ -40,9 +43,9 @@ impl Printer {
 
     /// Fails if a part of the result was not written.
     pub(crate) fn finish(&self) -> Result<()> {
-        self.loss
-            .get()
-            .map_or(Ok(()), |error| Err(anyhow!("cannot write to standard output: {error}")))
+        // A reader that went away, as `head` does, wanted no more.
+        let loss = self.loss.get().filter(|error| error.kind() != io::ErrorKind::BrokenPipe);
+        loss.map_or(Ok(()), |error| Err(anyhow!("cannot write to standard output: {error}")))
     }
 
     /// A line of progress, on stderr.

@@ -5,9 +5,10 @@ use std::fmt::Write;
 use anyhow::Result;
 use kelson_model::Action;
 use kelson_model::explain::{Cause, Effect, Explanation, ForeignRule, Setting, ShownChange};
-use kelson_ops::review::{Review, ReviewVerdict};
+use kelson_ops::review::{Cost, Review, ReviewVerdict};
 use serde::Serialize;
 
+use super::cost::difference;
 use super::findings::Findings;
 use super::outlook::{forecast, roll_command};
 use super::plan::PlanText;
@@ -39,6 +40,7 @@ struct Document<'a> {
     rolled_addons: &'a [String],
     foreign_rules: &'a [ForeignRule],
     next: Option<&'a str>,
+    cost: Option<&'a Cost>,
 }
 
 #[derive(Serialize)]
@@ -50,11 +52,12 @@ struct Tally {
 
 impl PlanView {
     pub(crate) fn show_review(self, printer: &Printer, review: &Review) -> Result<()> {
-        self.show(printer, &review.verdict, review.explanation.as_ref(), &review.foreign_rules)
+        let Review { verdict, explanation, foreign_rules, cost, .. } = review;
+        self.show(printer, verdict, explanation.as_ref(), foreign_rules, cost.as_ref())
     }
 
     pub(crate) fn show_verdict(self, printer: &Printer, verdict: &ReviewVerdict) -> Result<()> {
-        self.show(printer, verdict, None, &[])
+        self.show(printer, verdict, None, &[], None)
     }
 
     fn show(
@@ -63,6 +66,7 @@ impl PlanView {
         ReviewVerdict { sources, findings, passed }: &ReviewVerdict,
         explanation: Option<&Explanation>,
         foreign_rules: &[ForeignRule],
+        cost: Option<&Cost>,
     ) -> Result<()> {
         let (findings, nothing) = (Findings { sources, findings }, Explanation::default());
         let Explanation { cluster, settings, causes, changes, outlook, .. } =
@@ -79,15 +83,18 @@ impl PlanView {
             rolled_addons: &outlook.rolled_addons,
             foreign_rules,
             next: next.as_deref(),
+            cost,
         };
         printer.data(self.format, &document, || match explanation {
             None if !passed => format!("{findings}{}. Nothing was changed.", findings.summary()),
             None => findings.to_string(),
-            Some(explanation) => format!("{findings}{}", self.text(explanation, next.as_deref())),
+            Some(explanation) => {
+                format!("{findings}{}", self.text(explanation, next.as_deref(), cost))
+            }
         })
     }
 
-    fn text(self, explanation: &Explanation, next: Option<&str>) -> String {
+    fn text(self, explanation: &Explanation, next: Option<&str>, cost: Option<&Cost>) -> String {
         let mut text = PlanText { explanation, detail: self.detail }.to_string();
         if !explanation.changes.is_empty() || self.rolls {
             for line in forecast(&explanation.outlook, self.rolls) {
@@ -96,6 +103,10 @@ impl PlanView {
         }
         if let Some(command) = next.filter(|_| !self.writes) {
             let _ = write!(text, "\nOnce the plan is applied:\n\n    {command}");
+        }
+        if let Some(cost) = cost {
+            let gap = if next.is_some() && !self.writes { "\n" } else { "" };
+            let _ = write!(text, "\n{gap}The cost changes by {}.", difference(cost));
         }
         text
     }

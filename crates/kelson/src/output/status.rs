@@ -19,15 +19,27 @@ pub(crate) struct StatusScreen<'a> {
 
 impl fmt::Display for StatusScreen<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let ClusterStatus { name, versions, observation, concerns, .. } = self.status;
+        let ClusterStatus { name, paused, versions, observation, concerns, .. } = self.status;
         let agent = versions.agent.as_ref().map(|it| format!(", agent {it}")).unwrap_or_default();
         let (name, kubernetes, etcd) = (style(name).bold(), versions.kubernetes, &versions.etcd);
         writeln!(f, "{name}: Kubernetes {kubernetes}, etcd {etcd}{agent}\n")?;
+        if let Some(since) = paused {
+            writeln!(
+                f,
+                "{} since {since:.0}. `kelson resume` starts it.\n",
+                style("Paused").bold()
+            )?;
+        }
         if let Some(seen) = observation {
             if let Some(groups) = seen.groups.known() {
                 group_table(f, groups)?;
             }
-            for (topic, line) in lines(seen, self.now) {
+            let needs_machines =
+                |topic| matches!(topic, "etcd" | "Add-ons" | "Certificates" | "Cordoned");
+            let lines = lines(seen, self.now).into_iter();
+            for (topic, line) in
+                lines.filter(|(topic, _)| paused.is_none() || !needs_machines(*topic))
+            {
                 writeln!(f, "{topic:<14}{}", harmless(&line))?;
             }
             writeln!(f)?;

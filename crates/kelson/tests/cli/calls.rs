@@ -27,7 +27,7 @@ async fn listen() -> (TcpListener, String) {
     (listener, url)
 }
 
-async fn serve(router: Router) -> String {
+pub(crate) async fn serve(router: Router) -> String {
     let (listener, url) = listen().await;
     tokio::spawn(async { axum::serve(listener, router).await });
     url

@@ -11,20 +11,24 @@ use regex::Regex;
 use crate::project::{Project, Ran};
 
 /// The beginnings of the commands that can do their work while no instance boots.
-const WITHOUT_MACHINES: [&str; 17] = [
+const WITHOUT_MACHINES: [&str; 21] = [
     "apply",
     "check",
     "completion",
     "convert",
+    "cost",
     "create cluster",
     "delete cluster",
     "edit",
     "export",
     "get",
+    "history",
     "manual",
+    "pause",
     "plan",
     "policy",
     "replace",
+    "resume",
     "schema",
     "toolbox",
     "update",
@@ -47,6 +51,46 @@ fn the_reference_is_current() {
     }
     let written = fs::read_to_string(page).unwrap();
     assert!(written == generated, "docs/reference/flags.md is stale: run this with UPDATE_DOCS=1");
+}
+
+#[test]
+fn the_main_commands_help_ends_with_an_example() {
+    let project = Project::offline("help");
+    for command in
+        ["apply", "create cluster", "rolling-update cluster", "export kubeconfig", "logs"]
+    {
+        let help = project.ok(&format!("{command} --help"));
+        let examples = help.split_once("\nExamples:\n").unwrap().1;
+        assert!(examples.contains(&format!("  kelson {command} ")), "{help}");
+    }
+}
+
+#[test]
+fn every_link_leads_somewhere_and_the_readme_to_every_page() {
+    let link = Regex::new(r"\]\(([^):#]*)(?:#([^)]*))?\)").unwrap();
+    let anchor = |heading: &str| {
+        let words = heading.trim_start_matches('#').trim().to_lowercase().replace(' ', "-");
+        words.replace(|c: char| !c.is_alphanumeric() && c != '-', "")
+    };
+    let (mut faults, readme) = (Vec::new(), fs::read_to_string(root().join("README.md")).unwrap());
+    for name in page_names().into_iter().chain(["ARCHITECTURE.md".into(), "CHANGELOG.md".into()]) {
+        if name != "README.md" && !readme.contains(&format!("]({name})")) {
+            faults.push(format!("the README has no link to {name}"));
+        }
+        let page = root().join(&name);
+        for found in link.captures_iter(&fs::read_to_string(&page).unwrap()) {
+            let target =
+                if found[1].is_empty() { page.clone() } else { page.with_file_name(&found[1]) };
+            let has_anchor = found.get(2).is_none_or(|wanted| {
+                let text = fs::read_to_string(&target).unwrap_or_default();
+                text.lines().any(|line| line.starts_with('#') && anchor(line) == wanted.as_str())
+            });
+            if !target.exists() || !has_anchor {
+                faults.push(format!("{name}: {}", &found[0]));
+            }
+        }
+    }
+    assert_none(faults);
 }
 
 #[test]
@@ -91,7 +135,9 @@ fn every_command_is_understood() {
 fn the_commands_that_need_no_machine_succeed() {
     let project = Project::new("minimal");
     project.edit("name: workers", "name: nodes");
-    for example in fs::read_dir(root().join("examples")).unwrap().flatten() {
+    for example in
+        fs::read_dir(root().join("examples")).unwrap().flatten().filter(|it| it.path().is_file())
+    {
         let name = format!("examples/{}", example.file_name().display());
         project.write(&name, fs::read(example.path()).unwrap());
     }
@@ -114,7 +160,9 @@ fn the_commands_that_need_no_machine_succeed() {
             faults.push(format!("{page}: kelson {args}\n{ran}"));
         }
     };
-    for (page, commands) in pages() {
+    // Recipes have tests of their own, and the flags' examples name no cluster that there is.
+    let is_run = |page: &str| !page.contains("recipes/") && !page.ends_with("flags.md");
+    for (page, commands) in pages().into_iter().filter(|(page, _)| is_run(page)) {
         let mut edited = false;
         for args in commands.iter().filter_map(|args| for_the_emulator(args)) {
             if args.starts_with("delete cluster NAME") {
@@ -154,7 +202,12 @@ kelson output
 fn for_the_emulator(args: &str) -> Option<String> {
     let is_able = WITHOUT_MACHINES.iter().any(|verb| args.starts_with(verb));
     // Copying assets would download them.
-    if !is_able || args.contains('$') || args.contains("--copy") || args.contains("--server") {
+    if !is_able
+        || args.contains('$')
+        || args.contains("--copy")
+        || args.contains("--server")
+        || args.contains("-f -")
+    {
         return None;
     }
     let foreign = Regex::new(r" --sandbox| --wait[ =]\S+| --agent[ =]\S+").unwrap();
@@ -164,7 +217,8 @@ fn for_the_emulator(args: &str) -> Option<String> {
     // A second cluster is only previewed, which takes a fraction of the time.
     let is_second = args.contains("install-config") || args.contains("--dir");
     let args = if is_second { args.replace(" --yes", "") } else { args.into_owned() };
-    let wait = if args.starts_with("apply") { " --wait 0" } else { "" };
+    let wait =
+        if ["apply", "resume"].iter().any(|it| args.starts_with(it)) { " --wait 0" } else { "" };
     Some(format!("{args}{wait}"))
 }
 
@@ -205,14 +259,20 @@ fn quoted(word: &str) -> String {
 
 /// Each page's name and commands.
 fn pages() -> Vec<(String, Vec<String>)> {
-    let docs = fs::read_dir(root().join("docs")).unwrap().flatten();
-    let mut names: Vec<_> =
-        docs.map(|page| format!("docs/{}", page.file_name().display())).collect();
-    names.retain(|name| Path::new(name).extension().is_some_and(|ending| ending == "md"));
-    names.push("README.md".to_owned());
+    let read = |name: String| {
+        let commands = commands(&fs::read_to_string(root().join(&name)).unwrap());
+        (name, commands)
+    };
+    page_names().into_iter().map(read).collect()
+}
+
+fn page_names() -> Vec<String> {
+    let folders = fs::read_dir(root().join("docs")).unwrap().flatten();
+    let pages = folders.flat_map(|folder| fs::read_dir(folder.path()).unwrap().flatten());
+    let name = |page: fs::DirEntry| page.path().strip_prefix(root()).unwrap().display().to_string();
+    let mut names: Vec<_> = pages.map(name).chain(["README.md".to_owned()]).collect();
     names.sort();
-    let read = |name: &String| commands(&fs::read_to_string(root().join(name)).unwrap());
-    names.iter().map(|name| (name.clone(), read(name))).collect()
+    names
 }
 
 fn root() -> PathBuf {

@@ -136,6 +136,20 @@ impl Project {
         command
     }
 
+    /// A shell script, with kelson on the path.
+    pub(crate) fn script(&self, script: &str) -> Ran {
+        let mut shell = Command::new("sh");
+        shell.args(["-ec", script]).env_clear().envs(self.variables.clone());
+        shell.env("PATH", format!("{}:/usr/bin:/bin", self.path("bin").display()));
+        shell.current_dir(&self.folder).stdin(Stdio::null());
+        shell.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap().into()
+    }
+
+    /// Gives every later command a variable.
+    pub(crate) fn set(&mut self, name: &'static str, value: impl Into<String>) {
+        self.variables.push((name, value.into()));
+    }
+
     pub(crate) fn run(&self, args: &str) -> Ran {
         self.command(args).spawn().unwrap().into()
     }

@@ -19,10 +19,13 @@ mod keys;
 mod live;
 mod operator;
 mod real_kernel;
+#[path = "../shared/recipe.rs"]
+mod recipe;
 mod releases;
 mod rolling;
 mod sandbox;
 mod scripts;
 mod settings;
 mod slips;
+mod team;
 mod terraform;

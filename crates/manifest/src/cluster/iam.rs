@@ -12,6 +12,8 @@ pub struct Iam {
     /// The ARN of the boundary of every role that kelson makes.
     pub permissions_boundary: Option<Spanned<String>>,
     pub allow_container_registry: bool,
+    /// `kelson/session-manager`: whether the machines may register with Session Manager.
+    pub session_manager: Spanned<bool>,
     /// `additionalPolicies`: an inline policy for a role's machines.
     pub additional_policies: BTreeMap<Role, Spanned<Policy>>,
     /// `externalPolicies`: the ARNs of managed policies for a role's machines.

@@ -163,6 +163,8 @@ pub struct Setting {
 #[derive(Clone, Debug, Default)]
 pub struct Assets {
     pub images: Option<Spanned<ImageMirror>>,
+    /// Where `kelson/mirror` has the charts, as an `oci://` path.
+    pub charts: Option<Spanned<String>>,
     /// The bucket of a `fileRepository` in S3.
     pub file_bucket: Option<Spanned<String>>,
 }

@@ -3,8 +3,8 @@
 pub(crate) const PREFIX: &str = "kelson/";
 
 /// Each setting's name after [`PREFIX`], and what it does.
-pub(crate) const ALL: [(&str, &str); 10] = [
-    ("protect", "`\"true\"` makes `delete cluster` refuse."),
+pub(crate) const ALL: [(&str, &str); 12] = [
+    ("protect", "`\"true\"` makes `delete cluster` and `pause` refuse."),
     (
         "bootstrap",
         "`temporary` gives the control-plane nodes their keys through a [bootstrap \
@@ -23,6 +23,16 @@ pub(crate) const ALL: [(&str, &str); 10] = [
          name goes into both zones.",
     ),
     ("trust-bundle", "Certificates in PEM, which every machine adds to its authorities."),
+    (
+        "session-manager",
+        "`\"true\"` gives the machines' roles what [Session Manager](../recipes/session-manager.md) \
+         needs, and no more.",
+    ),
+    (
+        "mirror",
+        "A registry, such as `registry.example.com/k8s`, that has [copies](../recipes/air-gap.md) of \
+         the add-ons' images and charts.",
+    ),
     ("oidc-provider", "The ARN of an OIDC provider that another team made."),
     ("service-account-roles", "`namespace/name=ARN` for each role that another team made."),
     ("disable-addons", "Names of add-ons to leave out, with commas between."),

@@ -22,6 +22,8 @@ pub(super) struct Annotations {
     pub ignition_images: BTreeSet<String>,
     pub private_zone: Option<Spanned<Zone>>,
     pub trust_bundle: Option<String>,
+    pub session_manager: Spanned<bool>,
+    pub mirror: Option<Spanned<String>>,
     pub oidc_provider: Option<Spanned<String>>,
     pub existing_roles: BTreeMap<String, Spanned<String>>,
     pub disabled_addons: BTreeSet<String>,
@@ -48,6 +50,11 @@ impl Annotations {
                 ("ignition-images", _) => read.ignition_images = set(item),
                 ("private-zone", _) => read.private_zone = private_zone(item),
                 ("trust-bundle", _) => read.trust_bundle = trust_bundle(item).map(|it| it.value),
+                ("session-manager", _) => {
+                    let written = item.parse("\"true\" or \"false\"", yaml::boolean);
+                    read.session_manager = written.unwrap_or_default();
+                }
+                ("mirror", _) => read.mirror = registry(item),
                 ("oidc-provider", _) => read.oidc_provider = item.arn(),
                 ("service-account-roles", _) => read.existing_roles = roles(item),
                 ("disable-addons", _) => read.disabled_addons = set(item),
@@ -85,6 +92,13 @@ fn words(text: &str) -> impl Iterator<Item = &str> {
 
 fn set(item: Cursor<'_>) -> BTreeSet<String> {
     words(item.str().unwrap_or_default()).map(Into::into).collect()
+}
+
+pub(super) fn registry(item: Cursor<'_>) -> Option<Spanned<String>> {
+    item.parse("a registry without a scheme, such as registry.example.com/mirror", |text| {
+        let base = text.trim_end_matches('/');
+        (is_name(base, "-_.:/") && !base.contains("//")).then(|| base.to_owned())
+    })
 }
 
 fn lifetime(item: Cursor<'_>) -> Option<Duration> {

@@ -29,7 +29,7 @@ pub(super) fn read(trees: &Trees<'_>, supplement: &Supplement) -> Cluster {
     spec.at("authorization.rbac");
     let network = network::read(spec);
     let region = network::region(&network.subnets, spec.report());
-    let assets = assets(spec.at("assets"));
+    let assets = assets(spec.at("assets"), annotations.mirror.as_ref());
     let version = versions::kubernetes(spec, &supplement.kubernetes_release());
     let addons = addons::read(spec, &group_specs, &annotations, trees.documents);
     let mut dns = api::dns(spec, &name);
@@ -105,14 +105,8 @@ fn refuse_beside_bootstrap(root: Cursor<'_>, groups: &[Group]) {
     }
 }
 
-fn assets(assets: Cursor<'_>) -> Assets {
-    let registry = |field| {
-        let expected = "a registry without a scheme, such as registry.example.com/mirror";
-        assets.at(field).parse(expected, |text| {
-            let base = text.trim_end_matches('/');
-            (is_name(base, "-_.:/") && !base.contains("//")).then(|| base.to_owned())
-        })
-    };
+fn assets(assets: Cursor<'_>, mirror: Option<&Spanned<String>>) -> Assets {
+    let registry = |field| super::annotations::registry(assets.at(field));
     let proxy = registry("containerProxy").map(|base| base.map(ImageMirror::Proxy));
     let copies = registry("containerRegistry").map(|base| base.map(ImageMirror::Registry));
     if proxy.is_some() && copies.is_some() {
@@ -124,7 +118,11 @@ fn assets(assets: Cursor<'_>) -> Assets {
     }
     let files = assets.at("fileRepository");
     let bucket = files.str().and_then(|url| url.strip_prefix("s3://")?.split('/').next());
-    Assets { images: proxy.or(copies), file_bucket: bucket.map(|it| files.place(it.to_owned())) }
+    Assets {
+        images: proxy.or(copies).or(mirror.map(|base| base.clone().map(ImageMirror::Proxy))),
+        charts: mirror.map(|base| base.clone().map(|base| format!("oci://{base}/charts"))),
+        file_bucket: bucket.map(|it| files.place(it.to_owned())),
+    }
 }
 
 fn ssh_key(spec: Cursor<'_>, trees: &Trees<'_>) -> Option<Spanned<SshKey>> {

@@ -22,6 +22,7 @@ pub(super) fn read(spec: Cursor<'_>, annotations: &Annotations, requests: &[Tree
     let iam = Iam {
         permissions_boundary: fields.at("permissionsBoundary").arn(),
         allow_container_registry: fields.at("allowContainerRegistry").is_on(),
+        session_manager: annotations.session_manager,
         additional_policies: by_role(spec.at("additionalPolicies"), policy),
         external_policies: by_role(spec.at("externalPolicies"), |list| Some(list.arns())),
         discovery: discovery(spec, annotations),

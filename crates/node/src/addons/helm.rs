@@ -6,13 +6,14 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context as _, Result, ensure};
+use aws_config::SdkConfig;
 use k8s_openapi::api::core::v1::Secret;
 use kelson_protocol::Sha256;
 use kelson_protocol::addon::Chart;
 use kelson_store::{Sealer, Store};
 use kube::ResourceExt as _;
 use kube::api::{Api, DeleteParams, ListParams};
-use serde_json::Value;
+use serde_json::{Value, json};
 use serde_saphyr::DuplicateKeyPolicy;
 use tempfile::TempDir;
 use tokio::fs;
@@ -21,6 +22,8 @@ use tokio::sync::{OnceCell, Semaphore};
 use tracing::warn;
 
 use super::FindHelm;
+use crate::credential_provider;
+use crate::system::files::File;
 
 /// Longer than Helm's own five minutes for a hook, so that Helm gets to say what it waited for.
 const TIMEOUT: Duration = Duration::from_mins(6);
@@ -37,6 +40,7 @@ pub(super) struct Helm<'a> {
     turns: Semaphore,
     store: &'a Store,
     sealer: Sealer<'a>,
+    aws: &'a SdkConfig,
 }
 
 pub(super) struct FetchedChart<'a> {
@@ -52,6 +56,7 @@ impl<'a> Helm<'a> {
         find: &'a FindHelm<'a>,
         store: &'a Store,
         sealer: Sealer<'a>,
+        aws: &'a SdkConfig,
     ) -> Self {
         Self {
             client,
@@ -61,6 +66,7 @@ impl<'a> Helm<'a> {
             turns: Semaphore::new(AT_ONCE),
             store,
             sealer,
+            aws,
         }
     }
 
@@ -86,8 +92,9 @@ impl<'a> Helm<'a> {
                 source.extend(version.iter().map(|version| format!("--version={version}")));
                 source.extend(["--".to_owned(), reference.clone()]);
                 let asset = format!("charts/{}.tgz", Sha256::of(source.join(" ")));
-                pull.extend(source);
                 let upstream = async {
+                    pull.extend(self.login(scratch.path(), reference).await?);
+                    pull.extend(source);
                     self.run(scratch.path(), pull).await?;
                     let archive = fs::read_dir(&folder).await?.next_entry().await?;
                     Ok(archive.context("Helm fetched no archive")?.path())
@@ -98,6 +105,16 @@ impl<'a> Helm<'a> {
             }
         };
         Ok(FetchedChart { helm: self, scratch, path })
+    }
+
+    /// The flag that logs Helm in with the machine's role, if `reference` is in ECR.
+    async fn login(&self, home: &Path, reference: &str) -> Result<Option<String>> {
+        let registry = reference.strip_prefix("oci://").and_then(credential_provider::registry);
+        let Some((host, region)) = registry else { return Ok(None) };
+        let token = Box::pin(credential_provider::token(self.aws, region)).await?;
+        let file = home.join("registry.json");
+        File::private(&file, json!({"auths": {host: {"auth": token}}}).to_string()).write()?;
+        Ok(Some(format!("--registry-config={}", file.display())))
     }
 
     /// The chart that the state has as `asset`, downloaded `to` a file. The first time, it comes
@@ -244,7 +261,6 @@ mod tests {
     use kelson_store::Bucket;
 
     use super::*;
-    use crate::system::files::File;
 
     #[tokio::test]
     async fn what_helm_accepts_is_read() {
@@ -266,7 +282,7 @@ mod tests {
         File { mode: 0o755, ..File::public(&program, pull) }.write().unwrap();
         let find = || ok(program.clone()).boxed();
         let client = kube::Config::new("http://127.0.0.1:1".parse().unwrap()).try_into().unwrap();
-        let helm = Helm::new(client, PathBuf::new(), &find, &store, Sealer::Node(&keys));
+        let helm = Helm::new(client, PathBuf::new(), &find, &store, Sealer::Node(&keys), &aws);
 
         for (version, published, installed) in
             [("1", "first", "first"), ("1", "changed", "first"), ("2", "next", "next")]
@@ -276,5 +292,15 @@ mod tests {
             let fetched = helm.fetch(&chart).await.unwrap();
             assert_eq!(fs::read_to_string(&fetched.path).await.unwrap(), installed);
         }
+
+        // This Helm gives its login for a chart.
+        let pull = "#!/bin/sh\ncp \"${3#--registry-config=}\" \"${2#--destination=}\"\n";
+        File { mode: 0o755, ..File::public(&program, pull) }.write().unwrap();
+        let host = "123456789012.dkr.ecr.eu-west-1.amazonaws.com";
+        let chart = Chart::published(Some(&format!("oci://{host}/charts")), "app", Some("1"));
+        let login = fs::read(&helm.fetch(&chart).await.unwrap().path).await.unwrap();
+        assert!(
+            serde_json::from_slice::<Value>(&login).unwrap()["auths"][host]["auth"].is_string()
+        );
     }
 }

@@ -17,6 +17,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Context as _;
+use aws_config::SdkConfig;
 use futures::future::{BoxFuture, try_join_all};
 use futures::stream::{FuturesUnordered, StreamExt as _};
 use kelson_protocol::Sha256;
@@ -50,6 +51,7 @@ pub(crate) async fn run(
     client: kube::Client,
     store: &Store,
     sealer: Sealer<'_>,
+    aws: &SdkConfig,
     kubeconfig: PathBuf,
     find_helm: &FindHelm<'_>,
 ) -> Infallible {
@@ -57,7 +59,7 @@ pub(crate) async fn run(
         records: StatusRecords::new(client.clone()),
         objects: Objects::new(client.clone()),
         workloads: Workloads(client.clone()),
-        helm: Helm::new(client, kubeconfig, find_helm, store, sealer),
+        helm: Helm::new(client, kubeconfig, find_helm, store, sealer, aws),
     };
     let mut schedule = Schedule::default();
     let mut wanted = BTreeMap::new();

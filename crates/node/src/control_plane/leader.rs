@@ -60,7 +60,14 @@ async fn lead(access: &Arc<ClusterAccess>, aws: &Aws, config: &NodeConfig) {
     tokio::join!(
         reconcile_nodes(access, aws),
         reconnect::send_beacons(aws, &config.cluster),
-        addons::run(access.api.clone(), &access.store, access.sealer(), kubeconfig, &find_helm)
+        addons::run(
+            access.api.clone(),
+            &access.store,
+            access.sealer(),
+            &aws.config,
+            kubeconfig,
+            &find_helm
+        )
     );
 }
 

@@ -152,13 +152,11 @@ pub(crate) async fn crash(name: &str) -> Option<anyhow::Error> {
     Some(if restarts < HOPELESS { anyhow!(text) } else { Permanent(text).into() })
 }
 
-/// The last whole lines that `units` logged, in at most `limit` bytes.
-pub(crate) async fn last_log(units: &[&str], limit: usize) -> String {
-    let units = units.iter().map(|unit| format!("--unit={unit}"));
-    let options = ["--output=short-iso", "--no-hostname", "--lines=200"].map(String::from);
-    let Ok(log) = command::output("journalctl", units.chain(options)).await else {
-        return String::new();
-    };
+/// The last whole lines that `unit` logged, in at most `limit` bytes, and in the form in which a
+/// kubelet serves them.
+pub(crate) async fn last_log(unit: &str, limit: usize) -> String {
+    let options = ["--utc", "--output=short-precise", "--quiet", "--lines=200", "--unit", unit];
+    let Ok(log) = command::output("journalctl", options).await else { return String::new() };
     let log = String::from_utf8_lossy(&log.stdout);
     let mut starts = [0].into_iter().chain(log.match_indices('\n').map(|(end, _)| end + 1));
     starts.find(|start| log.len() - start <= limit).map_or("", |start| &log[start..]).to_owned()

@@ -2,7 +2,7 @@
 #![expect(clippy::disallowed_methods, reason = "these hold the lease")]
 
 use kelson_aws::{Cloud, Options, ScalingGroup};
-use kelson_model::kinds::IpTarget;
+use kelson_model::kinds::{AutoscalingGroup, IpTarget};
 use kelson_model::{Known, Plan};
 
 use super::operation::Leased;
@@ -22,6 +22,16 @@ impl Leased {
     ) -> Result<Known> {
         self.emit(Event::Executing(plan.steps().len()));
         Ok(cloud.execute(plan, options, &|event| self.emit(Event::Step(&event))).await?)
+    }
+
+    pub(super) async fn resize(
+        &self,
+        cloud: &Cloud,
+        group: &AutoscalingGroup,
+        desired: u32,
+    ) -> Result<()> {
+        self.proceed()?;
+        Ok(cloud.resize(group, desired).await?)
     }
 
     pub(super) async fn detach(&self, cloud: &Cloud, instance: &str, group: &str) -> Result<()> {

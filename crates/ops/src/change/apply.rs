@@ -67,6 +67,9 @@ impl Operation for Apply {
                 "use Terraform's own -target",
             ));
         }
+        if *target == Target::Terraform {
+            self.cluster.unless_paused()?;
+        }
         self.cluster.review(session, &self.options.review).await
     }
 
@@ -120,6 +123,7 @@ impl Operation for Apply {
 impl Apply {
     fn has_machines(&self) -> bool {
         self.cluster.opener.environment.conditions().no_machines.is_none()
+            && !self.cluster.is_paused()
     }
 
     fn waits(&self) -> bool {

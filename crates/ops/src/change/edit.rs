@@ -124,7 +124,7 @@ impl Operation for Edit {
             if let Some(stored) = stored {
                 leased.state()?.keep_unedited(&stored.value).await?;
             }
-            leased.state()?.write_manifest(&text, stored.map(|stored| &stored.etag)).await?;
+            leased.write_manifest(self.stored.claim(), &text).await?;
         }
         Ok(())
     }

@@ -1,11 +1,11 @@
 //! The shape of every operation that writes, and the one place that takes the lease and
 //! verifies whose cluster it is.
 
-use kelson_store::{Holder, Lease, StateWriter};
+use kelson_store::{Author, ETag, Holder, Lease, StateWriter};
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use crate::cluster::Claim;
-use crate::session::operator_name;
+use crate::session::operator;
 use crate::{Error, Event, Result, Session};
 
 /// A change to a cluster: [`prepare`](Self::prepare) reads and returns what to show, and
@@ -94,6 +94,17 @@ impl Leased {
         Ok(lease.writer())
     }
 
+    /// Stores `text` as the manifest of `claim`, with who has stored it.
+    pub(super) async fn write_manifest(&self, claim: Claim<'_>, text: &str) -> Result<ETag> {
+        let author = Author {
+            who: operator(),
+            principal: claim.opener.caller(&claim.store.location().region).await?.arn.clone(),
+            command: self.command().to_owned(),
+            time: jiff::Timestamp::now(),
+        };
+        Ok(self.state()?.write_manifest(text, claim.state.manifest.as_ref(), author).await?)
+    }
+
     async fn take(session: &Session, claim: Option<Claim<'_>>, operation: &str) -> Result<Self> {
         let (session, writing) = session.for_writing();
         let mut leased = Self { session, lease: None, _writing: writing };
@@ -142,9 +153,8 @@ async fn ensure_current(claim: Option<Claim<'_>>) -> Result<()> {
 }
 
 fn holder(operation: &str) -> Holder {
-    let host = nix::unistd::gethostname().unwrap_or_default();
     Holder {
-        who: format!("{}@{}", operator_name(), host.display()),
+        who: operator(),
         pid: std::process::id(),
         operation: operation.to_owned(),
         since: jiff::Timestamp::now(),

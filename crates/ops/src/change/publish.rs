@@ -86,7 +86,7 @@ async fn store_manifest(
     let Some(value) = text else { return Ok(stored.cloned()) };
     let etag = match stored {
         Some(stored) if stored.value == value => stored.etag.clone(),
-        _ => writer.write_manifest(&value, stored.map(|stored| &stored.etag)).await?,
+        _ => leased.write_manifest(cluster.claim(), &value).await?,
     };
     if stored.is_some() && cluster.store.unedited_manifest().await?.is_some() {
         writer.forget_unedited().await?;

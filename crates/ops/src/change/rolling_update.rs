@@ -44,7 +44,8 @@ impl<Confirm: AsyncFn(&str) -> bool> Operation for RollingUpdate<Confirm> {
         let (cluster, RollOptions { selection, force, .. }) = (&self.cluster, &self.drain.options);
         selection.vet(&cluster.spec)?;
         cluster.public_keys()?;
-        let kubernetes = cluster.connect_unless(self.drain.cloud_only).await?;
+        let kubernetes =
+            cluster.connect_unless(self.drain.cloud_only || cluster.is_paused()).await?;
         let mut groups = FleetStatus::lenient(session, cluster, kubernetes.as_ref()).await?.groups;
         groups.retain(|group| selection.has_group(&group.name, group.role));
         Ok(RollPlan { groups, force: *force })

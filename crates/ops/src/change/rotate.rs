@@ -91,6 +91,7 @@ impl Operation for Rotate {
     }
 
     async fn prepare(&self, _: &Session) -> Result<Vec<Rotation>> {
+        self.cluster.unless_paused()?;
         if self.key == Rotated::Encryption
             && self.cluster.agents().are_of_format_1(&self.cluster.spec)
         {

@@ -63,6 +63,7 @@ impl Operation for Upgrade<'_> {
     /// A run that follows one that was killed heads for the same release, and not for the next.
     async fn prepare(&self, session: &Session) -> Result<Vec<UpgradeStep>> {
         let cluster = &self.cluster;
+        cluster.unless_paused()?;
         let api = cluster.connect_unless(!self.is_live()).await?;
         let fleet = FleetStatus::lenient(session, cluster, api.as_ref()).await?;
         let Versions { kubernetes, ref etcd, .. } = cluster.spec.versions;

@@ -6,8 +6,10 @@ use std::time::Duration;
 use kelson_model::{Attr, Known, Model, api_port, late};
 use url::Url;
 
+use super::certificate::Certificate;
 use super::kubeconfig::{Kubeconfig, User};
-use super::kubernetes::{ApiEndpoint, Kubernetes, admin};
+use super::kubernetes::{ApiEndpoint, Kubernetes};
+use super::login::Login;
 use super::open::OpenCluster;
 use super::opener::Opener;
 use crate::error::APPLY_FIRST;
@@ -18,9 +20,10 @@ pub struct KubeconfigOptions {
     pub path: Option<PathBuf>,
     /// A user of that file for the context to act as.
     pub user: Option<String>,
+    pub login: Option<Login>,
     /// The lifetime of an administrator's certificate to add. Zero adds none.
     pub admin: Option<Duration>,
-    /// The lifetime to take for want of `admin`, unless the context has a user of the operator's own.
+    /// The lifetime to take for want of `admin`, unless the context's credentials last.
     pub default_admin: Option<Duration>,
 }
 
@@ -39,6 +42,14 @@ impl OpenCluster {
         Kubernetes::from_kubeconfig(path, &name, self.access.url.clone()).await
     }
 
+    /// Whoever may not read the keys may still have a context of their own.
+    pub(crate) async fn connect_as_able(&self) -> Result<Kubernetes> {
+        match self.connect().await {
+            Err(Error::Store(denial)) if denial.is_denied() => self.connect_as_user().await,
+            connected => connected,
+        }
+    }
+
     /// A client of the API, or none for a command that is to do without.
     pub(crate) async fn connect_unless(&self, cloud_only: bool) -> Result<Option<Kubernetes>> {
         if cloud_only { Ok(None) } else { self.connect().await.map(Some) }
@@ -52,11 +63,12 @@ impl OpenCluster {
             self.endpoint(self.published_address()).await?,
         );
         let path = options.path.as_deref();
-        let has_own_user = Kubeconfig::open(path)?.user_of(&name).is_some_and(|user| user != name);
-        let lifetime = options.admin.or(options.default_admin.filter(|_| !has_own_user));
-        let user = match (&options.user, lifetime.filter(|lifetime| !lifetime.is_zero())) {
+        let has_lasting_user = Kubeconfig::open(path)?.has_lasting_user(&name);
+        let lifetime = options.admin.or(options.default_admin.filter(|_| !has_lasting_user));
+        let admin = lifetime.filter(|lifetime| !lifetime.is_zero()).map(Certificate::of_admin);
+        let user = match (&options.user, options.login.clone().or(admin.map(Login::Certificate))) {
             (Some(user), _) => User::Named(user.clone()),
-            (None, Some(lifetime)) => admin(self.keys().await?, lifetime)?,
+            (None, Some(login)) => self.user(&login).await?,
             (None, None) => User::Unchanged,
         };
         let entry = endpoint.entry(&name, keys.cluster.concat(), user);
@@ -64,8 +76,8 @@ impl OpenCluster {
         session.emit(Event::Happened(&format!("kelson has set your kubectl context to {name}")));
         if file.user_of(&name).is_none() {
             session.emit(Event::Warning(
-                "the context has no credentials; pass --admin, or --user with a user of the \
-                 kubeconfig",
+                "the context has no credentials; pass --auth-plugin or --admin, or --user with a \
+                 user of the kubeconfig",
             ));
         }
         Ok(file.path().to_owned())

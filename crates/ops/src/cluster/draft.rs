@@ -6,7 +6,7 @@ use futures::future::try_join5;
 use jiff::Timestamp;
 use kelson_manifest::{Cluster, Finding, Sources, Subnet};
 use kelson_model::kinds::Volume;
-use kelson_model::{BuildError, Inputs, Model, Plan, Variant};
+use kelson_model::{BuildError, Inputs, Inventory, Model, Plan, Variant};
 use kelson_protocol::bootstrap::Authorisation;
 use kelson_protocol::pki::{Keys, PublicKeys};
 use kelson_protocol::tags;
@@ -130,7 +130,15 @@ impl OpenCluster {
     /// What the account lacks of the model with the pinned agent, whoever is to make it.
     pub(crate) async fn pending(&self) -> Result<Plan> {
         let model = self.model().await?;
-        Ok(kelson_model::diff(&model, &self.cloud.inventory(&model).await))
+        let inventory = self.cloud.inventory(&model).await;
+        let paused = self.plan_while_paused(&model, &inventory);
+        Ok(paused.unwrap_or_else(|| kelson_model::diff(&model, &inventory)))
+    }
+
+    /// The plan that leaves the cluster paused, if it is. The check still takes the whole plan,
+    /// since the cluster is to boot again.
+    pub(crate) fn plan_while_paused(&self, model: &Model, inventory: &Inventory) -> Option<Plan> {
+        self.is_paused().then(|| kelson_model::diff(&model.paused(inventory), inventory))
     }
 
     /// Where the header is lost, the roster still has the ID that the volumes are marked with.

@@ -66,6 +66,8 @@ pub struct Conditions {
     pub no_machines: Option<&'static str>,
     /// Why this machine cannot download the programs that machines run, if it cannot.
     pub no_downloads: Option<&'static str>,
+    /// Why nothing has a price, if nothing has.
+    pub no_prices: Option<&'static str>,
     /// How long a cluster lasts, if that is not until it is deleted.
     pub lifetime: Option<&'static str>,
 }

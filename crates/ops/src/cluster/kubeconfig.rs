@@ -3,7 +3,7 @@
 //! The file is handled as plain YAML, so that whatever kelson does not know of survives, and it is
 //! replaced in one step. As with `kubectl`, comments are not kept.
 
-use std::io::{ErrorKind, Write};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{env, fs};
@@ -15,7 +15,7 @@ use serde_json::{Map, Value, json};
 use tempfile::TempPath;
 use tokio::time::{Instant, sleep};
 
-use crate::{Error, Result};
+use crate::{Error, Result, files};
 
 /// The lists of a kubeconfig. An entry holds its settings under the list's name, less the `s`.
 const LISTS: [&str; 3] = ["clusters", "contexts", "users"];
@@ -36,6 +36,8 @@ pub(super) enum User {
     /// A user that the file already has.
     Named(String),
     Certificate(Credential),
+    /// The `exec` of a program that gives kubectl its credentials.
+    Plugin(Value),
 }
 
 pub(super) struct Kubeconfig {
@@ -89,6 +91,13 @@ impl Kubeconfig {
         self.find("users", user).map(|_| user)
     }
 
+    /// Whether the context `name` has credentials that need no new export.
+    pub(super) fn has_lasting_user(&self, name: &str) -> bool {
+        let has_plugin =
+            || self.find("users", name).is_some_and(|it| it["user"]["exec"].is_object());
+        self.user_of(name).is_some_and(|user| user != name || has_plugin())
+    }
+
     /// Adds or updates a cluster and makes it current. A context keeps its namespace.
     pub(super) fn merge(&mut self, entry: &Entry) {
         let Entry { name, server, server_name, authority, user } = entry;
@@ -107,10 +116,17 @@ impl Kubeconfig {
             _ => json!({ "cluster": name, "user": name }),
         };
         self.update("contexts", name, context);
-        if let User::Certificate(Credential { certificate, key }) = user {
+        let credentials = match user {
+            User::Unchanged | User::Named(_) => None,
+            User::Certificate(Credential { certificate, key }) => Some(json!({
+                "client-certificate-data": encode(certificate),
+                "client-key-data": encode(key.expose()),
+            })),
+            User::Plugin(exec) => Some(json!({ "exec": exec })),
+        };
+        if let Some(credentials) = credentials {
             self.list("users").retain(|user| user["name"] != **name);
-            let user = json!({ "client-certificate-data": encode(certificate), "client-key-data": encode(key.expose()) });
-            self.update("users", name, user);
+            self.update("users", name, credentials);
         }
         self.document.insert("current-context".to_owned(), json!(name));
     }
@@ -129,17 +145,9 @@ impl Kubeconfig {
 
     /// Replaces the file with one that only its owner can read.
     fn save(&self) -> Result<()> {
-        let write = || {
-            // A link, as dotfile managers make, is followed rather than replaced.
-            let path = fs::canonicalize(&self.path).or_else(|_| std::path::absolute(&self.path))?;
-            let folder = path.parent().unwrap_or(&path);
-            fs::create_dir_all(folder)?;
-            let mut file = tempfile::NamedTempFile::new_in(folder)?;
-            file.write_all(self.to_yaml().map_err(std::io::Error::other)?.as_bytes())?;
-            file.as_file().sync_all()?;
-            file.persist(&path).map(drop).map_err(|error| error.error)
-        };
-        write().map_err(Error::file("write", &self.path))
+        let text = self.to_yaml().map_err(std::io::Error::other);
+        let saved = text.and_then(|text| files::replace(&self.path, text.as_bytes()));
+        saved.map_err(Error::file("write", &self.path))
     }
 
     fn to_yaml(&self) -> Result<String, impl std::error::Error + Send + Sync + use<>> {

@@ -4,7 +4,6 @@ use std::fmt::Debug;
 use std::path::Path;
 use std::time::Duration;
 
-use jiff::Timestamp;
 use kelson_protocol::pki::Keys;
 use kube::api::ListParams;
 use kube::config::KubeConfigOptions;
@@ -12,8 +11,8 @@ use kube::{Api, Client, Config, Resource};
 use serde::de::DeserializeOwned;
 use url::Url;
 
+use super::certificate::Certificate;
 use super::kubeconfig::{Entry, User, standalone};
-use crate::session::operator_name;
 use crate::{Error, Result};
 
 /// A name that every API server's certificate has, wherever it is reached.
@@ -49,12 +48,6 @@ impl ApiEndpoint {
     }
 }
 
-/// A user who may do anything for `lifetime`. The audit log shows who asked for it.
-pub(super) fn admin(keys: &Keys, lifetime: Duration) -> Result<User> {
-    let name = format!("kubecfg-{}", operator_name());
-    Ok(User::Certificate(keys.admin(&name, Timestamp::now(), lifetime)?))
-}
-
 #[derive(Clone)]
 pub struct Kubernetes {
     client: Client,
@@ -64,7 +57,8 @@ pub struct Kubernetes {
 impl Kubernetes {
     /// Connects as an administrator, with a certificate from the cluster's own authority.
     pub(super) async fn as_admin(endpoint: &ApiEndpoint, keys: &Keys) -> Result<Self> {
-        let entry = endpoint.entry("kelson", keys.cluster.bundle(), admin(keys, OWN_LIFETIME)?);
+        let user = User::Certificate(Certificate::of_admin(OWN_LIFETIME).issue(keys)?);
+        let entry = endpoint.entry("kelson", keys.cluster.bundle(), user);
         let document = standalone(&entry);
         Self::connect(serde_json::from_value(document).map_err(Error::connect)?, None, None).await
     }

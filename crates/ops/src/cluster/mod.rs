@@ -5,6 +5,7 @@
 
 mod agents;
 mod api;
+mod certificate;
 mod claim;
 mod configs;
 mod custody;
@@ -14,14 +15,17 @@ mod given;
 mod install_config;
 mod kubeconfig;
 mod kubernetes;
+mod login;
 mod network;
 mod open;
 mod opener;
+mod plugin;
 mod sign_in;
 mod stored;
 
 pub use agents::AgentSources;
 pub use api::KubeconfigOptions;
+pub use certificate::Certificate;
 pub use claim::Claim;
 pub(crate) use claim::{Reach, lacks_id, region_change};
 pub(crate) use configs::NodeConfigs;
@@ -31,6 +35,7 @@ pub use environment::{Conditions, Environment, Pending, RealAws, variable};
 pub use given::GivenDocuments;
 pub use install_config::misplaced_install_flags;
 pub use kubernetes::Kubernetes;
+pub use login::Login;
 pub use network::{ChosenVpc, NetworkRequest};
 pub use open::{ApiAccess, ManifestSource, OpenCluster};
 pub use opener::Opener;

@@ -146,6 +146,15 @@ impl OpenCluster {
         Ok(self.private_keys.get_or_try_init(|| Box::pin(self.store.keys())).await?)
     }
 
+    pub fn is_paused(&self) -> bool {
+        self.state.header.pause.is_some()
+    }
+
+    /// For what needs the machines.
+    pub(crate) fn unless_paused(&self) -> Result<()> {
+        if self.is_paused() { Err(Error::Paused(self.spec.name.to_string())) } else { Ok(()) }
+    }
+
     /// Takes note of keys that have just been stored.
     pub(crate) fn set_keys(&mut self, keys: Keys) {
         self.private_keys = keys.into();

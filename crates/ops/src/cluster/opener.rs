@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use aws_config::{Region, SdkConfig};
-use kelson_aws::Cloud;
+use kelson_aws::{Caller, Cloud};
 use kelson_manifest::Cluster;
 use kelson_store::{Bucket, State, Store, StoreUrl};
 use tokio::sync::OnceCell;
@@ -19,7 +19,7 @@ pub struct Opener {
     configured_store: Rc<dyn Fn() -> Result<Option<String>>>,
     /// Loaded once, so that all clients share the credentials and their cache.
     account: Rc<OnceCell<SdkConfig>>,
-    account_id: Rc<OnceCell<String>>,
+    caller: Rc<OnceCell<Caller>>,
 }
 
 impl Opener {
@@ -36,7 +36,7 @@ impl Opener {
             named_store,
             configured_store,
             account: Rc::default(),
-            account_id: Rc::default(),
+            caller: Rc::default(),
         }
     }
 
@@ -80,10 +80,14 @@ impl Opener {
         Ok(config.await?.to_builder().region(region).build())
     }
 
-    /// The ID of the account that the credentials are for, as STS in `region` gives it.
+    /// Whom the credentials are for, as STS in `region` has it.
+    pub(crate) async fn caller(&self, region: &str) -> Result<&Caller> {
+        let ask = async || Ok(Cloud::new(&self.aws(Some(region)).await?).caller().await?);
+        self.caller.get_or_try_init(|| Box::pin(ask())).await
+    }
+
     pub(crate) async fn account_id(&self, region: &str) -> Result<String> {
-        let ask = async || Ok(Cloud::new(&self.aws(Some(region)).await?).account().await?);
-        self.account_id.get_or_try_init(|| Box::pin(ask())).await.cloned()
+        Ok(self.caller(region).await?.account.clone())
     }
 
     /// The state store and its bucket, which is looked for in `region` first.

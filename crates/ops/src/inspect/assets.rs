@@ -1,23 +1,21 @@
 use std::collections::BTreeSet;
 
+use kelson_manifest::Cluster;
 use kelson_protocol::Sha256;
 use kelson_protocol::assets::Asset;
 
 use crate::Result;
 use crate::cluster::OpenCluster;
 
-/// Every asset of the cluster, with the hash that it is pinned to if it is.
+/// The programs that the machines of `cluster` download.
+pub fn programs(cluster: &Cluster) -> BTreeSet<Asset> {
+    let nodes = cluster.groups.iter().filter(|group| group.role.is_node());
+    nodes.flat_map(|group| cluster.versions.assets(group.role, group.machine.arch)).collect()
+}
+
+/// The [`programs`], each with the hash that it is pinned to if it is.
 pub async fn assets(cluster: &OpenCluster) -> Result<Vec<(Asset, Option<Sha256>)>> {
-    let model = cluster.model().await?;
-    let groups = cluster
-        .spec
-        .groups
-        .iter()
-        .filter_map(|group| Some((group, model.groups.get(&*group.name)?.config.as_ref()?)));
-    let assets: BTreeSet<_> = groups
-        .flat_map(|(group, config)| config.versions.assets(group.role, group.machine.arch))
-        .collect();
-    let pins = assets.into_iter().map(async |asset| {
+    let pins = programs(&cluster.spec).into_iter().map(async |asset| {
         Ok(cluster.store.asset_pin(asset.path()).await.map(|pin| (asset, pin))?)
     });
     futures::future::try_join_all(pins).await

@@ -64,6 +64,7 @@ pub async fn diagnose(
     kubernetes: &Kubernetes,
     instance: Option<&str>,
 ) -> Result<Diagnosis> {
+    cluster.unless_paused()?;
     session.emit(Event::Began("Looking at the cluster"));
     let probe = HealthProbe::new(cluster, kubernetes, Goal::Ready { spare_workers: 0 }).await?;
     let (look, recheck) = tokio::join!(probe.examine(), Recheck::of(cluster));
@@ -103,6 +104,7 @@ impl Recheck {
         let report = kelson_check::check(&model, &account, &plan, Rights::default());
         let manager = account.inventory.manager();
         let foreign_rules = foreign_rules(&model, &account.inventory, &plan.known);
+        let plan = cluster.plan_while_paused(&model, &account.inventory).unwrap_or(plan);
         let unseen = account.inventory.unseen.into_values().next();
         let drift = if unseen.is_none() { plan.changes } else { Vec::new() };
         Ok(Self { report, drift, foreign_rules, unseen, manager })

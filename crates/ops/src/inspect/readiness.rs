@@ -139,7 +139,7 @@ fn is_up(machine: &Ec2Instance) -> bool {
 }
 
 /// The problem of a group that has fewer machines than it aims for.
-pub(crate) fn shortfall(group: &Group, fleet: &Fleet) -> Option<Problem> {
+pub(super) fn shortfall(group: &Group, fleet: &Fleet) -> Option<Problem> {
     let name = &*group.name;
     let have = serving(fleet, group).count();
     let message = match fleet.groups.iter().find(|scaling| scaling.group == *name) {
@@ -155,6 +155,13 @@ pub(crate) fn shortfall(group: &Group, fleet: &Fleet) -> Option<Problem> {
         }
     };
     Some(Problem::new("InstanceGroup", name, message))
+}
+
+/// Whether Auto Scaling has started every machine. No more can be known without the API.
+pub(crate) fn has_its_machines(cluster: &Cluster, fleet: &Fleet) -> bool {
+    let mut groups = fleet.groups.iter().filter_map(|it| cluster.group(&it.group));
+    groups.all(|group| shortfall(group, fleet).is_none())
+        && fleet.machines.iter().all(|machine| machine.state != "pending")
 }
 
 pub(crate) fn is_ready(node: &Node) -> bool {

@@ -63,6 +63,7 @@ pub async fn validate(
     options: WaitOptions,
 ) -> Result<Validation> {
     let WaitOptions { goal, wait, interval, count } = options;
+    cluster.unless_paused()?;
     session.emit(Event::Began("Waiting for the cluster"));
     let probe = HealthProbe::new(cluster, kubernetes, goal).await?;
     let (began, mut tracker, mut successes) = (Instant::now(), FailureTracker::default(), 0);

@@ -7,11 +7,13 @@ use futures::{StreamExt, TryStreamExt, stream};
 use kelson_aws::{Ec2Instance, TemplateVersion};
 use kelson_manifest::compare::changed_settings;
 use kelson_manifest::{Documents, Sources};
+use kelson_model::cost::{Sizes, Usage};
 use kelson_model::explain::{Comparison, Explanation, Launch, Machine};
 use kelson_model::kinds::AutoscalingGroup;
 use kelson_model::{Inputs, Inventory, Model, Owner, Plan};
 
 use super::files::parse;
+use super::prices::{Cost, Effort};
 use crate::cluster::{Draft, NodeConfigs, OpenCluster};
 use crate::{Event, Result, Session};
 
@@ -37,6 +39,7 @@ struct Baseline {
 }
 
 impl OpenCluster {
+    /// The plan in words, and what it adds to a month's cost if it changes that.
     pub(super) async fn explain(
         &self,
         session: &Session,
@@ -44,7 +47,7 @@ impl OpenCluster {
         inventory: &Inventory,
         plan: &Plan,
         extent: Explain,
-    ) -> Result<Explanation> {
+    ) -> Result<(Explanation, Option<Cost>)> {
         let mut comparison = Comparison { plan, model, former: Some(model) };
         let is_first =
             !inventory.all::<AutoscalingGroup>().any(|(it, _)| it.owner == Owner::Kelson);
@@ -67,9 +70,13 @@ impl OpenCluster {
         if let Some(former) = &former {
             comparison.former = former.as_ref();
         }
-        let configs = NodeConfigs::read(self, comparison.configs_to_read()).await?;
+        let (configs, cost) = tokio::join!(
+            NodeConfigs::read(self, comparison.configs_to_read()),
+            self.cost_of_plan(inventory, plan, &machines)
+        );
+        let configs = configs?;
         let settings = changed.map(|(before, after)| comparison.settings(&before, &after, build));
-        Ok(Explanation {
+        let explanation = Explanation {
             cluster: self.spec.name.to_string(),
             is_first,
             is_uncertain: is_guess,
@@ -77,7 +84,23 @@ impl OpenCluster {
             causes: comparison.causes(&inputs.agents, &configs.0),
             changes: comparison.changes(),
             outlook: comparison.outlook(inventory, &machines),
-        })
+        };
+        Ok((explanation, cost))
+    }
+
+    async fn cost_of_plan(
+        &self,
+        inventory: &Inventory,
+        plan: &Plan,
+        machines: &[Machine],
+    ) -> Option<Cost> {
+        let mut sizes = Sizes::new();
+        for machine in machines.iter().filter(|machine| machine.is_serving) {
+            *sizes.entry(machine.group.clone()).or_default() += 1;
+        }
+        let usage = Usage::of_plan(&self.spec, inventory, plan, &sizes);
+        usage.products().next()?;
+        Some(self.opener.cost_of(&usage, &self.spec.region, Effort::InPassing).await)
     }
 
     /// Where no resource changes, the account is as the stored manifest has it, or as good as.

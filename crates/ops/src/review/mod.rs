@@ -2,12 +2,14 @@
 //! verdict for `check`, `plan` and `apply` alike. Nothing here writes.
 
 mod check;
+mod cost;
 mod damage;
 mod explaining;
 mod files;
 mod images;
 mod ownership;
 mod policy;
+mod prices;
 mod reviewing;
 mod scope;
 mod selection;
@@ -16,14 +18,17 @@ mod verdict;
 mod versions;
 
 pub use check::{Checked, check};
+pub use cost::cost;
 pub use explaining::Explain;
 pub use files::Omission;
 pub(crate) use files::keep_protection;
-pub(crate) use ownership::made_by_kelson;
+pub(crate) use ownership::{foreign_owner, made_by_kelson};
 pub use policy::operator_policy;
+pub use prices::{Cost, Effort};
 pub use reviewing::{Review, ReviewOptions, Target};
 pub use scope::{Override, Scope};
 pub use selection::MachineSelection;
+pub(crate) use skew::running_versions;
 pub use verdict::{ReviewVerdict, Tolerance};
 pub use versions::{EtcdVersion, UpgradeStep};
 pub(crate) use versions::{etcd_steps, kubernetes_step, next_kubernetes};

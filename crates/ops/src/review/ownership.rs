@@ -6,7 +6,7 @@ use crate::cluster::{OpenCluster, region_change};
 use crate::{Error, Result};
 
 /// Why kelson may not change what `inventory` has of the cluster, if it may not.
-pub(super) async fn foreign_owner(
+pub(crate) async fn foreign_owner(
     cluster: &OpenCluster,
     inventory: &Inventory,
     is_for_terraform: bool,

@@ -9,11 +9,13 @@ use kelson_model::kinds::ManagedPolicy;
 /// The least policy for `apply` and `delete`, or with `read_only` for the commands that change
 /// nothing, in documents that IAM takes as managed policies.
 pub fn operator_policy(model: &Model, read_only: bool) -> Vec<Policy> {
-    let whole: Policy = grants(model, read_only).into_iter().map(|grant| grant.statement).collect();
+    let prices = kelson_aws::price_grant(&model.cluster.region);
+    let all = grants(model, read_only).into_iter().chain([prices]);
+    let whole: Policy = all.map(|grant| grant.statement).collect();
     whole.split(ManagedPolicy::LIMIT)
 }
 
-/// The statements of the operator's policy, each with its reason.
+/// The statements of the operator's policy that a command fails without, each with its reason.
 pub(super) fn grants(model: &Model, read_only: bool) -> Vec<Grant> {
     // The bootstrap machine can be needed again at any time.
     let mut whole = Cow::Borrowed(model);

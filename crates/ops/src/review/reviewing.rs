@@ -13,6 +13,7 @@ use super::explaining::Explain;
 use super::images::images_in_use;
 use super::ownership::foreign_owner;
 use super::policy::grants;
+use super::prices::Cost;
 use super::scope::Scope;
 use super::skew::skew;
 use super::verdict::{ReviewVerdict, Tolerance};
@@ -41,6 +42,8 @@ pub struct Review {
     pub verdict: ReviewVerdict,
     /// The approved plan in words, if there is one and [`ReviewOptions::explain`] asks for it.
     pub explanation: Option<Explanation>,
+    /// What the explained plan adds to a month's cost, if it changes that.
+    pub cost: Option<Cost>,
     /// Drift that no plan repairs. The verdict has one warning for all of these.
     pub foreign_rules: Vec<ForeignRule>,
     /// The changes, less those that are out of scope where kelson is to make them.
@@ -84,7 +87,8 @@ impl OpenCluster {
             let Review { draft, inventory, .. } = &review;
             let explaining =
                 Box::pin(self.explain(session, draft, inventory, plan, options.explain));
-            review.explanation = Some(session.interruptible(explaining).await??);
+            let (explanation, cost) = session.interruptible(explaining).await??;
+            (review.explanation, review.cost) = (Some(explanation), cost);
         }
         Ok(review)
     }
@@ -116,7 +120,9 @@ impl OpenCluster {
         }
 
         let whole = kelson_model::diff(&draft.model, &account.inventory);
-        let mut plan = whole.clone();
+        let paused = self.plan_while_paused(&draft.model, &account.inventory);
+        let mut plan = paused.unwrap_or_else(|| whole.clone());
+        let unscoped = plan.changes.len();
         let mut refusal =
             foreign_owner(self, &account.inventory, target == Target::Terraform).await?;
         if target == Target::Direct {
@@ -127,7 +133,7 @@ impl OpenCluster {
             refusal = refusal.or(blocked).or(narrowed.err());
         }
 
-        let is_whole = plan.changes.len() == whole.changes.len();
+        let is_whole = plan.changes.len() == unscoped;
         let mut report = Report::default();
         if !skip_check {
             session.interruptible(self.cloud.follow_up(&draft.model, &whole, &mut account)).await?;
@@ -163,6 +169,7 @@ impl OpenCluster {
         Ok(Review {
             verdict,
             explanation: None,
+            cost: None,
             foreign_rules,
             plan,
             refusal,

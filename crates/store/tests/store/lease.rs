@@ -148,9 +148,9 @@ async fn a_write_that_is_held_up_is_not_sent_after_the_lease_is_lost() {
         sleep(Duration::from_secs(25)).await;
         s3.script(|script| script.refuses = None);
     };
-    let (written, ()) = tokio::join!(lease.writer().write_manifest("late", None), recovery);
+    let (written, ()) = tokio::join!(lease.writer().mark_applied("late"), recovery);
     assert!(matches!(written, Err(Error::LeaseLost(Loss::Refused(_)))), "{written:?}");
-    assert!(store.manifest().await.unwrap().is_none());
+    assert!(store.applied_manifest().await.unwrap().is_none());
 }
 
 #[tokio::test(start_paused = true)]
@@ -168,7 +168,7 @@ async fn an_interrupt_ends_the_wait_for_a_throttled_write() {
     let lease = s3.store().lock(Holder::default(), |_| {}, &cancel).await.unwrap().unwrap();
     s3.script(|script| script.refuses = Some((503, "SlowDown")));
     cancel.cancel();
-    let error = lease.writer().write_manifest("text", None).await.unwrap_err();
+    let error = lease.writer().mark_applied("text").await.unwrap_err();
     assert_eq!(error.status(), Some(503));
 }
 

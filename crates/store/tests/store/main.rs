@@ -9,7 +9,7 @@ mod scripted;
 mod state;
 
 use kelson_moto::{Emulator, STATE_BUCKET};
-use kelson_store::{Bucket, Holder, Lease, Store};
+use kelson_store::{Author, Bucket, Holder, Lease, Result, Store, Versioned};
 use tokio_util::sync::CancellationToken;
 
 /// The empty state of `cluster` in the emulator.
@@ -21,4 +21,13 @@ async fn emulated(cluster: &str) -> Store {
 
 async fn leased(store: &Store) -> Lease {
     store.lock(Holder::default(), |_| {}, &CancellationToken::new()).await.unwrap().unwrap()
+}
+
+async fn write(
+    lease: &Lease,
+    text: &str,
+    from: Option<&Versioned<String>>,
+) -> Result<Versioned<String>> {
+    let etag = lease.writer().write_manifest(text, from, Author::default()).await?;
+    Ok(Versioned { value: text.to_owned(), etag })
 }

@@ -9,7 +9,7 @@ use kelson_protocol::{Arch, Sha256};
 use kelson_store::{Backups, Bucket, Error, Store};
 
 use crate::scripted::{Fault, ScriptedS3};
-use crate::{emulated, leased};
+use crate::{emulated, leased, write};
 
 #[tokio::test]
 async fn the_region_is_read_from_a_redirect_or_a_refusal() {
@@ -45,15 +45,29 @@ async fn a_listing_settles_whether_a_403_means_absent() {
 async fn an_edit_of_a_stale_manifest_is_refused() {
     let store = emulated("stale.example.com").await;
     let lease = leased(&store).await;
-    let first = lease.writer().write_manifest("# one\n", None).await.unwrap();
-    lease.writer().write_manifest("# two\n", Some(&first)).await.unwrap();
+    let first = write(&lease, "# one\n", None).await.unwrap();
+    write(&lease, "# two\n", Some(&first)).await.unwrap();
     for stale in [None, Some(&first)] {
-        assert!(matches!(
-            lease.writer().write_manifest("# three\n", stale).await,
-            Err(Error::Changed(_))
-        ));
+        assert!(matches!(write(&lease, "# three\n", stale).await, Err(Error::Changed(_))));
     }
     assert_eq!(store.read().await.unwrap().manifest.unwrap().value, "# two\n");
+}
+
+#[tokio::test]
+async fn a_manifest_that_nobody_kept_is_kept_before_it_is_overwritten() {
+    let store = emulated("history.example.com").await;
+    let lease = leased(&store).await;
+    store.bucket().put(&store.location().manifest(), "# by hand").await.unwrap();
+    let by_hand = store.manifest().await.unwrap().unwrap();
+    let second = write(&lease, "# two", Some(&by_hand)).await.unwrap();
+    write(&lease, "# by hand", Some(&second)).await.unwrap();
+
+    let mut kept = Vec::new();
+    for id in store.revisions().await.unwrap() {
+        let revision = store.revision(id).await.unwrap();
+        kept.push(format!("{} {} {}", id.number, revision.manifest, revision.author.is_some()));
+    }
+    assert_eq!(kept, ["1 # by hand false", "2 # two true", "3 # by hand true"]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -150,7 +164,7 @@ async fn clearing_spares_backups_and_neighbours() {
 #[tokio::test]
 async fn a_state_is_opened_in_its_buckets_region_whatever_the_guess() {
     let written = emulated("opened.example.com").await;
-    leased(&written).await.writer().write_manifest("kind: Cluster", None).await.unwrap();
+    write(&leased(&written).await, "kind: Cluster", None).await.unwrap();
     let config = Emulator::shared().unwrap().access("us-east-2").sdk_config().await;
     let url = format!("s3://{STATE_BUCKET}/team").parse().unwrap();
     for near in [written.bucket().region(), "eu-west-1"] {

@@ -133,6 +133,24 @@ impl Rig {
         self.shell(node, &script)
     }
 
+    /// Runs kelson, and kills it as soon as it has said `words`. Its lease is then freed.
+    pub(crate) async fn kill_at(&self, args: &str, words: &str, cluster: &str) {
+        self.write("killed.log", "");
+        let run = self.run("sh", &["-c", &format!("exec kelson {args} >> killed.log 2>&1")]).end();
+        let log = || fs::read_to_string(self.path("killed.log")).unwrap();
+        let has_said = async {
+            while !log().contains(words) {
+                tokio::time::sleep(Duration::from_millis(5)).await;
+            }
+        };
+        // A run that is dropped gets SIGKILL.
+        tokio::select! {
+            ended = run => panic!("kelson ended first: {ended:?}\n{}", log()),
+            () = has_said => eprintln!("{}", log()),
+        }
+        self.kelson(&format!("unlock {cluster}")).ok().await;
+    }
+
     /// Stores `word` in a Secret of that name, which only the key from the state can read back.
     pub(crate) async fn remember(&self, word: &str) {
         let create = format!("create secret generic {word} --from-literal=word={word}");

@@ -1,9 +1,7 @@
 //! Rolls that are killed, rolls that must stop, and a group that is removed.
 
-use std::fs;
-
 use super::{CONTROL_PLANE, MINIMAL, REGION, WORKERS, assert_rolled, ids, serve};
-use crate::harness::{Rig, eventually};
+use crate::harness::Rig;
 
 const NAME: &str = "minimal.k8s.local";
 const ROLL: &str = "rolling-update cluster minimal.k8s.local --yes --validate-count 1";
@@ -38,7 +36,7 @@ async fn killed_three_times(rig: &Rig, manifest: &str) {
 
     // With the only API server gone; with a worker out of its group; and with one cordoned.
     for words in ["Terminated", "Detached", "Draining"] {
-        kill_at(rig, words).await;
+        rig.kill_at(ROLL, words, NAME).await;
     }
     rig.kelson(ROLL).ok().await;
 
@@ -47,20 +45,6 @@ async fn killed_three_times(rig: &Rig, manifest: &str) {
     let launched = aws_sdk_ec2::Client::new(&rig.aws).describe_instances().send().await.unwrap();
     assert_eq!(launched.reservations().len(), 6, "a machine was replaced twice");
     assert_rolled(rig, NAME, "1.34.3").await;
-}
-
-/// Runs a roll, and kills it as soon as it has said `words`.
-async fn kill_at(rig: &Rig, words: &str) {
-    rig.write("roll.log", "");
-    let roll = rig.run("sh", &["-c", &format!("exec kelson {ROLL} >> roll.log 2>&1")]).end();
-    let log = || fs::read_to_string(rig.path("roll.log")).unwrap();
-    let has_said = eventually(words, async || log().contains(words).then_some(()).ok_or_else(log));
-    // A run that is dropped gets SIGKILL.
-    tokio::select! {
-        ended = roll => panic!("the roll ended first: {ended:?}\n{}", log()),
-        () = has_said => eprintln!("{}", log()),
-    }
-    rig.kelson(&format!("unlock {NAME}")).ok().await;
 }
 
 async fn broken_user_data(rig: &Rig, manifest: &str) {

@@ -2,18 +2,22 @@
 
 mod interrupted;
 mod terraform;
+mod together;
 mod upgrade;
 
 use std::collections::BTreeSet;
 
+use k8s_openapi::api::core::v1::Service;
 use kelson_sandbox::TEST_IMAGE;
+use kube::Api;
 use serde_json::json;
 
+use crate::harness::load::Load;
 use crate::harness::{CONTROL_PLANE, MINIMAL, REGION, Rig, WORKERS, eventually};
 
 /// Starts the Service `web`, with two pods on workers and a budget that keeps one. A pod takes some
 /// seconds to be ready, so two that left together would be missed.
-async fn serve(rig: &Rig) {
+pub(crate) async fn serve(rig: &Rig) {
     let labels = json!({"app": "web"});
     let container = json!({
         "name": "web", "image": TEST_IMAGE,
@@ -40,8 +44,19 @@ async fn serve(rig: &Rig) {
     rig.kubectl("rollout status deployment web --timeout=2m").ok().await;
 }
 
+/// Calls the Service through the API server, which fails at once if it has no ready endpoint.
+async fn call_web(rig: &Rig) -> Load {
+    let client = rig.client().await;
+    let services = Api::<Service>::default_namespaced(client.clone());
+    let request = kube::core::Request::new(services.resource_url());
+    Load::start(move |_| {
+        let (client, get) = (client.clone(), request.get_subresource("proxy/", "web:80").unwrap());
+        async move { client.request_text(get).await }
+    })
+}
+
 /// The running machines of the groups whose names begin with `prefix`.
-async fn ids(rig: &Rig, prefix: &str) -> BTreeSet<String> {
+pub(crate) async fn ids(rig: &Rig, prefix: &str) -> BTreeSet<String> {
     rig.machines(prefix).await.into_iter().map(|machine| machine.instance).collect()
 }
 

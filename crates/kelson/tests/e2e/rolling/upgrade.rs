@@ -3,11 +3,8 @@
 use std::fs;
 use std::time::{Duration, Instant};
 
-use k8s_openapi::api::core::v1::Service;
-use kube::Api;
-
-use super::{CONTROL_PLANE, REGION, WORKERS, assert_rolled, ids, kubelet, serve};
-use crate::harness::load::{Load, Writer};
+use super::{CONTROL_PLANE, REGION, WORKERS, assert_rolled, call_web, ids, kubelet, serve};
+use crate::harness::load::Writer;
 use crate::harness::{HA, Rig, eventually};
 
 const NAME: &str = "ha.k8s.local";
@@ -104,15 +101,4 @@ async fn upgrade(rig: &Rig) -> (String, Duration) {
     assert_eq!(ended.status, 0, "{}", ended.stdout);
     let replaced = u32::try_from(ended.stderr.matches("Terminated").count()).unwrap();
     (ended.stderr, began.elapsed() / replaced)
-}
-
-/// Calls the Service through the API server, which fails at once if it has no ready endpoint.
-async fn call_web(rig: &Rig) -> Load {
-    let client = rig.client().await;
-    let services = Api::<Service>::default_namespaced(client.clone());
-    let request = kube::core::Request::new(services.resource_url());
-    Load::start(move |_| {
-        let (client, get) = (client.clone(), request.get_subresource("proxy/", "web:80").unwrap());
-        async move { client.request_text(get).await }
-    })
 }

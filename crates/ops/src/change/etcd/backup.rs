@@ -27,6 +27,7 @@ const OBSTACLE_GRACE: Duration = Duration::from_secs(45);
 ///
 /// A backup changes nothing in the cluster, and has to be possible during a roll, so it takes no lease.
 pub async fn backup(session: &Session, cluster: &OpenCluster) -> Result<Vec<Backup>> {
+    cluster.unless_paused()?;
     backup_as(session, &cluster.store, None).await
 }
 

@@ -107,6 +107,9 @@ impl Departures {
         let order = |orders: &mut Orders| orders.retired.clone_from(&retired);
         let is_news = store.orders().await?.retired != retired;
 
+        if is_news && !retired.is_empty() || !self.abandoned.is_empty() {
+            cluster.unless_paused()?;
+        }
         if is_news && !retired.is_empty() {
             let judge = async |status: &EtcdStatus| {
                 Ok(unless(status.etcd.iter().filter_map(|etcd| self.shortfall(etcd))))

@@ -5,6 +5,7 @@ use kelson_aws::ScalingGroup;
 use kelson_protocol::Role;
 
 use super::roller::Roller;
+use super::round::Acts;
 use crate::change::etcd::await_spare_member;
 use crate::cluster::OpenCluster;
 use crate::inspect::{GroupStatus, InstanceStatus};

@@ -5,12 +5,13 @@ use std::time::Duration;
 
 use futures::future::try_join_all;
 use k8s_openapi::api::core::v1::{Node, Pod, Taint};
-use kube::api::{EvictParams, ListParams, Patch, PatchParams};
+use kube::api::{DeleteParams, EvictParams, ListParams, Patch, PatchParams};
 use kube::{Api, ResourceExt};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
+use super::options::RollOptions;
 use crate::cluster::Kubernetes;
 use crate::inspect::{CORDONED, is_ready, qualified};
 use crate::{Event, Result, Session};
@@ -51,16 +52,16 @@ impl Kubernetes {
         &self,
         session: &Session,
         node: &str,
-        timeout: Duration,
+        options: &RollOptions,
     ) -> Result<(), String> {
         let (began, mut told, mut residents) = (Instant::now(), BTreeSet::new(), None);
         loop {
             let obstacles = self
-                .evict_all(node, &mut residents)
+                .evict_all(node, &mut residents, options.disable_eviction)
                 .await
                 .unwrap_or_else(|error| vec![Obstacle::Failed(error.in_short())]);
             let Some(worst) = obstacles.iter().max() else { return Ok(()) };
-            if began.elapsed() >= timeout {
+            if began.elapsed() >= options.drain_timeout {
                 return Err(worst.to_string());
             }
             for obstacle in &obstacles {
@@ -150,6 +151,7 @@ impl Kubernetes {
         &self,
         node: &str,
         residents: &mut Option<BTreeSet<String>>,
+        deletes: bool,
     ) -> Result<Vec<Obstacle>> {
         let Some(cordoned) = self.cordon(node).await? else { return Ok(Vec::new()) };
         let on_node = ListParams::default().fields(&format!("spec.nodeName={node}"));
@@ -157,7 +159,7 @@ impl Kubernetes {
         let uid = |pod: &Pod| pod.uid().unwrap_or_default();
         let residents = residents.get_or_insert_with(|| pods.iter().map(uid).collect());
         pods.retain(|pod| residents.contains(&uid(pod)) || !tolerates_cordon(pod));
-        let obstacles = try_join_all(pods.iter().map(|pod| self.evict(pod))).await?;
+        let obstacles = try_join_all(pods.iter().map(|pod| self.evict(pod, deletes))).await?;
         // Only a kubelet that works can report that a pod has stopped.
         let counts =
             |obstacle: &Obstacle| is_ready(&cordoned) || !matches!(obstacle, Obstacle::Stopping(_));
@@ -165,14 +167,19 @@ impl Kubernetes {
     }
 
     /// Asks a pod to leave, and says why it is still there.
-    async fn evict(&self, pod: &Pod) -> Result<Option<Obstacle>> {
+    async fn evict(&self, pod: &Pod, deletes: bool) -> Result<Option<Obstacle>> {
         let name = qualified(pod);
         if pod.metadata.deletion_timestamp.is_some() {
             return Ok(Some(Obstacle::Stopping(name)));
         }
         let api = Api::<Pod>::namespaced(self.client(), &pod.namespace().unwrap_or_default());
-        match api.evict(&pod.name_any(), &EvictParams::default()).await {
-            Ok(_) => Ok(Some(Obstacle::Stopping(name))),
+        let asked = if deletes {
+            api.delete(&pod.name_any(), &DeleteParams::default()).await.map(drop)
+        } else {
+            api.evict(&pod.name_any(), &EvictParams::default()).await.map(drop)
+        };
+        match asked {
+            Ok(()) => Ok(Some(Obstacle::Stopping(name))),
             Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
             Err(kube::Error::Api(status)) => {
                 // The cause names the budget, which the message does not.
@@ -211,7 +218,9 @@ mod tests {
 
     use super::*;
 
-    const MINUTE: Duration = Duration::from_mins(1);
+    fn for_a_minute() -> RollOptions {
+        RollOptions { drain_timeout: Duration::from_mins(1), ..RollOptions::default() }
+    }
 
     /// A Node with a DaemonSet's pod and `web`, whose budget lets it go after `held_for`. Unless
     /// the Node is `ready`, `web` then stays, as it does for want of a kubelet.
@@ -253,10 +262,10 @@ mod tests {
     async fn a_budget_is_waited_for_and_named() {
         let (session, node) = (Session::new(|_| {}), node(true, Duration::from_secs(90)));
         assert_eq!(
-            node.drain(&session, "i-1", MINUTE).await.unwrap_err(),
+            node.drain(&session, "i-1", &for_a_minute()).await.unwrap_err(),
             "pod shop/web may not leave: The disruption budget web needs 2 healthy pods"
         );
-        node.drain(&session, "i-1", MINUTE).await.unwrap();
+        node.drain(&session, "i-1", &for_a_minute()).await.unwrap();
     }
 
     /// A Node on which each evicted pod is followed by another with these tolerations, and how many
@@ -281,12 +290,12 @@ mod tests {
     async fn a_pod_that_tolerates_the_cordon_is_evicted_once() {
         let session = Session::new(|_| {});
         let (node, evicted) = refilling(json!([{ "operator": "Exists", "effect": "NoSchedule" }]));
-        node.drain(&session, "i-1", MINUTE).await.unwrap();
+        node.drain(&session, "i-1", &for_a_minute()).await.unwrap();
         assert_eq!(evicted.load(Relaxed), 1);
 
         let (node, _) = refilling(json!([{ "operator": "Exists", "effect": "NoExecute" }]));
         assert_eq!(
-            node.drain(&session, "i-1", MINUTE).await.unwrap_err(),
+            node.drain(&session, "i-1", &for_a_minute()).await.unwrap_err(),
             "pod shop/web is stopping"
         );
     }
@@ -294,7 +303,7 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn on_a_dead_node_budgets_hold_and_stopping_pods_are_not_waited_for() {
         let (session, node) = (Session::new(|_| {}), node(false, Duration::from_secs(90)));
-        node.drain(&session, "i-1", MINUTE).await.unwrap_err();
-        node.drain(&session, "i-1", MINUTE).await.unwrap();
+        node.drain(&session, "i-1", &for_a_minute()).await.unwrap_err();
+        node.drain(&session, "i-1", &for_a_minute()).await.unwrap();
     }
 }

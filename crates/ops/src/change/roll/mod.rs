@@ -1,6 +1,6 @@
 //! Replacing machines.
 //!
-//! A roll keeps no record of its own. Before each wave it takes a new look at Auto Scaling and the
+//! A roll keeps no record of its own. Before each round it takes a new look at Auto Scaling and the
 //! Nodes, so one that was killed is finished by running it again.
 
 mod control_plane;
@@ -9,10 +9,14 @@ mod error;
 mod options;
 mod removal;
 mod replace;
+mod replicas;
 mod roller;
+mod round;
+#[cfg(test)]
+mod simulation;
 mod wave;
 
 pub use options::RollOptions;
 pub use removal::DrainOptions;
-pub(super) use removal::{doomed_groups, lift_cordons, nodes_group};
+pub(super) use removal::{doomed_groups, has_booted, lift_cordons, nodes_group};
 pub(super) use replace::{replace_instance, resume, roll};

@@ -1,4 +1,5 @@
-//! Empties the groups that the manifest no longer has, before their machines are terminated.
+//! Empties whole groups before their machines are terminated: those that the manifest no longer
+//! has, or those of a pause.
 
 use std::collections::BTreeSet;
 
@@ -17,6 +18,8 @@ use crate::{Error, Event, Result};
 
 /// At most one in so many of the machines is drained at once.
 const SHARE: usize = 10;
+/// How many are drained at once at least, where the pods are stopped and need no other place.
+const BATCH_OF_DELETIONS: usize = 32;
 
 #[derive(Clone, Debug, Default)]
 pub struct DrainOptions {
@@ -108,7 +111,8 @@ impl DrainOptions {
     ) -> Result<()> {
         // All at once, so that no pod moves from one of them to the next.
         try_join_all(machines.iter().map(|machine| kubernetes.cordon(&machine.id))).await?;
-        for batch in machines.chunks(machines.len().div_ceil(SHARE)) {
+        let least = if self.options.disable_eviction { BATCH_OF_DELETIONS } else { 1 };
+        for batch in machines.chunks(machines.len().div_ceil(SHARE).max(least)) {
             let drains = batch
                 .iter()
                 .map(|it| drain_node(leased, kubernetes, &self.options, &it.id, &it.group));
@@ -155,7 +159,7 @@ async fn machines_of(cluster: &OpenCluster, groups: &[String]) -> Result<Vec<Ec2
 }
 
 /// Machines that have never reported run no pod, so a cluster that never came up needs no API.
-async fn has_booted(cluster: &OpenCluster, machines: &[Ec2Instance]) -> Result<bool> {
+pub(crate) async fn has_booted(cluster: &OpenCluster, machines: &[Ec2Instance]) -> Result<bool> {
     for machine in machines {
         if cluster.store.report(&machine.id).await?.is_some() {
             return Ok(true);

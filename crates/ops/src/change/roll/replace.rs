@@ -1,4 +1,4 @@
-//! Replaces the machines that are out of date, group by group, or one that is named.
+//! Replaces the machines that are out of date, stage by stage, or one that is named.
 
 use std::collections::BTreeSet;
 
@@ -6,13 +6,13 @@ use kelson_protocol::Role;
 
 use super::options::RollOptions;
 use super::roller::{Roller, drain_node};
-use super::wave::{Limits, Wave};
+use super::round::{Acts, Tally, roll_stage, stages};
+use crate::Result;
 use crate::change::etcd::backup;
 use crate::change::hand_over::withdraw_keys;
 use crate::change::operation::Leased;
 use crate::cluster::{Kubernetes, OpenCluster, has_readers_of_keys};
 use crate::inspect::{GroupStatus, InstanceStatus, LifecycleState, ListedInstance};
-use crate::{Event, Result, Session};
 
 /// Replaces every selected machine that is out of date, and returns how many that were. It ends
 /// when the cluster is ready.
@@ -24,6 +24,7 @@ pub(crate) async fn roll(
     kubernetes: Option<&Kubernetes>,
     options: &RollOptions,
 ) -> Result<usize> {
+    cluster.unless_paused()?;
     let mut roller = Roller::new(leased, cluster, kubernetes, options).await?;
     roller.resume().await?;
     let had_readers_of_keys = has_readers_of_keys(cluster).await?;
@@ -36,45 +37,31 @@ pub(crate) async fn roll(
             && options.selection.has_instance(&machine.id)
     };
     let is_selected = |group: &&GroupStatus| options.selection.has_group(&group.name, group.role);
-    let selected = || first.groups.iter().filter(is_selected);
-    let terminating = selected().filter(|group| group.rolling_update.drain_and_terminate);
+    let selected = first.groups.iter().filter(is_selected);
+    let terminating = selected.filter(|group| group.rolling_update.drain_and_terminate);
     let planned = terminating.flat_map(|group| &group.machines).filter(is_doomed).count();
     let mut tally = Tally { replaced: revived, planned: revived + planned };
-    for name in selected().map(|group| &group.name) {
-        // The set is fixed at the group's turn, so that nothing is replaced twice.
+    for stage in stages(&first, options) {
+        // The set is fixed at the stage's turn, so that nothing is replaced twice.
         let status = roller.look().await?;
-        let Some(group) = status.group(name) else { continue };
-        let doomed: Vec<_> = group.machines.iter().filter(is_doomed).collect();
+        let groups = stage.iter().filter_map(|name| status.group(name));
+        let doomed: Vec<_> = groups
+            .flat_map(|group| group.machines.iter().filter(is_doomed).map(move |it| (group, it)))
+            .collect();
         let moves_etcd =
-            group.role == Role::ControlPlane && roller.guards_etcd && !doomed.is_empty();
+            roller.guards_etcd && doomed.iter().any(|(group, _)| group.role == Role::ControlPlane);
         if moves_etcd && status.awaits_upgrade(&cluster.spec.versions) {
             leased.interruptible(backup(leased, cluster)).await??;
         }
-        roller.taint(group, &doomed).await;
-        let doomed = doomed.iter().map(|machine| machine.id.clone()).collect();
-        Box::pin(roll_group(&mut roller, name, doomed, &mut tally)).await?;
+        roller.taint(&doomed).await;
+        let doomed = doomed.iter().map(|(group, it)| (group.name.clone(), it.id.clone())).unzip();
+        Box::pin(roll_stage(leased, &mut roller, options, doomed, &mut tally)).await?;
     }
     roller.settle().await?;
     if had_readers_of_keys && tally.replaced > 0 {
         Box::pin(withdraw_keys(leased, cluster)).await?;
     }
     Ok(tally.replaced)
-}
-
-struct Tally {
-    replaced: usize,
-    /// How many were out of date at the start. More may become so on the way.
-    planned: usize,
-}
-
-impl Tally {
-    fn announce(&self, session: &Session, group: &str, wave: &[&InstanceStatus]) {
-        let total = self.planned.max(self.replaced + wave.len());
-        for (InstanceStatus { id, .. }, number) in wave.iter().zip(self.replaced + 1..) {
-            let count = if total > 1 { format!(", {number} of {total}") } else { String::new() };
-            session.emit(Event::Happened(&format!("Replacing {id} ({group}){count}")));
-        }
-    }
 }
 
 /// Finishes what a killed roll had begun, where no machine is left to replace.
@@ -84,41 +71,6 @@ pub(crate) async fn resume(
     options: &RollOptions,
 ) -> Result<()> {
     Roller::unguarded(leased, cluster, None, options).resume().await
-}
-
-async fn roll_group(
-    roller: &mut Roller<'_>,
-    name: &str,
-    mut doomed: BTreeSet<String>,
-    tally: &mut Tally,
-) -> Result<()> {
-    while !doomed.is_empty() {
-        let status = roller.look().await?;
-        let Some(group) = status.group(name) else { break };
-        let limits = Limits::of(group, roller.has_api());
-        let wave = Wave::next(group, &doomed, limits);
-        if wave.retire.is_empty() {
-            break;
-        }
-        // A cluster is never ready while one of its API servers is broken, and may not be while a
-        // machine is half drained.
-        if !(wave.is_repair && group.role.serves_api() || wave.is_under_way()) {
-            roller.settle().await?;
-        }
-        if group.rolling_update.drain_and_terminate {
-            tally.announce(roller.leased, name, &wave.retire);
-        }
-        roller.surge(group, &wave.detach).await?;
-        if !group.rolling_update.drain_and_terminate {
-            let left = format!("The old machines of {name} stay, since drainAndTerminate is false");
-            roller.leased.emit(Event::Happened(&left));
-            break;
-        }
-        roller.retire(group, &wave.retire).await?;
-        doomed.retain(|id| wave.retire.iter().all(|machine| machine.id != *id));
-        tally.replaced += wave.retire.len();
-    }
-    Ok(())
 }
 
 /// Replaces one machine, whatever state it and the cluster are in. With `surge`, a
@@ -155,10 +107,10 @@ pub(crate) async fn replace_instance(
         && machine.lifecycle == LifecycleState::Serving
         && !machine.is_broken()
     {
-        roller.surge(group, &[machine]).await?;
+        roller.surge(&[(group, machine)]).await?;
     } else if machine.lifecycle == LifecycleState::Detached {
         // The run that detached it may have ended before its successor was ready.
         roller.settle().await?;
     }
-    roller.retire(group, &[machine]).await
+    roller.retire(&[(group, machine)], 1).await
 }

@@ -4,22 +4,28 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use futures::{StreamExt, stream};
+use itertools::Itertools;
 use kelson_aws::Fleet;
 use kelson_protocol::Role;
 use tokio::time::{Instant, sleep};
 
 use super::error::RollError;
 use super::options::RollOptions;
+use super::replicas::Replicas;
+use super::round::{Acts, Placed};
 use crate::change::etcd::has_quorum;
 use crate::change::operation::Leased;
+use crate::change::waiting::{LOOK_EVERY, until};
 use crate::cluster::{Kubernetes, OpenCluster};
 use crate::inspect::{
-    FleetStatus, Goal, GroupStatus, InstanceStatus, LifecycleState, WaitOptions, serving,
-    shortfall, validate,
+    FleetStatus, Goal, GroupStatus, InstanceStatus, LifecycleState, WaitOptions, has_its_machines,
+    serving, validate,
 };
 use crate::{Error, Event, Result, Session};
 
-const LOOK_EVERY: Duration = Duration::from_secs(2);
+/// How long the next drain waits for the pods that the last has moved. It is about a boot, which is
+/// what lies between two drains in kOps' order.
+const RECOVERY: Duration = Duration::from_mins(2);
 /// How long the API may fail to answer while a load balancer finds out that a control-plane node has gone.
 const SILENCE: Duration = Duration::from_secs(40);
 const TAINTS_AT_ONCE: usize = 8;
@@ -68,10 +74,6 @@ impl<'a> Roller<'a> {
         }
     }
 
-    pub(super) fn has_api(&self) -> bool {
-        self.kubernetes.is_some()
-    }
-
     /// While the API is down, replaces the control-plane nodes that are out of date and broken, and
     /// waits for it to come back. Returns how many they were.
     ///
@@ -103,7 +105,7 @@ impl<'a> Roller<'a> {
                 };
                 let is_broken = !blind.guards_etcd || !has_booted;
                 if is_broken && machine.is_stale() && options.selection.has_instance(&machine.id) {
-                    blind.retire(group, &[machine]).await?;
+                    blind.retire(&[(group, machine)], 1).await?;
                     replaced += 1;
                 }
             }
@@ -116,9 +118,98 @@ impl<'a> Roller<'a> {
         Ok(replaced)
     }
 
-    /// Looks at the machines. If the API is silent because its last machine is new, as after a run
+    /// Steers pods away from machines that are about to go, so that few have to move twice.
+    pub(super) async fn taint(&self, machines: &[Placed<'_>]) {
+        let Some(kubernetes) = self.kubernetes else { return };
+        let nodes = machines.iter().filter(|(group, it)| group.role == Role::Node && it.has_node);
+        let taint = async |(_, machine): &Placed<'_>| {
+            if let Err(error) = kubernetes.steer_away(&machine.id).await {
+                self.leased.emit(Event::Warning(&error.in_short()));
+            }
+        };
+        stream::iter(nodes).for_each_concurrent(TAINTS_AT_ONCE, taint).await;
+    }
+
+    async fn drain_and_terminate(&self, (group, machine): Placed<'_>) -> Result<()> {
+        let has_pods = group.role.is_node() && machine.lifecycle != LifecycleState::Warm;
+        if let Some(kubernetes) = self.kubernetes.filter(|_| has_pods) {
+            drain_node(self.leased, kubernetes, self.options, &machine.id, &group.name).await?;
+            self.pause(self.options.post_drain_delay).await?;
+        }
+        if group.role.serves_api() && self.has_api() {
+            let OpenCluster { cloud, spec, .. } = self.cluster;
+            let (id, address) = (&machine.id, machine.address.as_deref());
+            let can_go = async || cloud.has_stand_ins(&spec.name, id, address).await;
+            self.until("the load balancer to use the other API servers", can_go).await?;
+        }
+        self.terminate(group, machine).await
+    }
+
+    pub(super) async fn terminate(
+        &self,
+        group: &GroupStatus,
+        machine: &InstanceStatus,
+    ) -> Result<()> {
+        let cloud = &self.cluster.cloud;
+        match machine.lifecycle {
+            LifecycleState::Serving if group.role == Role::ControlPlane => {
+                return Box::pin(self.replace_control_plane_node(group, machine)).await;
+            }
+            LifecycleState::Serving => self.leased.terminate(cloud, &machine.id).await?,
+            LifecycleState::Detached | LifecycleState::Warm => {
+                self.leased.terminate_loose(cloud, &machine.id).await?;
+            }
+        }
+        self.tell(group, &machine.id, "Terminated");
+        Ok(())
+    }
+
+    /// Waits until Auto Scaling no longer counts `machines`. Before that, the cluster would be
+    /// found ready with them in place of their successors.
+    async fn await_departure(&mut self, machines: &[Placed<'_>]) -> Result<()> {
+        self.is_settled = false;
+        let is_counted = |fleet: &Fleet, (group, machine): &Placed<'_>| {
+            let wanted = self.cluster.spec.group(&group.name);
+            wanted.is_some_and(|wanted| serving(fleet, wanted).any(|it| it.id == machine.id))
+        };
+        let are_gone = |fleet: &Fleet| !machines.iter().any(|it| is_counted(fleet, it));
+        self.until_fleet("Auto Scaling to let go of the old machines", are_gone).await
+    }
+
+    async fn until_fleet(&self, what: &str, holds: impl Fn(&Fleet) -> bool) -> Result<()> {
+        self.until(what, async || Ok(holds(&self.cluster.fleet().await?))).await
+    }
+
+    pub(super) async fn until(
+        &self,
+        what: &str,
+        holds: impl AsyncFn() -> Result<bool, kelson_aws::Error>,
+    ) -> Result<()> {
+        let patience = self.options.validation_timeout;
+        if until(self.leased, what, patience, async || Ok(holds().await?)).await? {
+            return Ok(());
+        }
+        let late = RollError::TimedOut(what.to_owned());
+        tolerate(self.leased, late, self.options.fail_on_validate_error)
+    }
+
+    async fn pause(&self, length: Duration) -> Result<()> {
+        self.leased.interruptible(sleep(length)).await
+    }
+
+    pub(super) fn tell(&self, group: &GroupStatus, id: &str, done: &str) {
+        self.leased.emit(Event::Happened(&format!("{done} {id} ({})", group.name)));
+    }
+}
+
+impl Acts for Roller<'_> {
+    fn has_api(&self) -> bool {
+        self.kubernetes.is_some()
+    }
+
+    /// If the API is silent because its last machine is new, as after a run
     /// that was killed, that machine is waited for.
-    pub(super) async fn look(&mut self) -> Result<FleetStatus> {
+    async fn look(&mut self) -> Result<FleetStatus> {
         let began = Instant::now();
         let status = loop {
             match self.leased.interruptible(FleetStatus::of(self.cluster, self.kubernetes)).await? {
@@ -148,154 +239,52 @@ impl<'a> Roller<'a> {
         Ok(status)
     }
 
-    /// Steers pods away from machines that are about to go, so that few have to move twice.
-    pub(super) async fn taint(&self, group: &GroupStatus, machines: &[&InstanceStatus]) {
-        let Some(kubernetes) = self.kubernetes.filter(|_| group.role == Role::Node) else {
-            return;
-        };
-        let nodes = stream::iter(machines.iter().filter(|machine| machine.has_node));
-        let taint = async |machine: &&InstanceStatus| {
-            if let Err(error) = kubernetes.steer_away(&machine.id).await {
-                self.leased.emit(Event::Warning(&error.in_short()));
-            }
-        };
-        nodes.for_each_concurrent(TAINTS_AT_ONCE, taint).await;
-    }
-
-    /// Takes machines out of their group, and waits until their successors are ready.
-    pub(super) async fn surge(
-        &mut self,
-        group: &GroupStatus,
-        machines: &[&InstanceStatus],
-    ) -> Result<()> {
-        if machines.is_empty() {
-            return Ok(());
-        }
-        for InstanceStatus { id, .. } in machines {
-            self.leased.detach(&self.cluster.cloud, id, &group.scaling.name).await?;
-            self.tell(group, id, "Detached");
-        }
-        self.await_departure(group, machines).await?;
-        self.settle().await
-    }
-
-    /// Drains and terminates machines, and waits until the cluster is ready again.
-    pub(super) async fn retire(
-        &mut self,
-        group: &GroupStatus,
-        machines: &[&InstanceStatus],
-    ) -> Result<()> {
-        let ends = machines.iter().map(async |machine| {
-            if let Some(kubernetes) = self
-                .kubernetes
-                .filter(|_| group.role.is_node() && machine.lifecycle != LifecycleState::Warm)
-            {
-                drain_node(self.leased, kubernetes, self.options, &machine.id, &group.name).await?;
-                self.pause(self.options.post_drain_delay).await?;
-            }
-            if group.role.serves_api() && self.has_api() {
-                let OpenCluster { cloud, spec, .. } = self.cluster;
-                let (id, address) = (&machine.id, machine.address.as_deref());
-                let can_go = async || cloud.has_stand_ins(&spec.name, id, address).await;
-                self.until("the load balancer to use the other API servers", can_go).await?;
-            }
-            self.terminate(group, machine).await
-        });
-        join_all(ends).await.into_iter().collect::<Result<()>>()?;
-        if group.role == Role::Node {
-            let broken = machines.iter().filter(|machine| machine.is_broken()).count();
-            self.written_off = self.written_off.saturating_sub(broken);
-        }
-        self.await_departure(group, machines).await?;
-        self.settle().await?;
-        self.pause(self.options.intervals.get(&group.role).copied().unwrap_or_default()).await
-    }
-
-    pub(super) async fn terminate(
-        &self,
-        group: &GroupStatus,
-        machine: &InstanceStatus,
-    ) -> Result<()> {
-        let cloud = &self.cluster.cloud;
-        match machine.lifecycle {
-            LifecycleState::Serving if group.role == Role::ControlPlane => {
-                return Box::pin(self.replace_control_plane_node(group, machine)).await;
-            }
-            LifecycleState::Serving => self.leased.terminate(cloud, &machine.id).await?,
-            LifecycleState::Detached | LifecycleState::Warm => {
-                self.leased.terminate_loose(cloud, &machine.id).await?;
-            }
-        }
-        self.tell(group, &machine.id, "Terminated");
-        Ok(())
-    }
-
-    /// Waits until the cluster is ready. Without the API, it is once every group has its size.
-    pub(super) async fn settle(&mut self) -> Result<()> {
+    /// Without the API, the cluster is ready once every group has its size.
+    async fn settle(&mut self) -> Result<()> {
         if std::mem::replace(&mut self.is_settled, true) {
             return Ok(());
         }
+        let Self { leased, cluster, options, written_off, .. } = *self;
         if let Some(kubernetes) = self.kubernetes {
-            return await_ready(
-                self.leased,
-                self.cluster,
-                kubernetes,
-                self.options,
-                self.written_off,
-            )
-            .await;
+            return await_ready(leased, cluster, kubernetes, options, written_off).await;
         }
-        let is_full = |fleet: &Fleet| {
-            let mut groups =
-                fleet.groups.iter().filter_map(|it| self.cluster.spec.group(&it.group));
-            groups.all(|group| shortfall(group, fleet).is_none())
-                && fleet.machines.iter().all(|machine| machine.state != "pending")
-        };
+        let is_full = |fleet: &Fleet| has_its_machines(&cluster.spec, fleet);
         self.until_fleet("the groups to start their machines", is_full).await
     }
 
-    /// Waits until Auto Scaling no longer counts `machines`. Before that, the cluster would be
-    /// found ready with them in place of their successors.
-    async fn await_departure(
-        &mut self,
-        group: &GroupStatus,
-        machines: &[&InstanceStatus],
-    ) -> Result<()> {
-        self.is_settled = false;
-        let Some(wanted) = self.cluster.spec.group(&group.name) else { return Ok(()) };
-        let are_gone = |fleet: &Fleet| {
-            serving(fleet, wanted).all(|it| machines.iter().all(|gone| gone.id != it.id))
-        };
-        self.until_fleet(&format!("{} to let go of its machines", group.name), are_gone).await
-    }
-
-    async fn until_fleet(&self, what: &str, holds: impl Fn(&Fleet) -> bool) -> Result<()> {
-        self.until(what, async || Ok(holds(&self.cluster.fleet().await?))).await
-    }
-
-    pub(super) async fn until(
-        &self,
-        what: &str,
-        holds: impl AsyncFn() -> Result<bool, kelson_aws::Error>,
-    ) -> Result<()> {
-        let began = Instant::now();
-        while !holds().await? {
-            if began.elapsed() >= self.options.validation_timeout {
-                let late = RollError::TimedOut(what.to_owned());
-                return tolerate(self.leased, late, self.options.fail_on_validate_error);
-            }
-            self.leased.emit(Event::Began(&format!("Waiting for {what}")));
-            self.pause(LOOK_EVERY).await?;
+    async fn surge(&mut self, machines: &[Placed<'_>]) -> Result<()> {
+        if machines.is_empty() {
+            return Ok(());
         }
-        Ok(())
+        for (group, InstanceStatus { id, .. }) in machines {
+            self.leased.detach(&self.cluster.cloud, id, &group.scaling.name).await?;
+            self.tell(group, id, "Detached");
+        }
+        self.await_departure(machines).await?;
+        self.settle().await
     }
 
-    async fn pause(&self, length: Duration) -> Result<()> {
-        self.leased.interruptible(sleep(length)).await
-    }
-
-    pub(super) fn tell(&self, group: &GroupStatus, id: &str, done: &str) {
-        self.leased.emit(Event::Happened(&format!("{done} {id} ({})", group.name)));
+    async fn retire(&mut self, machines: &[Placed<'_>], at_once: usize) -> Result<()> {
+        let mut batches = machines.chunks(at_once).peekable();
+        while let Some(batch) = batches.next() {
+            let (nodes, mut moved) = (batch.iter().map(|(_, it)| &*it.id).collect_vec(), None);
+            if let Some(kubernetes) = self.kubernetes.filter(|_| batches.peek().is_some()) {
+                moved = Replicas::on(kubernetes, &nodes).await.ok().zip(Some(kubernetes));
+            }
+            let ends = batch.iter().map(|machine| self.drain_and_terminate(*machine));
+            join_all(ends).await.into_iter().collect::<Result<()>>()?;
+            if let Some((moved, kubernetes)) = moved {
+                let are_back = async || Ok(moved.are_back(kubernetes).await.unwrap_or(false));
+                until(self.leased, "the pods that have moved", RECOVERY, are_back).await?;
+            }
+        }
+        let broken =
+            machines.iter().filter(|(group, it)| group.role == Role::Node && it.is_broken());
+        self.written_off = self.written_off.saturating_sub(broken.count());
+        self.await_departure(machines).await?;
+        self.settle().await?;
+        let interval = machines.first().and_then(|(it, _)| self.options.intervals.get(&it.role));
+        self.pause(interval.copied().unwrap_or_default()).await
     }
 }
 
@@ -307,7 +296,7 @@ pub(super) async fn drain_node(
     group: &str,
 ) -> Result<()> {
     leased.emit(Event::Happened(&format!("Draining {node} ({group})")));
-    match leased.interruptible(kubernetes.drain(leased, node, options.drain_timeout)).await? {
+    match leased.interruptible(kubernetes.drain(leased, node, options)).await? {
         Ok(()) => Ok(()),
         Err(blocked) => {
             let undrained = RollError::Undrained { node: node.to_owned(), blocked };

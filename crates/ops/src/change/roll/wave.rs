@@ -61,8 +61,7 @@ pub(super) struct Wave<'a> {
 impl<'a> Wave<'a> {
     /// The next of the `doomed` machines. Nothing is retired only if none is left.
     pub(super) fn next(group: &'a GroupStatus, doomed: &BTreeSet<String>, limits: Limits) -> Self {
-        let (going, staying): (Vec<_>, Vec<_>) =
-            group.machines.iter().partition(|machine| doomed.contains(&machine.id));
+        let going = group.machines.iter().filter(|it| doomed.contains(&it.id)).collect_vec();
         let at = |state| going.iter().copied().filter(move |machine| machine.lifecycle == state);
         // These would be the successors of the others.
         let warm: Vec<_> = at(LifecycleState::Warm).collect();
@@ -70,9 +69,8 @@ impl<'a> Wave<'a> {
             return Self { retire: warm, ..Self::default() };
         }
 
-        let is_proven =
-            staying.iter().any(|it| it.lifecycle == LifecycleState::Serving && !it.is_stale());
-        let Limits { surge, unavailable } = if is_proven { limits } else { limits.wary() };
+        let Limits { surge, unavailable } =
+            if successors(group, doomed).next().is_some() { limits } else { limits.wary() };
         let broken = at(LifecycleState::Serving).filter(|machine| machine.is_broken());
         let broken: Vec<_> = broken.take(surge + unavailable).collect();
         if !broken.is_empty() {
@@ -86,6 +84,12 @@ impl<'a> Wave<'a> {
         Self { retire: retire.collect(), detach, is_repair: false }
     }
 
+    /// How many working machines go before their successors are there.
+    pub(super) fn unavailable(&self) -> usize {
+        let serving = self.retire.iter().filter(|it| it.lifecycle == LifecycleState::Serving);
+        if self.is_repair { 0 } else { serving.count() - self.detach.len() }
+    }
+
     /// Whether an earlier run had begun to drain these machines. Their pods may have no other place until
     /// the successors come.
     pub(super) fn is_under_way(&self) -> bool {
@@ -95,6 +99,16 @@ impl<'a> Wave<'a> {
                 .iter()
                 .all(|machine| machine.cordoned && machine.lifecycle == LifecycleState::Serving)
     }
+}
+
+/// The machines of `group` that are as a roll leaves them.
+pub(super) fn successors<'a>(
+    group: &'a GroupStatus,
+    doomed: &'a BTreeSet<String>,
+) -> impl Iterator<Item = &'a InstanceStatus> {
+    group.machines.iter().filter(|it| {
+        it.lifecycle == LifecycleState::Serving && !it.is_stale() && !doomed.contains(&it.id)
+    })
 }
 
 #[cfg(test)]

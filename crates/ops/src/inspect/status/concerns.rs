@@ -25,8 +25,11 @@ pub(super) fn of(
         None => vec![("unapplied", "it has never been applied".to_owned(), make("apply"))],
         Some(seen) => {
             let is_removing = !cluster.state.header.cordoned.is_empty();
-            let mut raised: Vec<_> =
-                seen.faults().chain(seen.unfinished(is_removing)).chain(seen.lapses(now)).collect();
+            let mut raised: Vec<_> = if cluster.is_paused() {
+                seen.while_paused().collect()
+            } else {
+                seen.faults().chain(seen.unfinished(is_removing)).chain(seen.lapses(now)).collect()
+            };
             match seen.lease.known().and_then(Option::as_ref) {
                 Some(Sighting { holder, alive: false }) => {
                     let message = format!("{holder} ended without freeing the lease");
@@ -96,11 +99,6 @@ impl Observation {
         let resume = rotation.as_ref().or(upgrade.as_ref()).map(|(.., command)| command.clone());
         let roll = resume.unwrap_or_else(|| make("rolling-update cluster"));
 
-        let drift = self.drift.known().and_then(|drift| {
-            let message =
-                format!("the account differs from the manifest: {}", first_of(&drift.changes)?);
-            Some(("drift", message, show(if drift.is_direct { "plan" } else { "diagnose" })))
-        });
         let groups = self.groups.known().into_iter().flatten();
         let outdated: Vec<_> = groups.flat_map(|group| &group.outdated).collect();
         let reasons = outdated.iter().flat_map(|(_, reasons)| *reasons).unique();
@@ -126,7 +124,33 @@ impl Observation {
             let message = "the bootstrap machine, which may read the keys, is still there";
             ("bootstrap", message.to_owned(), show("destroy bootstrap"))
         });
-        [rotation, upgrade, drift, owed, cordons, bootstrap].into_iter().flatten()
+        [rotation, upgrade, self.drifted(), owed, cordons, bootstrap].into_iter().flatten()
+    }
+
+    fn drifted(&self) -> Option<Raised> {
+        let drift = self.drift.known()?;
+        let message =
+            format!("the account differs from the manifest: {}", first_of(&drift.changes)?);
+        Some(("drift", message, show(if drift.is_direct { "plan" } else { "diagnose" })))
+    }
+
+    /// What still costs money, or would keep the cluster from coming back.
+    fn while_paused(&self) -> impl Iterator<Item = Raised> {
+        let groups = self.groups.known().into_iter().flatten();
+        let running =
+            first_of(groups.filter(|it| !it.is_stopped).map(|it| &it.name)).map(|groups| {
+                let message = format!(
+                    "it is half paused, as {groups} is not stopped; pause it again, or resume it"
+                );
+                ("pause", message, make("resume"))
+            });
+        let errors = self.drift.known().into_iter().flat_map(|drift| &drift.errors);
+        let unknown =
+            [self.groups.why_unknown(), self.drift.why_unknown(), self.lease.why_unknown()];
+        let to_check =
+            [("check", first_of(errors)), ("unknown", first_of(unknown.iter().flatten()))];
+        let to_check = to_check.map(|(topic, message)| Some((topic, message?, show("check"))));
+        [running].into_iter().chain(to_check).chain([self.drifted()]).flatten()
     }
 
     /// What will hurt later.

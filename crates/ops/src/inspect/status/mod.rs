@@ -28,6 +28,8 @@ pub enum Seen<T> {
 pub struct ClusterStatus {
     pub name: String,
     pub applied: bool,
+    /// Since when the cluster is paused, if it is.
+    pub paused: Option<Timestamp>,
     pub versions: Releases,
     /// There is nothing to observe of a cluster that was never applied.
     #[serde(flatten)]
@@ -70,6 +72,8 @@ pub struct GroupSummary {
     pub name: String,
     pub role: &'static str,
     pub desired: u32,
+    #[serde(skip)]
+    is_stopped: bool,
     pub machines: usize,
     /// How many of the machines are Ready Nodes. A bastion has no such number.
     pub ready: Option<Seen<usize>>,
@@ -121,6 +125,7 @@ impl ClusterStatus {
         Self {
             name: cluster.spec.name.to_string(),
             applied: observation.is_some(),
+            paused: header.pause.as_ref().map(|pause| pause.since),
             versions: Releases {
                 kubernetes: wanted.kubernetes,
                 etcd: wanted.etcd.clone(),

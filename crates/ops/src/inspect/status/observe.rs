@@ -11,7 +11,7 @@ use kube::ResourceExt;
 use tokio::time::timeout;
 
 use super::{Drift, GroupSummary, Observation, PendingChange, Seen};
-use crate::cluster::{Kubernetes, OpenCluster};
+use crate::cluster::OpenCluster;
 use crate::inspect::diagnose::Recheck;
 use crate::inspect::probe::addon_digests;
 use crate::inspect::readiness::addon_state;
@@ -27,7 +27,8 @@ impl Observation {
     pub(super) async fn of(cluster: &OpenCluster, keys: &PublicKeys) -> Self {
         let machines = async {
             let api = see(async {
-                let kubernetes = connect(cluster).await?;
+                cluster.unless_paused()?;
+                let kubernetes = cluster.connect_as_able().await?;
                 Ok::<_, Error>((ApiObjects::of(&kubernetes).await?, kubernetes))
             });
             let api = api.await;
@@ -88,14 +89,6 @@ async fn see<T, E: Into<Error>>(read: impl Future<Output = Result<T, E>>) -> See
     }
 }
 
-/// Whoever may not read the keys may still have a context of their own.
-async fn connect(cluster: &OpenCluster) -> Result<Kubernetes> {
-    match cluster.connect().await {
-        Err(Error::Store(denial)) if denial.is_denied() => cluster.connect_as_user().await,
-        connected => connected,
-    }
-}
-
 fn summary<Api>(group: &GroupStatus, api: &Seen<Api>) -> GroupSummary {
     let running = || group.machines.iter().filter(|it| it.lifecycle != LifecycleState::Warm);
     let ready = running().filter(|machine| machine.ready == Some(true)).count();
@@ -105,8 +98,12 @@ fn summary<Api>(group: &GroupStatus, api: &Seen<Api>) -> GroupSummary {
         name: group.name.clone(),
         role: group.role.name(),
         desired: group.scaling.desired,
+        is_stopped: group.scaling.max == 0,
         machines: running().count(),
-        ready: group.role.is_node().then(|| api.map(|_| ready)),
+        ready: group
+            .role
+            .is_node()
+            .then(|| if group.machines.is_empty() { Seen::Known(0) } else { api.map(|_| ready) }),
         kubernetes: releases.counts().into_iter().collect(),
         outdated: outdated.map(|machine| (machine.id.clone(), machine.reasons.clone())).collect(),
     }

@@ -1,4 +1,4 @@
-//! Takes secrets out of what goes into a bundle.
+//! Takes secrets out of what goes into a bundle, or is shown of a log.
 
 use std::sync::LazyLock;
 

@@ -3,8 +3,6 @@
 //! A bundle is wanted most when things fail, so a source that cannot be read costs only its own
 //! file. Neither the keys nor Kubernetes' Secrets go into it, and all else passes through [`scrub`].
 
-mod scrub;
-
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{Debug, Write};
 use std::io;
@@ -25,10 +23,11 @@ use serde_json::{Value, json};
 
 use super::diagnose::diagnose;
 use super::readiness::{is_ready, qualified};
+use super::scrub;
 use crate::cluster::{Kubernetes, OpenCluster};
 use crate::{Diagnosis, Error, Event, Result, Session};
 
-const LINES: i64 = 2000;
+const LINES: u32 = 2000;
 const AT_ONCE: usize = 8;
 /// How many workers of each group are looked into, those that are not ready first.
 const WORKERS: usize = 3;
@@ -121,7 +120,7 @@ async fn collect(
         bundle.add(format!("machines/{id}/console.log"), console.map_err(Into::into));
     }
     let logs = joined.iter().cartesian_product(Report::UNITS).map(async |(id, unit)| {
-        (format!("machines/{id}/{unit}.log"), kubernetes.unit_log(id, unit).await)
+        (format!("machines/{id}/{unit}.log"), kubernetes.unit_log(id, unit, LINES, None).await)
     });
     for (path, log) in stream::iter(logs).buffer_unordered(AT_ONCE).collect::<Vec<_>>().await {
         bundle.add(path, log);
@@ -222,22 +221,9 @@ fn pretty(value: &impl Serialize) -> String {
 }
 
 impl Kubernetes {
-    /// The end of a unit's journal, from the Node's kubelet. It is empty if there is no such unit.
-    async fn unit_log(&self, node: &str, unit: &str) -> Result<String> {
-        let path = format!("/api/v1/nodes/{node}/proxy/logs/?query={unit}&tailLines={LINES}");
-        let read = async {
-            let request = http::Request::get(path).body(Vec::new());
-            self.client().request_text(request.map_err(kube::Error::HttpError)?).await
-        };
-        let log = read.await.map_err(self.failed(format!("read the log of {unit}")))?;
-        // The kubelet then looks for a file of that name, and answers that there is none.
-        let is_absent = log.trim_start().starts_with("options present and query resolved to log");
-        Ok(if is_absent { String::new() } else { log })
-    }
-
     async fn pod_log(&self, pod: &Pod, container: &str, previous: bool) -> Result<String> {
         let pods = Api::<Pod>::namespaced(self.client(), &pod.namespace().unwrap_or_default());
-        let (container, tail_lines) = (Some(container.to_owned()), Some(LINES));
+        let (container, tail_lines) = (Some(container.to_owned()), Some(LINES.into()));
         let params = LogParams { container, previous, tail_lines, ..LogParams::default() };
         pods.logs(&pod.name_any(), &params).await.map_err(self.failed("read the log"))
     }
