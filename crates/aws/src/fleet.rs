@@ -172,6 +172,13 @@ impl Cloud {
         Ok(failed.map(|it| it.status_message().unwrap_or("no reason given").to_owned()))
     }
 
+    /// Whether one of the cluster's NAT gateways is being deleted, and so still holds its address.
+    pub async fn has_leaving_nat_gateway(&self, cluster: &str) -> Result<bool> {
+        let request = self.ec2.describe_nat_gateways().filter(ec2::owned_by(cluster));
+        Ok(!items!(Cx::reading(self), request.filter(ec2::filter("state", ["deleting"])))?
+            .is_empty())
+    }
+
     pub async fn console(&self, instance: &str) -> Result<String, Error> {
         let (cx, request) =
             (Cx::reading(self), self.ec2.get_console_output().instance_id(instance));

@@ -74,7 +74,18 @@ async fn a_cluster_stays_paused_until_it_resumes_with_its_sizes_and_addresses() 
     project.edit("1.35.7", "1.36.3");
     assert!(project.fails(2, "plan -f cluster.yaml").contains("version-skew"));
 
+    // Edits that are not applied stay so, and one that takes a group away stops the resumption.
+    let applied = project.ok("get NAME -o yaml");
+    let zone = "    - {name: b, type: Private, zone: us-east-2b, cidr: 10.20.64.0/19}\n";
+    project.write("zones.yaml", applied.replace(private, &format!("{private}{zone}")));
+    project.ok("replace -f zones.yaml");
+    let store = project.store().await;
+    let (key, edited) = (store.location().manifest(), project.ok("get NAME -o yaml"));
+    store.bucket().put(&key, edited.replace("name: zeta", "name: other")).await.unwrap();
+    assert!(project.fails(1, RESUME).contains("has the group zeta, and the stored manifest lacks"));
+    store.bucket().put(&key, edited).await.unwrap();
     project.ok(RESUME);
+    store.bucket().put(&key, applied).await.unwrap();
     assert_eq!(
         (sizes(&project).await, gateways(&project).await),
         ("1/1/1 2/3/3 2/2/3".into(), addresses)

@@ -2,8 +2,10 @@
 
 use std::fmt::Debug;
 use std::path::Path;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use jiff::Timestamp;
 use kelson_protocol::pki::Keys;
 use kube::api::ListParams;
 use kube::config::KubeConfigOptions;
@@ -50,7 +52,9 @@ impl ApiEndpoint {
 
 #[derive(Clone)]
 pub struct Kubernetes {
-    client: Client,
+    client: Arc<Mutex<Client>>,
+    /// What makes the client anew when a plugin's certificate runs out.
+    config: Option<Arc<Config>>,
     url: String,
 }
 
@@ -94,21 +98,29 @@ impl Kubernetes {
         // Callers poll, and have their own deadlines.
         config.default_retry = false;
         let url = config.cluster_url.to_string();
-        Ok(Self { client: Client::try_from(config).map_err(Error::connect)?, url })
+        let client = Client::try_from(config.clone()).map_err(Error::connect)?;
+        Ok(Self { client: Arc::new(client.into()), config: Some(config.into()), url })
     }
 
     #[cfg(test)]
     pub(crate) fn scripted(api: axum::Router) -> Self {
-        Self { client: Client::new(api, "default"), url: "https://scripted".to_owned() }
+        let client = Arc::new(Client::new(api, "default").into());
+        Self { client, config: None, url: "https://scripted".to_owned() }
     }
 
     pub async fn version(&self) -> Result<String> {
-        let info = self.client.apiserver_version().await;
+        let info = self.client().apiserver_version().await;
         Ok(info.map_err(self.failed("read the version"))?.git_version)
     }
 
     pub(crate) fn client(&self) -> Client {
-        self.client.clone()
+        let mut client = self.client.lock().unwrap_or_else(PoisonError::into_inner);
+        if client.valid_until().is_some_and(|end| end <= Timestamp::now())
+            && let Some(Ok(renewed)) = self.config.as_deref().cloned().map(Client::try_from)
+        {
+            *client = renewed;
+        }
+        client.clone()
     }
 
     /// The objects of every namespace that match `params` and that `keep` wants. They are read a

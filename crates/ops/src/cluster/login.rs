@@ -62,7 +62,9 @@ impl OpenCluster {
         args.extend(groups.iter().map(|group| format!("--group={group}")));
         let suffix = self.opener.environment.conditions().command_suffix;
         args.extend(suffix.split_whitespace().map(str::to_owned));
-        let mut env = inherited(&["AWS_PROFILE", "KOPS_AWS_ROLE_ARN"]);
+        let inherited = ["AWS_PROFILE", "KOPS_AWS_ROLE_ARN"].into_iter();
+        let mut env: BTreeMap<_, _> =
+            inherited.filter_map(|name| Some((name, variable(name)?))).collect();
         env.insert("AWS_REGION", state.region.clone());
         let mut exec = exec(program, &args, &env, "install kelson, and put it on the PATH");
         exec["provideClusterInfo"] = json!(true);
@@ -132,11 +134,7 @@ fn iam_token(cluster: &Cluster, role: Option<&str>) -> Result<Value> {
         "--output=json".to_owned(),
     ];
     args.extend(role.map(|role| format!("--role-arn={role}")));
-    Ok(exec("aws", &args, &inherited(&["AWS_PROFILE"]), "install the AWS CLI"))
-}
-
-fn inherited(names: &[&'static str]) -> BTreeMap<&'static str, String> {
-    names.iter().filter_map(|name| Some((*name, variable(name)?))).collect()
+    Ok(exec("aws", &args, &BTreeMap::new(), "install the AWS CLI"))
 }
 
 fn exec(command: &str, args: &[String], env: &BTreeMap<&str, String>, hint: &str) -> Value {

@@ -34,6 +34,8 @@ pub struct GroupStatus {
     pub name: String,
     pub role: Role,
     pub(crate) rolling_update: RollingUpdate,
+    /// The user's load balancers and target groups that its machines are in.
+    pub(crate) balancers: BTreeSet<String>,
     pub scaling: ScalingGroup,
     /// The machines, but for those that are leaving or that somebody has set aside.
     pub machines: Vec<InstanceStatus>,
@@ -63,6 +65,14 @@ pub enum LifecycleState {
     /// A roll took the machine out of the group, which has started a successor.
     Detached,
     Warm,
+}
+
+impl GroupStatus {
+    /// Whether the group has as many working machines as it aims for.
+    pub(crate) fn is_whole(&self) -> bool {
+        let serving = self.machines.iter().filter(|it| it.lifecycle == LifecycleState::Serving);
+        serving.filter(|machine| !machine.is_broken()).count() >= self.scaling.desired as usize
+    }
 }
 
 impl InstanceStatus {
@@ -205,7 +215,10 @@ impl LaunchHistory {
             }
             status
         });
+        let balancers =
+            group.scaling.target_groups.iter().chain(&group.scaling.classic_load_balancers);
         Some(GroupStatus {
+            balancers: balancers.map(ToString::to_string).collect(),
             name: group.name.to_string(),
             role: group.role,
             rolling_update: group.rolling_update,

@@ -23,6 +23,10 @@ pub(super) async fn the_plugin_outlives_its_certificates(rig: &Rig) {
     let later = who(rig, "").await;
     // The extra field has the certificate's fingerprint.
     assert!(later["groups"] == first["groups"] && later["extra"] != first["extra"], "{later}");
+    // This takes 12 seconds, with one client.
+    let validate =
+        format!("validate cluster {NAME} --use-kubeconfig --wait 1s --count 4 --interval 4s");
+    rig.kelson(&validate).ok().await;
     assert!(follow(rig, "access#For yourself").await.contains("control-plane"));
 }
 

@@ -10,15 +10,18 @@ use crate::harness::{MINIMAL, REGION, Rig, WORKERS, eventually, skip};
 
 const EXAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples");
 
-/// Unpacks Debian's packages into a folder. From Debian 13 on, promtool has one of its own.
+/// Unpacks the packages of Debian 13 into a folder. Those of 12 cannot discover Kubernetes' targets.
 const INSTALL: &str = r#"
-    mkdir -p "$1"; cd "$1"; exec 9> lock; flock 9
-    [ -e installed ] || {
-        download() { apt-get download prometheus $(apt-cache pkgnames promtool); }
-        download || { apt-get update; download; }
-        for package in *.deb; do dpkg -x "$package" .; rm "$package"; done
-        touch installed
-    }"#;
+    mkdir -p "$1/lists/partial"; cd "$1"; exec 9> lock; flock 9
+    [ -e installed ] && exit
+    mirror() { apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | grep -m 1 ^http; }
+    mirror=$(mirror || { apt-get update >&2; mirror; })
+    echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror trixie main" > sources.list
+    set -- -o Dir::Etc::SourceList="$1/sources.list" -o Dir::Etc::SourceParts=- -o Dir::State::Lists="$1/lists" -o Dir::Cache="$1"
+    apt-get "$@" update
+    apt-get "$@" download prometheus promtool
+    for package in *.deb; do dpkg -x "$package" .; done
+    rm -rf ./*.deb ./*.bin lists; touch installed"#;
 
 /// Copies the examples to where commands run, and gives the folder of Prometheus' programs.
 async fn prepare(rig: &Rig) -> Option<PathBuf> {
@@ -72,7 +75,8 @@ async fn the_recipes_give_an_audit_log_and_every_target() {
     );
     rig.run("sh", &["-ec", &copy]).ok().await;
     let start = "systemd-run --working-directory /opt/p -E KUBERNETES_SERVICE_HOST=127.0.0.1 \
-                 -E KUBERNETES_SERVICE_PORT=7443 /opt/p/prometheus --web.listen-address 127.0.0.1:9090";
+                 -E KUBERNETES_SERVICE_PORT=7443 /opt/p/prometheus --config.file prometheus.yml \
+                 --storage.tsdb.path data --web.listen-address 127.0.0.1:9090";
     rig.shell(&worker, start).ok().await;
 
     let query = async |expression: &str| {

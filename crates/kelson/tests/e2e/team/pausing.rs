@@ -3,7 +3,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use crate::harness::load::Writer;
-use crate::harness::{HA, REGION, Rig, WORKERS};
+use crate::harness::{HA, REGION, Rig, WORKERS, eventually};
 use crate::rolling::{ids, serve};
 
 #[tokio::test]
@@ -47,7 +47,8 @@ pub(super) async fn nothing_is_lost(
     eprintln!("{}{}", paused.stdout, paused.stderr);
     let order = ["Backed up", "Draining", "Resized workers", "Resized control-plane"];
     assert!(paused.status == 0 && order.map(|it| paused.stderr.find(it).unwrap()).is_sorted());
-    assert!(ids(rig, "").await.is_empty());
+    let are_off = async || ids(rig, "").await.pop_first().map_or(Ok(()), Err);
+    eventually("the machines are off", are_off).await;
     assert!(rig.kelson(&format!("status {name}")).ok().await.contains("Paused since"));
     meanwhile.await;
 

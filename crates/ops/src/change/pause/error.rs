@@ -8,7 +8,7 @@ pub(super) enum PauseError {
     Protected(String),
     #[error("{0} is unfinished")]
     Unfinished(&'static str),
-    #[error("the stored manifest lacks the group {0}, so it could not be resumed")]
+    #[error("the account has the group {0}, and the stored manifest lacks it")]
     Unknown(String),
     #[error("the group {0} has Auto Scaling's process {1} suspended")]
     Suspended(String, String),
@@ -16,8 +16,8 @@ pub(super) enum PauseError {
     Silent(#[source] Box<Error>),
     #[error("the data of these PersistentVolumes is on the machines, and would go with them: {0}")]
     LocalVolumes(String),
-    #[error("etcd has no quorum, so it cannot be backed up")]
-    NoQuorum,
+    #[error("{0}")]
+    NoBackup(String),
     #[error("waited too long for {0}")]
     TimedOut(String),
 }
@@ -31,13 +31,15 @@ impl From<PauseError> for Error {
             }
             PauseError::Protected(_) => "if the cluster may be down, remove the annotation first",
             PauseError::Unfinished(_) => "`kelson status` gives the command that finishes it",
-            PauseError::Unknown(_) => "apply the stored manifest first, or put the group back",
+            PauseError::Unknown(_) => {
+                "put the group back, with `kelson history` if need be, or apply its removal"
+            }
             PauseError::Suspended(..) => "take it out of suspendProcesses, and apply",
             PauseError::Silent(_) => {
                 "reach it with --api-server, or terminate the machines as they are with --cloudonly"
             }
             PauseError::LocalVolumes(_) => "if it can be lost, pass --allow-data-loss",
-            PauseError::NoQuorum => {
+            PauseError::NoBackup(_) => {
                 "`kelson etcd status` says why; --cloudonly pauses with the backups that there are"
             }
             PauseError::TimedOut(_) => "run the command again: it picks up where it stopped",

@@ -9,7 +9,9 @@ mod start;
 mod stop;
 
 use futures::{StreamExt, TryStreamExt, stream};
+use itertools::Itertools;
 use kelson_aws::Fleet;
+use kelson_manifest::Group;
 use kelson_model::cost::Usage;
 use kelson_model::kinds::AutoscalingGroup;
 use kelson_model::{Blocker, Inventory, KindId, Model, Owner, Plan};
@@ -79,14 +81,18 @@ impl Standing {
         Ok(Self { model, inventory, fleet: fleet? })
     }
 
-    /// Each instance group that has an Auto Scaling group, with that and its desired size.
-    fn groups(&self) -> impl Iterator<Item = (&str, &AutoscalingGroup, u32)> {
+    /// Each instance group that has an Auto Scaling group, with that and its desired size. Only the
+    /// manifest has the bounds to go back to, and etcd may need every one of them.
+    fn groups(&self) -> impl Iterator<Item = Result<(&Group, &AutoscalingGroup, u32)>> {
         let sizes = self.fleet.sizes();
         let own =
             self.inventory.all::<AutoscalingGroup>().filter(|(it, _)| it.owner == Owner::Kelson);
-        own.filter_map(move |(found, scaling)| {
-            let name = found.tags.get(tags::INSTANCE_GROUP)?;
-            Some((name.as_str(), scaling, sizes.get(name).copied().unwrap_or(0)))
+        let named =
+            own.filter_map(|(it, scaling)| Some((it.tags.get(tags::INSTANCE_GROUP)?, scaling)));
+        named.sorted_by_key(|(name, _)| *name).map(move |(name, scaling)| {
+            let group =
+                self.model.cluster.group(name).ok_or_else(|| PauseError::Unknown(name.clone()))?;
+            Ok((group, scaling, sizes.get(name).copied().unwrap_or(0)))
         })
     }
 

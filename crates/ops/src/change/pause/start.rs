@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use itertools::Itertools;
 use kelson_model::kinds::AutoscalingGroup;
-use kelson_model::{Action, Plan};
+use kelson_model::{Action, Key, Model, Plan};
 use kelson_protocol::Role;
 use kelson_store::Header;
 
@@ -20,7 +20,7 @@ use crate::cluster::{Claim, OpenCluster};
 use crate::inspect::{Validation, WaitOptions, has_its_machines, validate};
 use crate::{Result, Session};
 
-/// How long a control-plane node of a pause that was not waited for may take to shut down.
+/// How long a machine or a gateway may take to go, after a pause that has not waited for it.
 const SHUTDOWN: Duration = Duration::from_mins(10);
 
 pub struct Resume {
@@ -45,20 +45,22 @@ impl Operation for Resume {
     async fn prepare(&self, session: &Session) -> Result<Option<Shift>> {
         let standing = Standing::of(session, &self.cluster).await?;
         let Some(pause) = &self.cluster.state.header.pause else { return Ok(None) };
-        let model = standing.model.clone();
-        let groups = standing.groups().filter_map(|(name, found, from)| {
-            let wanted = model.get::<AutoscalingGroup>(&model.groups.get(name)?.scaling_group)?;
+        let model = with_gateways_that_can_be_made(&standing);
+        let mut groups = Vec::new();
+        for group in standing.groups() {
+            let (group, found, from) = group?;
+            let (name, role) = (group.name.to_string(), group.role);
+            let key = &model.groups[&name].scaling_group;
+            let wanted = model.get::<AutoscalingGroup>(key).filter(|it| it.name == found.name);
+            let wanted = wanted.ok_or_else(|| PauseError::Unknown(found.name.clone()))?;
             // One that runs already may have been scaled since.
-            let size =
-                if found.max > 0 { from } else { pause.sizes.get(name).copied().unwrap_or(0) };
+            let size = pause.sizes.get(&name).copied().filter(|_| found.max == 0).unwrap_or(from);
             let to = size.min(wanted.max.cast_unsigned()).max(wanted.min.cast_unsigned());
             // A pool that only the stored manifest has is for an apply to make.
             let warm_pool = found.warm_pool.and(wanted.warm_pool);
             let scaling = AutoscalingGroup { warm_pool, ..wanted.clone() };
-            let role = model.cluster.group(name)?.role;
-            Some(Resizing { name: name.to_owned(), from, to, role, scaling })
-        });
-        let groups = groups.collect();
+            groups.push(Resizing { name, from, to, role, scaling });
+        }
 
         let without = model.with_nat_gateways(|_| false);
         let mut network = kelson_model::diff(&model, &standing.inventory);
@@ -73,6 +75,9 @@ impl Operation for Resume {
         let Some(Shift { groups, network, .. }) = shift else { return Ok(None) };
         let cluster = &mut self.cluster;
         if !network.changes.is_empty() {
+            let are_gone =
+                async || Ok(!cluster.cloud.has_leaving_nat_gateway(&cluster.spec.name).await?);
+            until(leased, "the former NAT gateways to go", SHUTDOWN, are_gone).await?;
             leased.execute(&cluster.cloud, &network, &leased.execution()).await?;
         }
         // Workers that a pause did not get to stop.
@@ -104,6 +109,13 @@ impl Operation for Resume {
         let options = WaitOptions::for_installation(&cluster.spec, *wait);
         Box::pin(validate(session, cluster, &cluster.connect().await?, options)).await.map(Some)
     }
+}
+
+/// A NAT gateway that needs more of the stored manifest than has been applied is left to an apply.
+fn with_gateways_that_can_be_made(Standing { model, inventory, .. }: &Standing) -> Model {
+    let plan = kelson_model::diff(model, inventory);
+    let exists = |key: &Key| plan.change(key).is_none_or(|it| it.action == Action::Update);
+    model.with_nat_gateways(|key| model.resources[key].dependencies().iter().all(exists))
 }
 
 /// A launch fails while the node before it holds the interface, and the next comes minutes later.

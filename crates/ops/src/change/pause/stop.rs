@@ -7,8 +7,9 @@ use itertools::Itertools;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::PersistentVolume;
 use kelson_aws::Ec2Instance;
+use kelson_manifest::Group;
 use kelson_model::kinds::{AutoscalingGroup, NatGateway, Route, RouteTarget, WarmPool};
-use kelson_model::{Action, Inventory, KindId, Model, Plan};
+use kelson_model::{Action, Inventory, KindId, Plan};
 use kelson_protocol::Role;
 use kelson_store::Header;
 use kube::ResourceExt;
@@ -16,7 +17,7 @@ use kube::api::ListParams;
 
 use super::error::PauseError;
 use super::{Resizing, Shift, Standing, resize};
-use crate::change::etcd::{backup_as, has_quorum};
+use crate::change::etcd::{EtcdError, backup_as, has_quorum};
 use crate::change::operation::{Leased, Operation};
 use crate::change::roll::{self, DrainOptions, has_booted};
 use crate::change::waiting::until;
@@ -56,7 +57,7 @@ impl Operation for Pause {
             return Err(PauseError::Unfinished("an upgrade").into());
         }
         let standing = Standing::of(session, cluster).await?;
-        let groups = standing.groups().map(|group| stopping(&standing.model, group));
+        let groups = standing.groups().map(|group| stopping(group?));
         let groups = groups.collect::<Result<_>>()?;
 
         let gateways = standing.inventory.all::<NatGateway>().map(|(found, _)| found.clone());
@@ -73,20 +74,20 @@ impl Operation for Pause {
         let (workers, others): (Vec<_>, Vec<_>) =
             shift.groups.iter().partition(|group| group.role == Role::Node);
         let names = workers.iter().map(|group| group.name.clone()).collect_vec();
-        let running = shift.fleet.machines.iter().filter(|it| names.contains(&it.group));
-        let running = running.filter(|it| !it.is_ending()).cloned().collect_vec();
-        let has_pods = !self.drain.cloud_only && has_booted(&self.cluster, &running).await?;
-        if has_pods {
-            leased.interruptible(self.vet_volumes()).await??;
+        // After an earlier run, workers may still be on their way out while the API is gone.
+        let is_up = others.iter().any(|it| it.role == Role::ControlPlane && it.from > 0);
+        let has_booted = is_up && has_booted(&self.cluster, &shift.fleet.machines).await?;
+        if has_booted {
+            leased.interruptible(self.vet_volumes(leased)).await??;
         }
-        if others.iter().any(|group| group.from > 0) {
+        if is_up {
             self.back_up(leased).await?;
         }
         // A killed roll may have left an address out of the load balancer.
         roll::resume(leased, &self.cluster, &self.drain.options).await?;
         self.record(leased, &shift).await?;
 
-        if has_pods {
+        if has_booted && !self.drain.cloud_only {
             // Otherwise an autoscaler answers the pods that wait with new machines.
             let held = workers.iter().map(|group| group.held()).collect_vec();
             resize(leased, &self.cluster, &held.iter().collect_vec()).await?;
@@ -103,7 +104,11 @@ impl Operation for Pause {
 }
 
 impl Pause {
-    async fn vet_volumes(&self) -> Result<()> {
+    async fn vet_volumes(&self, session: &Session) -> Result<()> {
+        if self.drain.cloud_only {
+            session.emit(Event::Warning("any PersistentVolume on the machines' own disks is lost"));
+            return Ok(());
+        }
         let is_local = |volume: &PersistentVolume| {
             volume.spec.as_ref().is_some_and(|spec| {
                 spec.claim_ref.is_some() && (spec.local.is_some() || spec.host_path.is_some())
@@ -119,14 +124,21 @@ impl Pause {
 
     async fn back_up(&self, leased: &Leased) -> Result<()> {
         let store = &self.cluster.store;
-        if has_quorum(leased, store).await? {
-            backup_as(leased, store, None).await?;
-        } else if store.last_with_data().await?.is_some() && !self.cluster.is_paused() {
-            if !self.drain.cloud_only {
-                return Err(PauseError::NoQuorum.into());
+        let failure = if has_quorum(leased, store).await? {
+            match backup_as(leased, store, None).await {
+                Err(error) if error.is::<EtcdError>() => error.to_string(),
+                made => return made.map(drop),
             }
-            leased.emit(Event::Warning(&PauseError::NoQuorum.to_string()));
+        } else if store.last_with_data().await?.is_some() {
+            "etcd has no quorum, so it cannot be backed up".to_owned()
+        } else {
+            return Ok(());
+        };
+        // A cluster that is half paused has had its backup.
+        if !self.drain.cloud_only && !self.cluster.is_paused() {
+            return Err(PauseError::NoBackup(failure).into());
         }
+        leased.emit(Event::Warning(&failure));
         Ok(())
     }
 
@@ -177,11 +189,8 @@ impl Resizing {
     }
 }
 
-fn stopping(
-    model: &Model,
-    (name, found, from): (&str, &AutoscalingGroup, u32),
-) -> Result<Resizing> {
-    let group = model.cluster.group(name).ok_or_else(|| PauseError::Unknown(name.to_owned()))?;
+fn stopping((group, found, from): (&Group, &AutoscalingGroup, u32)) -> Result<Resizing> {
+    let name = group.name.as_str();
     if let Some(process) =
         found.suspended.iter().find(|it| matches!(&***it, "Launch" | "Terminate"))
     {

@@ -112,5 +112,5 @@ pub(crate) async fn replace_instance(
         // The run that detached it may have ended before its successor was ready.
         roller.settle().await?;
     }
-    roller.retire(&[(group, machine)], 1).await
+    roller.retire(&[vec![(group, machine)]]).await
 }

@@ -105,7 +105,7 @@ impl<'a> Roller<'a> {
                 };
                 let is_broken = !blind.guards_etcd || !has_booted;
                 if is_broken && machine.is_stale() && options.selection.has_instance(&machine.id) {
-                    blind.retire(&[(group, machine)], 1).await?;
+                    blind.retire(&[vec![(group, machine)]]).await?;
                     replaced += 1;
                 }
             }
@@ -253,9 +253,6 @@ impl Acts for Roller<'_> {
     }
 
     async fn surge(&mut self, machines: &[Placed<'_>]) -> Result<()> {
-        if machines.is_empty() {
-            return Ok(());
-        }
         for (group, InstanceStatus { id, .. }) in machines {
             self.leased.detach(&self.cluster.cloud, id, &group.scaling.name).await?;
             self.tell(group, id, "Detached");
@@ -264,8 +261,8 @@ impl Acts for Roller<'_> {
         self.settle().await
     }
 
-    async fn retire(&mut self, machines: &[Placed<'_>], at_once: usize) -> Result<()> {
-        let mut batches = machines.chunks(at_once).peekable();
+    async fn retire(&mut self, batches: &[Vec<Placed<'_>>]) -> Result<()> {
+        let (machines, mut batches) = (&batches.concat(), batches.iter().peekable());
         while let Some(batch) = batches.next() {
             let (nodes, mut moved) = (batch.iter().map(|(_, it)| &*it.id).collect_vec(), None);
             if let Some(kubernetes) = self.kubernetes.filter(|_| batches.peek().is_some()) {

@@ -22,8 +22,9 @@ pub(super) trait Acts {
     async fn settle(&mut self) -> Result<()>;
     /// Takes machines out of their groups, and waits until their successors are ready.
     async fn surge(&mut self, machines: &[Placed<'_>]) -> Result<()>;
-    /// Drains and terminates machines, `at_once` at a time, and waits until the cluster is ready.
-    async fn retire(&mut self, machines: &[Placed<'_>], at_once: usize) -> Result<()>;
+    /// Drains and terminates one batch of machines after another, and waits until the cluster is
+    /// ready.
+    async fn retire(&mut self, batches: &[Vec<Placed<'_>>]) -> Result<()>;
 }
 
 /// The names of the selected groups, in the sets that roll together and in their order.
@@ -64,27 +65,37 @@ pub(super) async fn roll_stage(
         let status = acts.look().await?;
         let bounds = Bounds::of(status.machines_of(Role::Node).count(), options.parallelism);
         let rolled = status.groups.iter().filter(|it| groups.contains(&it.name)).collect_vec();
-        let waves = next_round(&rolled, &doomed, bounds, acts.has_api());
-        let Some((first, wave)) = waves.first() else { break };
-        // A cluster is never ready while one of its API servers is broken, and may not be while a
-        // machine is half drained.
-        if !(wave.is_repair && first.role.serves_api() || wave.is_under_way()) {
+        let Some(Round { urgency, waves }) = Round::next(&rolled, &doomed, bounds, acts.has_api())
+        else {
+            break;
+        };
+        // A cluster is never ready while one of its API servers is broken, may not be while a machine
+        // is half drained, and is not while a group waits for room.
+        let can_be_ready = match urgency {
+            Urgency::Repair => !waves[0].0.role.serves_api(),
+            Urgency::HalfDrained | Urgency::InTheWay => false,
+            Urgency::Surged | Urgency::Ordinary => true,
+        };
+        if can_be_ready {
             acts.settle().await?;
         }
         let (going, staying): (Vec<_>, Vec<_>) =
             waves.iter().partition(|(group, _)| group.rolling_update.drain_and_terminate);
-        let retired =
-            going.iter().flat_map(|(group, wave)| place(group, &wave.retire)).collect_vec();
+        let batches = batches(&going, bounds.disrupted);
+        let retired = batches.concat();
         tally.announce(session, &retired);
         let detached = waves.iter().flat_map(|(group, wave)| place(group, &wave.detach));
-        acts.surge(&detached.collect_vec()).await?;
+        let detached = detached.collect_vec();
+        if !detached.is_empty() {
+            acts.surge(&detached).await?;
+        }
         for (GroupStatus { name, machines, .. }, _) in staying {
             let left = format!("The old machines of {name} stay, since drainAndTerminate is false");
             session.emit(Event::Happened(&left));
             doomed.retain(|id| machines.iter().all(|machine| machine.id != *id));
         }
-        if let Some(largest) = going.iter().map(|(_, wave)| wave.retire.len()).max() {
-            acts.retire(&retired, bounds.disrupted.max(largest)).await?;
+        if !batches.is_empty() {
+            acts.retire(&batches).await?;
         }
         for (_, machine) in &retired {
             doomed.remove(&machine.id);
@@ -92,6 +103,24 @@ pub(super) async fn roll_stage(
         tally.replaced += retired.len();
     }
     Ok(())
+}
+
+/// The machines that are drained together: whole waves, and of several no more than `most`.
+///
+/// A wave without a surge goes alone. Its pods may have no place until it has ended, and two such
+/// waves could each hold a disruption budget that the other waits for.
+fn batches<'a>(waves: &[&'a (&'a GroupStatus, Wave<'a>)], most: usize) -> Vec<Vec<Placed<'a>>> {
+    let (surging, others): (Vec<&_>, Vec<&_>) =
+        waves.iter().copied().partition(|(_, it)| it.unavailable() == 0);
+    let mut batches = Vec::<Vec<_>>::new();
+    for (group, wave) in surging {
+        match batches.last_mut().filter(|last| last.len() + wave.retire.len() <= most) {
+            Some(last) => last.extend(place(group, &wave.retire)),
+            None => batches.push(place(group, &wave.retire).collect()),
+        }
+    }
+    batches.extend(others.into_iter().map(|(group, wave)| place(group, &wave.retire).collect()));
+    batches
 }
 
 fn place<'a>(
@@ -124,53 +153,74 @@ enum Urgency {
     /// No working machine may go before these.
     Repair,
     HalfDrained,
+    /// Their successors work, while those of other groups lack the room that they take up.
+    InTheWay,
     /// An earlier run has started the successors.
     Surged,
     Ordinary,
 }
 
-impl Urgency {
-    fn of(wave: &Wave<'_>) -> Self {
-        if wave.is_repair {
-            Self::Repair
-        } else if wave.is_under_way() {
-            Self::HalfDrained
-        } else if wave.retire.iter().any(|it| it.lifecycle == LifecycleState::Detached) {
-            Self::Surged
-        } else {
-            Self::Ordinary
+/// The waves that go together. There is at least one.
+struct Round<'a> {
+    urgency: Urgency,
+    waves: Vec<(&'a GroupStatus, Wave<'a>)>,
+}
+
+impl<'a> Round<'a> {
+    /// One wave goes alone until one of these groups has a new machine that works.
+    fn next(
+        groups: &[&'a GroupStatus],
+        doomed: &BTreeSet<String>,
+        bounds: Bounds,
+        has_api: bool,
+    ) -> Option<Self> {
+        let is_proven =
+            groups.iter().flat_map(|it| successors(it, doomed)).any(|it| !it.is_broken());
+        let lacks_room =
+            groups.iter().any(|it| it.machines.iter().any(is_detached) && !it.is_whole());
+        let waves = groups.iter().map(|group| {
+            let mut wave = Wave::next(group, doomed, Limits::of(group, has_api));
+            let urgency = match wave.retire.iter().copied().any(is_detached) {
+                _ if wave.is_repair => Urgency::Repair,
+                _ if wave.is_under_way() => Urgency::HalfDrained,
+                true if lacks_room && group.is_whole() => Urgency::InTheWay,
+                true => Urgency::Surged,
+                false => Urgency::Ordinary,
+            };
+            if urgency == Urgency::InTheWay {
+                wave.detach.clear();
+                wave.retire.retain(|machine| is_detached(machine));
+            }
+            (urgency, *group, wave)
+        });
+        // The group with the most left sets the roll's length, so it never waits.
+        let left = |group: &GroupStatus| {
+            group.machines.iter().filter(|it| doomed.contains(&it.id)).count()
+        };
+        let mut waves = (waves.filter(|(.., wave)| !wave.retire.is_empty()))
+            .sorted_by_cached_key(|(urgency, group, _)| (*urgency, Reverse(left(group))));
+        let (urgency, group, wave) = waves.next()?;
+        let mut round = Self { urgency, waves: vec![(group, wave)] };
+        for (_, group, wave) in waves.filter(|(other, ..)| is_proven && *other == urgency) {
+            if round.has_room_for(group, &wave, bounds) {
+                round.waves.push((group, wave));
+            }
         }
+        Some(round)
+    }
+
+    fn has_room_for(&self, group: &GroupStatus, wave: &Wave<'_>, bounds: Bounds) -> bool {
+        let all = || self.waves.iter().map(|(_, wave)| wave).chain([wave]);
+        // A detached machine leaves its load balancers before its successor is there.
+        let shares_a_balancer =
+            self.waves.iter().any(|(other, _)| !other.balancers.is_disjoint(&group.balancers));
+        !shares_a_balancer
+            && all().map(|it| it.retire.len()).sum::<usize>() <= bounds.replaced
+            && (wave.unavailable() == 0
+                || all().map(Wave::unavailable).sum::<usize>() <= bounds.disrupted)
     }
 }
 
-/// The waves that go next. One goes alone until one of these groups has a new machine that works.
-fn next_round<'a>(
-    groups: &[&'a GroupStatus],
-    doomed: &BTreeSet<String>,
-    bounds: Bounds,
-    has_api: bool,
-) -> Vec<(&'a GroupStatus, Wave<'a>)> {
-    let is_proven = groups.iter().flat_map(|it| successors(it, doomed)).any(|it| !it.is_broken());
-    let waves = groups.iter().map(|it| (*it, Wave::next(it, doomed, Limits::of(it, has_api))));
-    // The group with the most left sets the roll's length, so it never waits.
-    let waves =
-        waves.filter(|(_, wave)| !wave.retire.is_empty()).sorted_by_cached_key(|(group, wave)| {
-            let left = group.machines.iter().filter(|it| doomed.contains(&it.id)).count();
-            (Urgency::of(wave), Reverse(left))
-        });
-    let (mut round, mut replaced, mut unavailable) = (Vec::<(_, Wave<'_>)>::new(), 0, 0);
-    for (group, wave) in waves {
-        let fits = round.first().is_none_or(|(_, first)| {
-            is_proven
-                && Urgency::of(&wave) == Urgency::of(first)
-                && replaced + wave.retire.len() <= bounds.replaced
-                && (wave.unavailable() == 0 || unavailable + wave.unavailable() <= bounds.disrupted)
-        });
-        if fits {
-            (replaced, unavailable) =
-                (replaced + wave.retire.len(), unavailable + wave.unavailable());
-            round.push((group, wave));
-        }
-    }
-    round
+fn is_detached(machine: &InstanceStatus) -> bool {
+    machine.lifecycle == LifecycleState::Detached
 }

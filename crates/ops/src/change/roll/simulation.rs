@@ -47,6 +47,7 @@ impl Simulation {
             let (min, max, desired, group) = (size, size, size, name.clone());
             GroupStatus {
                 machines: old.collect(),
+                balancers: BTreeSet::new(),
                 rolling_update: RollingUpdate {
                     max_surge,
                     max_unavailable: None,
@@ -72,8 +73,11 @@ impl Simulation {
         let mut tally = Tally { replaced: 0, planned: 0 };
         for stage in stages(&self.status, options) {
             let groups = stage.iter().filter_map(|name| self.status.group(name));
-            let doomed: BTreeSet<_> =
-                groups.flat_map(|it| &it.machines).map(|it| it.id.clone()).collect();
+            let doomed: BTreeSet<_> = groups
+                .flat_map(|it| &it.machines)
+                .filter(|it| it.is_stale())
+                .map(|it| it.id.clone())
+                .collect();
             roll_stage(&session, self, options, (stage.into_iter().collect(), doomed), &mut tally)
                 .await?;
         }
@@ -116,9 +120,9 @@ impl Acts for Simulation {
         self.settle().await
     }
 
-    async fn retire(&mut self, machines: &[Placed<'_>], at_once: usize) -> Result<()> {
+    async fn retire(&mut self, batches: &[Vec<Placed<'_>>]) -> Result<()> {
         let mut unavailable = 0;
-        for (position, batch) in machines.chunks(at_once).enumerate() {
+        for (position, batch) in batches.iter().enumerate() {
             sleep(if position == 0 { DRAIN } else { RESTART + DRAIN }).await;
             self.most_drained = self.most_drained.max(batch.len());
             for (group, machine) in batch {
@@ -131,7 +135,7 @@ impl Acts for Simulation {
             }
         }
         self.most_unavailable = self.most_unavailable.max(unavailable);
-        self.rounds.push(machines.iter().map(|(group, _)| group.name.clone()).collect());
+        self.rounds.push(batches.iter().flatten().map(|(group, _)| group.name.clone()).collect());
         self.settle().await
     }
 }
@@ -175,7 +179,7 @@ async fn groups_without_a_surge_take_no_more_than_a_tenth_of_the_workers_away() 
     for (sizes, most) in [(&[1; 3][..], 1), (&[3; 10], 3)] {
         let mut simulation = Simulation::new(sizes, Some(Amount::Count(0)));
         simulation.roll(&RollOptions::default()).await.unwrap();
-        assert_eq!(simulation.most_unavailable, most);
+        assert_eq!((simulation.most_unavailable, simulation.most_drained), (most, 1));
     }
 }
 
@@ -188,4 +192,26 @@ async fn the_first_machine_that_fails_stops_every_group() {
         let new = simulation.status.machines_of(Role::Node).filter(|it| !it.is_stale());
         assert_eq!((widths(&simulation), new.count()), (rounds, launched));
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn groups_behind_one_load_balancer_go_in_turn() {
+    let mut simulation = Simulation::new(&[1; 5], None);
+    for group in &mut simulation.status.groups[5..] {
+        group.balancers.insert("ingress".to_owned());
+    }
+    simulation.roll(&RollOptions::default()).await.unwrap();
+    assert_eq!(widths(&simulation), [1, 2, 1, 1]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_roll_that_found_no_room_first_ends_the_machines_that_have_successors() {
+    let mut simulation = Simulation::new(&[2; 3], None);
+    simulation.doomed_to_fail = Some("node-5");
+    for _ in 0..2 {
+        simulation.roll(&RollOptions::default()).await.unwrap_err();
+    }
+    let detached =
+        simulation.status.machines().filter(|it| it.lifecycle == LifecycleState::Detached);
+    assert_eq!(detached.map(|it| &it.id).collect_vec(), ["node-5-0"]);
 }
