@@ -17,8 +17,8 @@ pub struct Revision {
 pub struct Author {
     /// `user@host`.
     pub who: String,
-    /// The ARN of the credentials.
-    pub principal: String,
+    /// The ARN of the credentials, if STS has answered.
+    pub principal: Option<String>,
     /// The command without its arguments, which may hold a secret.
     pub command: String,
     pub time: Timestamp,

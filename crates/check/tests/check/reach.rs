@@ -333,6 +333,20 @@ fn an_air_gap_needs_mirrors_of_the_charts_and_the_packages() {
 }
 
 #[test]
+fn one_mirror_serves_an_air_gap_and_session_manager_needs_endpoints() {
+    let mirror = "metadata.annotations.kelson/mirror=123456789012.dkr.ecr.us-east-1.amazonaws.com";
+    let mirrored = || air_gapped_but_for_charts().set("spec.assets.containerRegistry").set(mirror);
+    mirrored().is_clean();
+    mirrored()
+        .set("spec.iam.allowContainerRegistry=false")
+        .fails(ACCESS_DENIED, &["log in to ECR"]);
+
+    let sessions = "metadata.annotations.kelson/session-manager=true";
+    Case::existing().set(sessions).is_clean();
+    mirrored().set(sessions).warns(NO_ROUTE, &["Session Manager", "ssm"]);
+}
+
+#[test]
 fn an_air_gap_needs_an_image_with_the_tools_of_its_network() {
     let debian = || air_gapped().set("nodes:spec.image=debian/debian-13-amd64-*");
     debian().warns(PATH_UNKNOWN, &["nodes", "iptables", "package mirror"]);

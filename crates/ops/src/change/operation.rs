@@ -1,12 +1,17 @@
 //! The shape of every operation that writes, and the one place that takes the lease and
 //! verifies whose cluster it is.
 
+use std::time::Duration;
+
 use kelson_store::{Author, ETag, Holder, Lease, StateWriter};
+use tokio::time::timeout;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use crate::cluster::Claim;
 use crate::session::operator;
 use crate::{Error, Event, Result, Session};
+
+const STS_PATIENCE: Duration = Duration::from_secs(5);
 
 /// A change to a cluster: [`prepare`](Self::prepare) reads and returns what to show, and
 /// [`run`](Self::run) makes the change under one lease.
@@ -96,9 +101,11 @@ impl Leased {
 
     /// Stores `text` as the manifest of `claim`, with who has stored it.
     pub(super) async fn write_manifest(&self, claim: Claim<'_>, text: &str) -> Result<ETag> {
+        // A manifest can be stored with no more than S3 in reach.
+        let caller = timeout(STS_PATIENCE, claim.opener.caller(&claim.store.location().region));
         let author = Author {
             who: operator(),
-            principal: claim.opener.caller(&claim.store.location().region).await?.arn.clone(),
+            principal: caller.await.ok().and_then(Result::ok).map(|caller| caller.arn.clone()),
             command: self.command().to_owned(),
             time: jiff::Timestamp::now(),
         };

@@ -89,7 +89,7 @@ fn parliament_accepts_every_policy_in_every_partition() {
             "spec.networking={calico: {crossSubnet: true}}",
             "spec.etcdClusters[0].etcdMembers[0].kmsKeyId=1234abcd",
         ],
-        &["spec.networking={amazonvpc: {}}"],
+        &["spec.networking={amazonvpc: {}}", "metadata.annotations.kelson/session-manager=true"],
         &shared,
     ];
     let mut policies = BTreeMap::new();
