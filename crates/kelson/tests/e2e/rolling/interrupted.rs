@@ -21,7 +21,8 @@ async fn a_roll_is_finished_after_a_kill_and_stops_at_a_broken_machine() {
     let Some(rig) = Rig::with_machines(REGION).await else { return };
     rig.apply(MINIMAL).await;
     serve(&rig).await;
-    let manifest = MINIMAL.replace("  networking:", "  kubelet:\n    maxPods: 50\n  networking:");
+    let every_kubelet = "  kubelet: {maxPods: 50}\n  masterKubelet: {maxPods: 50}\n  networking:";
+    let manifest = MINIMAL.replace("  networking:", every_kubelet);
 
     killed_three_times(&rig, &manifest).await;
     broken_user_data(&rig, &manifest).await;
