@@ -6,6 +6,7 @@ This file imports nothing of its folder, so that it can be run by itself on any 
 import copy
 import functools
 import gc
+import json
 import re
 from collections.abc import Callable
 from typing import Any
@@ -27,6 +28,7 @@ from moto.elbv2.exceptions import DuplicateTargetGroupName
 from moto.elbv2.models import ELBv2Backend
 from moto.iam.models import IAMBackend
 from moto.iam.responses import IamResponse
+from moto.moto_server.werkzeug_app import DomainDispatcherApplication
 from moto.route53.responses import Route53
 from moto.s3.exceptions import S3AccessDeniedError
 from moto.s3.models import S3Backend
@@ -416,6 +418,17 @@ def repair_balancers_and_zones() -> None:
         return stock(response)
 
 
+def refuse_prices() -> None:
+    """moto lacks the Price List API, and would answer with a server error that clients try again."""
+
+    @around(DomainDispatcherApplication, "__call__")
+    def dispatch(stock: Method, moto: Any, request: dict[str, Any], respond: Method) -> Any:
+        if not request.get("HTTP_X_AMZ_TARGET", "").startswith("AWSPriceListService."):
+            return stock(moto, request, respond)
+        respond("400 Bad Request", [("Content-Type", "application/x-amz-json-1.1")])
+        return [json.dumps({"__type": "NotFoundException", "Message": "the emulator has no prices"}).encode()]
+
+
 def spare_repeated_work() -> None:
     """Makes moto quicker, and changes none of its answers."""
     # Its models are millions of lasting objects, which each collection would walk.
@@ -449,6 +462,7 @@ def apply() -> None:
     hold_listings_to_the_expected_owner()
     repair_iam()
     repair_balancers_and_zones()
+    refuse_prices()
 
 
 if __name__ == "<run_path>":

@@ -125,11 +125,6 @@ def serve(request: dict[str, Any], respond: Callable[..., Any]) -> Iterable[byte
     if request["PATH_INFO"].startswith("/_sandbox/"):
         return answer_gateway(request["PATH_INFO"].removeprefix("/_sandbox/"), json.loads(body), respond)
 
-    if request.get("HTTP_X_AMZ_TARGET", "").startswith("AWSPriceListService."):
-        # moto fails with a traceback on a service that it lacks.
-        respond("400 Bad Request", [("Content-Type", "application/x-amz-json-1.1")])
-        return [json.dumps({"__type": "NotFoundException", "Message": "the emulator has no prices"}).encode()]
-
     scope = SCOPE.search(request.get("HTTP_AUTHORIZATION") or unquote(request["QUERY_STRING"]))
     if scope:
         # moto looks for the service and the caller in this header only, and a presigned request has none.
