@@ -39,17 +39,29 @@ pub(crate) fn lint() -> Result {
 /// Every test. Those that need the emulator or machines install them on first use.
 pub(crate) fn test() -> Result {
     build()?;
-    // Boots and OpenTofu leave the processor idle for much of their time, so all three run at once.
-    let skips = BOOTS.iter().chain(&TOFU).flat_map(|test| ["--skip", test]).collect();
+    let listing = workspace("test", "--test cli -- --list --format=terse").output()?;
+    let listing = String::from_utf8(listing.stdout)?;
+    let of_cli = listing.lines().filter_map(|line| line.strip_suffix(": test"));
+    let skips = BOOTS.into_iter().chain(TOFU).chain(of_cli).flat_map(|test| ["--skip", test]);
+    // Boots and OpenTofu leave the processor idle for much of their time, so three lanes run at
+    // once. The CLI's is the longest, and the others' work is done beside its end.
     let lanes = [
-        ("boot-tests", "--test e2e", 1, BOOTS.to_vec()),
-        ("tofu-tests", "--test e2e", 1, TOFU.to_vec()),
-        ("other-tests", "--tests", 2, skips),
+        vec![
+            ("boot-tests", "--test e2e", 1, BOOTS.to_vec()),
+            ("other-tests", "--tests", 2, skips.collect()),
+        ],
+        vec![("tofu-tests", "--test e2e", 1, TOFU.to_vec())],
+        vec![("cli-tests", "--test cli", 2, Vec::new())],
     ];
-    thread::scope(|scope| {
-        let running = lanes.map(|(lane, targets, threads, names)| {
-            scope.spawn(move || run_logged(lane, timed_tests(targets, threads).args(names)))
+    let in_turn = |lane: Vec<(&str, &str, u8, Vec<&str>)>| {
+        let outcomes = lane.into_iter().map(|(step, targets, threads, names)| {
+            run_logged(step, timed_tests(targets, threads).args(names))
         });
+        // A failure hides no later one.
+        outcomes.reduce(Result::and).unwrap_or(Ok(()))
+    };
+    thread::scope(|scope| {
+        let running = lanes.map(|lane| scope.spawn(|| in_turn(lane)));
         running.into_iter().try_for_each(|lane| lane.join().map_err(|_| "a lane was cut short")?)
     })?;
     run("doctests", &mut workspace("test", "--doc"))
