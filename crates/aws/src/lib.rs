@@ -9,6 +9,7 @@
 mod call;
 mod balancer;
 mod cloud;
+mod deployed;
 mod driver;
 mod drivers;
 mod error;
@@ -25,10 +26,11 @@ mod vacancy;
 
 pub use self::balancer::AddressGroup;
 pub use self::cloud::Cloud;
+pub use self::deployed::Observer;
 pub use self::error::Error;
 pub use self::execute::{Event, Failure, Options, Progress, Stopped};
 pub use self::fleet::{Ec2Instance, Fleet, ScalingGroup, TemplateVersion};
 pub use self::observe::Caller;
-pub use self::permissions::{calls, policy};
+pub use self::permissions::{calls, observer_policy, policy};
 pub use self::prices::price_grant;
 pub use self::vacancy::FixedInterface;

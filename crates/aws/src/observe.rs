@@ -50,7 +50,8 @@ impl Cloud {
     /// All that the check and the diff need to know. It writes nothing.
     pub async fn observe(&self, model: &Model) -> Account {
         let scan = Scan::new(self, &model.cluster.name, Some(model), false);
-        let (inventory, survey) = futures::join!(scan.inventory(model), survey::read(&scan, model));
+        let (inventory, survey) =
+            futures::join!(scan.inventory(model), survey::read(&scan, model, None));
         Account { inventory, survey }
     }
 
@@ -62,7 +63,7 @@ impl Cloud {
 
     /// What else the cluster depends on in the account.
     pub async fn survey(&self, model: &Model) -> Survey {
-        survey::read(&Scan::new(self, &model.cluster.name, Some(model), false), model).await
+        survey::read(&Scan::new(self, &model.cluster.name, Some(model), false), model, None).await
     }
 
     /// What kelson has made for the cluster, and the answers to the model's look-ups.
@@ -131,7 +132,12 @@ pub(crate) struct Scan<'a> {
 }
 
 impl<'a> Scan<'a> {
-    fn new(cloud: &'a Cloud, cluster: &'a str, model: Option<&'a Model>, sweep: bool) -> Self {
+    pub(crate) fn new(
+        cloud: &'a Cloud,
+        cluster: &'a str,
+        model: Option<&'a Model>,
+        sweep: bool,
+    ) -> Self {
         let declared = model.iter().flat_map(|model| &model.resources);
         let wanted: Vec<_> = declared.map(|(key, declared)| (key, &declared.resource)).collect();
         let brought = wanted.iter().flat_map(|(_, resource)| resource.references()).collect();

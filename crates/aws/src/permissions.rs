@@ -6,14 +6,14 @@ use kelson_iam::Partition;
 use kelson_iam::policy::{Grant, Operator, Statement};
 use kelson_manifest::Image;
 use kelson_model::kinds::{AutoscalingGroup, InstanceProfile, OidcProvider, SharedTag};
-use kelson_model::survey::names;
+use kelson_model::survey::{Dependencies, names};
 use kelson_model::{KindId, Model, Operation, Plan, Resource, Variant};
 use kelson_protocol::footprint::ObjectAddress;
 use kelson_protocol::tags;
 
 use crate::driver::{Actions, DRIVERS, Driver, driver};
 use crate::drivers::oidc;
-use crate::{fleet, inquiry, lookups, survey};
+use crate::{deployed, fleet, inquiry, lookups, survey};
 
 /// What it takes to observe the cluster; unless `read_only`, also to create, change and delete it.
 /// The state store's needs are not among them.
@@ -29,7 +29,7 @@ pub fn policy(model: &Model, read_only: bool) -> Vec<Grant> {
         .chain(fleet::READS.iter().copied());
     let (of_buckets, reads): (Vec<_>, Vec<_>) = reads.partition(|action| is_of_bucket(action));
     let mut grants = vec![Grant::new("see what the cluster has", Statement::allow(reads, ["*"]))];
-    grants.extend(contents(model, of_buckets));
+    grants.extend(contents(model, of_buckets, &BTreeSet::new()));
     if read_only {
         return grants;
     }
@@ -65,17 +65,29 @@ pub fn policy(model: &Model, read_only: bool) -> Vec<Grant> {
     grants
 }
 
+/// What an [`Observer`](crate::Observer) takes for the cluster of `model`, and a look at its fleet.
+pub fn observer_policy(model: &Model, further: &Dependencies) -> Vec<Grant> {
+    let needless = survey::actions_for_a_plan();
+    let reads = (deployed::READS.into_iter())
+        .chain(survey::actions(&model.cluster))
+        .filter(|action| !needless.contains(action))
+        .chain(fleet::READS.iter().copied());
+    let (of_buckets, reads): (Vec<_>, Vec<_>) = reads.partition(|action| is_of_bucket(action));
+    let seeing = Grant::new("see what the cluster has", Statement::allow(reads, ["*"]));
+    [seeing].into_iter().chain(contents(model, of_buckets, &further.buckets)).collect()
+}
+
 fn is_of_bucket(action: &str) -> bool {
     action.starts_with("s3:") && action != "s3:GetAccountPublicAccessBlock"
 }
 
 /// The reads that show content, and so are held to what is the cluster's.
-fn contents(model: &Model, of_buckets: Vec<&str>) -> Vec<Grant> {
+fn contents(model: &Model, of_buckets: Vec<&str>, further: &BTreeSet<String>) -> Vec<Grant> {
     let (cluster, partition) = (&model.cluster, model.cluster.partition());
     let bucket_arn = |name: &str| partition.arn("s3", "", "", name);
     let mut documents = model.footprint().documents;
     documents.extend(model.former.documents.iter().cloned());
-    let named = names::buckets(cluster).map(|name| name.as_str());
+    let named = names::buckets(cluster).map(|name| &name.value).chain(further).map(String::as_str);
     let others =
         named.chain(documents.iter().map(|it| &*it.bucket)).filter(|it| *it != model.state.bucket);
     let others: BTreeSet<_> = others.map(bucket_arn).collect();

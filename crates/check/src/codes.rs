@@ -9,7 +9,7 @@ kelson_manifest::codes! {
     UNSEEN = "unseen";
     /// The check ran without an account, and judged only what the manifest decides.
     OFFLINE = "offline";
-    /// kOps manages this cluster. The check judges kelson's boot, not that of kOps.
+    /// kOps manages this cluster. A check of files judges kelson's boot, and one by name that of kOps.
     MANAGED_BY_KOPS = "managed-by-kops";
     /// No `kelson-agent` fits the architecture of a group's machines, or the cluster's own is too
     /// old for the manifest. `apply` stops without one.
@@ -153,4 +153,23 @@ kelson_manifest::codes! {
     INVALID_DOCUMENT = "invalid-document";
     /// No machine would take ordinary pods, so CoreDNS and other add-ons may not run.
     NO_WORKERS = "no-workers";
+
+    /// kOps' marker `etcd-cluster-created` is missing, so etcd-manager would found an empty cluster.
+    ETCD_WOULD_RESET = "etcd-would-reset";
+    /// A restore waits in kOps' store, and etcd-manager's next leader would carry it out.
+    RESTORE_QUEUED = "restore-queued";
+    /// etcd-manager has made no backup lately.
+    BACKUP_STALE = "backup-stale";
+    /// A kOps group's stored configuration is not the one that its launch template asks for.
+    CONFIG_MISMATCH = "node-config-mismatch";
+    /// A DNS record or a launch template leads kOps' machines to where the control plane is not.
+    STALE_ADDRESS = "stale-address";
+    /// A certificate authority of a kOps cluster has expired, or will within 90 days.
+    CA_EXPIRES = "ca-expires";
+    /// kOps' store has a change that `kops update cluster` has not applied.
+    UNAPPLIED = "unapplied-edit";
+    /// kelson does not know how this part of a kOps cluster boots, so it may be broken unseen.
+    NOT_JUDGED = "not-judged";
+    /// A kOps cluster has a field that kelson would refuse in a cluster of its own.
+    UNSUPPORTED = "unsupported-field";
 }

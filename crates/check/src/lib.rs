@@ -2,7 +2,8 @@
 //!
 //! [`check`] lays a [`Model`] over what an account holds, and evaluates every boot step against the
 //! result. Each need holds, fails or is unknown. An error means that the cluster would really
-//! fail; what cannot be seen is a warning, never a pass. Nothing here touches the network.
+//! fail; what cannot be seen is a warning, never a pass. [`check_deployed`] holds another tool's
+//! boot to the same evaluator, with no plan. Nothing here touches the network.
 
 mod access;
 mod boot;
@@ -15,6 +16,7 @@ mod graph;
 pub mod iam;
 mod image;
 mod kubernetes;
+pub mod needs;
 mod network;
 mod outcome;
 mod plan;
@@ -23,6 +25,8 @@ mod scripts;
 mod topology;
 mod words;
 mod world;
+
+use std::collections::BTreeMap;
 
 use kelson_iam::policy::Grant;
 use kelson_manifest::{Code, Finding};
@@ -63,6 +67,26 @@ pub fn check_offline(model: &Model) -> Report {
     judge(World::new(model, &account, &plan, false), Rights::default(), false)
 }
 
+/// Judges a cluster that another tool has made, as it is: `model` holds what was found, and `boots`
+/// what each group's machines go through. Its CA's key is at `private_key` in the state's bucket.
+pub fn check_deployed(
+    model: &Model,
+    account: &Account,
+    boots: &BTreeMap<String, needs::Boot>,
+    private_key: &str,
+) -> Report {
+    let plan = Plan { known: account.inventory.answers.clone(), ..Plan::default() };
+    let (world, mut out) = (World::new(model, account, &plan, false), Outcomes::default());
+
+    topology::check_deployed(&world, &mut out);
+    dns::check(&world, &mut out);
+    compute::check_deployed(&world, &mut out);
+    access::check_deployed(&world, private_key, &mut out);
+    boot::deployed::check(&world, boots, &mut out);
+    plan::gaps(&world, &mut out);
+    out.into_report(world.network)
+}
+
 fn judge(world: World<'_>, rights: Rights<'_>, online: bool) -> Report {
     let mut out = Outcomes::default();
 
@@ -72,7 +96,7 @@ fn judge(world: World<'_>, rights: Rights<'_>, online: bool) -> Report {
     containerd::check(world.cluster, &mut out);
     kubernetes::check(&world, &mut out);
     access::check(&world, rights, &mut out);
-    boot::check(&world, &mut out);
+    boot::agent::check(&world, &mut out);
     plan::check(&world, online, &mut out);
     out.extend(kelson_addons::findings(world.cluster));
     out.into_report(world.network)

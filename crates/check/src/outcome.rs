@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
-use kelson_manifest::{Code, Finding, Severity, Span};
+use kelson_manifest::{Code, Finding, Group, Severity, Span};
 
 use crate::network::Network;
 use crate::report::{Destination, Evaluation, Report, Verdict};
@@ -31,7 +31,7 @@ pub(crate) struct Blame {
 }
 
 impl Outcome {
-    fn new(verdict: Verdict, why: impl Into<String>) -> Self {
+    pub(crate) fn new(verdict: Verdict, why: impl Into<String>) -> Self {
         Self { verdict, why: why.into(), path: Vec::new(), to: None, blame: None }
     }
 
@@ -92,6 +92,21 @@ pub(crate) struct Requirer<'a> {
     pub(crate) purpose: &'static str,
     pub(crate) essential: bool,
     pub(crate) span: Span,
+}
+
+impl<'a> Requirer<'a> {
+    /// The step before the first, in which Auto Scaling starts a machine of `group`.
+    pub(crate) fn launch(group: &'a Group) -> Self {
+        Self {
+            noun: "instance group",
+            name: &group.name,
+            subnet: None,
+            step: "launch",
+            purpose: "launch machines",
+            essential: true,
+            span: group.name.span,
+        }
+    }
 }
 
 /// One cause, the first need that met it, and all the subjects that did.

@@ -43,7 +43,7 @@ pub(crate) fn check(world: &World<'_>, online: bool, out: &mut Outcomes) {
             MANAGED_BY_KOPS,
             name.span,
             message,
-            "kelson will not write to this cluster",
+            format!("`kelson check {name}` judges kOps' own boot; kelson will not write to it"),
         );
     }
     namesake(world, out);
@@ -199,7 +199,7 @@ fn both<K: Variant<Resource>>(change: &Change) -> Option<(&K, &K)> {
     K::within(&change.found.as_ref()?.resource).zip(K::within(&change.wanted.as_ref()?.resource))
 }
 
-fn gaps(world: &World<'_>, out: &mut Outcomes) {
+pub(crate) fn gaps(world: &World<'_>, out: &mut Outcomes) {
     let hint = |denied| {
         if denied {
             "`kelson policy --read-only` prints the rights that the check needs"

@@ -11,6 +11,7 @@ use kelson_ops::cluster::{
     ApiAccess, Conditions, Environment, ManifestSource, OpenCluster, Opener, StoredManifest,
     variable,
 };
+use kelson_ops::view::View;
 use kelson_ops::{Error, Result, Session};
 
 use crate::commands::flags::switch;
@@ -197,9 +198,12 @@ impl Context {
         source: ManifestSource,
         access: ApiAccess,
     ) -> Result<OpenCluster> {
-        let mut cluster = self.opener.open(source).await?;
-        cluster.access = access;
-        Ok(cluster)
+        Ok(self.opener.open(source).await?.reached_by(access))
+    }
+
+    /// A stored cluster of kelson's or of kOps', to look at.
+    pub(crate) async fn view(&self, argument: Option<&str>, access: ApiAccess) -> Result<View> {
+        View::open(&self.opener, ManifestSource::Stored(self.cluster_name(argument)?), access).await
     }
 
     pub(crate) async fn stored(

@@ -36,7 +36,7 @@ pub use edit::EditError;
 pub use finding::{Code, Finding, Severity};
 pub use instance_types::{architecture, has_nvidia_gpu};
 pub use limits::{MAX_BYTES, MAX_TAGS};
-pub use read::{Reading, account_query, read, region_of};
+pub use read::{Reading, account_query, read, read_despite_errors, region_of};
 pub use secret::{HIDDEN, before_secret};
 pub use sources::{Source, SourceLocation, Sources};
 pub use span::{Span, Spanned};

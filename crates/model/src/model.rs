@@ -163,6 +163,37 @@ pub struct RoleModel {
 }
 
 impl Model {
+    /// A model of no resources, for those that another tool has made to be put in.
+    pub fn empty(cluster: Cluster, state: Location, vpc: &str) -> Self {
+        Self {
+            cluster_id: String::new(),
+            state,
+            former: Footprint::default(),
+            fips: false,
+            resources: BTreeMap::new(),
+            lookups: BTreeMap::new(),
+            vpc: Ref::new(vpc),
+            subnets: BTreeMap::new(),
+            groups: BTreeMap::new(),
+            roster: Roster {
+                cluster_id: None,
+                kubernetes: *cluster.version,
+                groups: BTreeMap::new(),
+                control_plane: Vec::new(),
+                api_names: Vec::new(),
+                backups: BTreeMap::new(),
+                certificate_lifetime: None,
+                pod_dependencies: None,
+            },
+            roles: Vec::new(),
+            api_host: None,
+            outputs: BTreeMap::new(),
+            leaving: Leaving::default(),
+            bootstrap: None,
+            cluster,
+        }
+    }
+
     pub fn all<'a, K: Variant<Resource> + 'a>(&'a self) -> impl Iterator<Item = (&'a Key, &'a K)> {
         // Keys sort by kind, so those of one kind are neighbours.
         self.resources

@@ -37,7 +37,7 @@ pub enum Error {
     NotApplied(String),
     #[error("{0} is paused")]
     Paused(String),
-    #[error("kOps manages {0}, so kelson will not change it")]
+    #[error("kOps manages {0}, so kelson only looks at it")]
     ManagedByKops(String),
     #[error("Terraform manages {0}, so kelson will not change it directly")]
     ManagedByTerraform(String),
@@ -105,7 +105,8 @@ impl Error {
             Self::NotApplied(_) => APPLY_FIRST,
             Self::Paused(name) => return Some(format!("`kelson resume {name} --yes` starts it")),
             Self::ManagedByKops(_) => {
-                "give the kelson cluster another name, and run the two side by side"
+                "`get`, `check`, `status`, `diagnose`, `validate` and `cost` read it by its name; \
+                 change it with kOps, or give a kelson cluster another name"
             }
             Self::ManagedByTerraform(_) => {
                 "pass --target=terraform --out DIR, and run Terraform there"

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use kelson_manifest::Finding;
+use kelson_manifest::{Finding, Group};
 use kelson_model::Change;
 use kelson_protocol::Role;
 use serde::Serialize;
@@ -51,6 +51,10 @@ impl Problem {
 impl Health {
     pub fn is_ready(&self) -> bool {
         self.failures.is_empty()
+    }
+
+    pub(crate) fn node(&self, instance: &str) -> Option<&NodeHealth> {
+        self.nodes.iter().find(|node| node.name == instance)
     }
 }
 
@@ -125,6 +129,24 @@ impl Trouble {
     pub const LAUNCH: &str = "launch";
     /// The step of a machine that has booted, and whose Node is not ready.
     pub const NODE: &str = "node";
+
+    pub(crate) fn new(
+        group: &Group,
+        instance: Option<&str>,
+        step: &'static str,
+        source: &'static str,
+    ) -> Self {
+        Self {
+            group: group.name.to_string(),
+            role: group.role,
+            instance: instance.map(str::to_owned),
+            step,
+            cause: None,
+            permanent: false,
+            source,
+            unmet: Vec::new(),
+        }
+    }
 }
 
 /// Such as `i-0123 (workers) is blocked at step join`.

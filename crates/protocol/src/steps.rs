@@ -167,6 +167,14 @@ pub struct Permission {
     pub reason: &'static str,
 }
 
+impl Permission {
+    /// The same call, whose requests have this `value` for a condition's `key`.
+    pub fn given(self, key: &str, value: String) -> Self {
+        let condition = Condition { operator: Operator::STRING_EQUALS, key: key.to_owned(), value };
+        Self { condition: Some(condition), ..self }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Condition {
     pub operator: Operator,

@@ -2,6 +2,7 @@
 
 import hashlib
 from datetime import datetime
+from itertools import product
 from typing import Any
 
 from moto.ec2.models.amis import Ami, AmiBackend
@@ -24,6 +25,12 @@ def image_id(name: str) -> str:
 def ubuntu_name(release: str, arch: str) -> str:
     codename, folder, _ = UBUNTU[release]
     return f"ubuntu/images/{folder}/ubuntu-{codename}-{release}-{arch}-server-{PUBLISHED:%Y%m%d}"
+
+
+def ubuntu_id(region: str, release: str, arch: str) -> str:
+    """Canonical's account, a letter for the architecture, and the release's place from the newest."""
+    age = sorted(UBUNTU, reverse=True).index(release)
+    return f"ami-0{canonical(region)}{'a' if arch == 'arm64' else 'b'}{age:03}"
 
 
 def canonical(region: str) -> str:
@@ -75,8 +82,9 @@ def apply() -> None:
     @around(AmiBackend)
     def _load_amis(_: Method, ec2: Any) -> None:
         offer_instance_types(ec2.region_name)
-        for name, arch in ((ubuntu_name(release, arch), arch) for release in UBUNTU for arch in ARCHITECTURES):
-            publish_image(ec2, image_id(name), name, canonical(ec2.region_name), arch)
+        region = ec2.region_name
+        for release, arch in product(UBUNTU, ARCHITECTURES):
+            publish_image(ec2, ubuntu_id(region, release, arch), ubuntu_name(release, arch), canonical(region), arch)
 
     @around(ParameterDict, "__init__")
     def with_ubuntu(stock: Method, parameters: Any, account_id: str, region_name: str) -> None:
@@ -84,4 +92,4 @@ def apply() -> None:
         for release, (_, _, disk) in UBUNTU.items():
             for arch in ARCHITECTURES:
                 name = f"/aws/service/canonical/ubuntu/server/{release}/stable/current/{arch}/hvm/ebs-{disk}/ami-id"
-                publish_parameter(parameters, name, image_id(ubuntu_name(release, arch)))
+                publish_parameter(parameters, name, ubuntu_id(region_name, release, arch))

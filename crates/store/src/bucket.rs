@@ -43,6 +43,14 @@ pub struct Versioned<T> {
     pub etag: ETag,
 }
 
+/// What a listing says of an object.
+#[derive(Clone, Debug)]
+pub struct Listed {
+    pub key: String,
+    pub size: i64,
+    pub written: Timestamp,
+}
+
 #[derive(Debug)]
 pub enum Swap {
     Written(ETag),
@@ -83,7 +91,7 @@ impl Bucket {
     }
 
     /// Finds another bucket, with the same credentials.
-    pub(crate) async fn other(&self, name: &str) -> Result<Self> {
+    pub async fn other(&self, name: &str) -> Result<Self> {
         Self::of_user(&self.account, name, &self.region).await
     }
 
@@ -228,19 +236,19 @@ impl Bucket {
             .collect())
     }
 
-    /// Every key that starts with `prefix`, with the bytes of its object.
-    pub(crate) async fn list_sizes(&self, prefix: &str) -> Result<Vec<(String, i64)>> {
-        let objects = self.objects(prefix).await?;
-        Ok(objects.filter_map(|object| object.key.zip(object.size)).collect())
+    /// Every object whose key starts with `prefix`, in order.
+    pub async fn list_objects(&self, prefix: &str) -> Result<Vec<Listed>> {
+        let listed = self.objects(prefix).await?.filter_map(|object| {
+            let written = Timestamp::from_nanosecond(object.last_modified?.as_nanos()).ok()?;
+            Some(Listed { key: object.key?, size: object.size?, written })
+        });
+        Ok(listed.collect())
     }
 
     /// The keys under `prefix` whose objects are not empty, each with the time that it was written.
     pub(crate) async fn list_filled(&self, prefix: &str) -> Result<Vec<(String, Timestamp)>> {
-        let objects = self.objects(prefix).await?;
-        let filled = objects.filter(|object| object.size != Some(0)).filter_map(|object| {
-            Some((object.key?, Timestamp::from_nanosecond(object.last_modified?.as_nanos()).ok()?))
-        });
-        Ok(filled.collect())
+        let filled = self.list_objects(prefix).await?.into_iter().filter(|it| it.size > 0);
+        Ok(filled.map(|it| (it.key, it.written)).collect())
     }
 
     /// The names of the folders directly under `prefix`, which is empty or ends in a slash.

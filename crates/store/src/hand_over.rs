@@ -2,7 +2,7 @@
 
 use kelson_protocol::pki::Keys;
 
-use crate::{Error, Result, StateWriter, Store, to_json};
+use crate::{Error, Listed, Result, StateWriter, Store, to_json};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct HandOver {
@@ -16,12 +16,12 @@ pub struct HandOver {
 impl Store {
     pub async fn hand_overs(&self) -> Result<Vec<HandOver>> {
         let folder = self.location().hand_overs();
-        let parse = |(key, size): (String, i64)| {
+        let parse = |Listed { key, size, .. }| {
             let (group, name) = key.strip_prefix(&folder)?.split_once('/')?;
             let revision = name.strip_suffix(".json")?.parse().ok()?;
             Some(HandOver { group: group.to_owned(), revision, is_blank: size == 0 })
         };
-        Ok(self.bucket().list_sizes(&folder).await?.into_iter().filter_map(parse).collect())
+        Ok(self.bucket().list_objects(&folder).await?.into_iter().filter_map(parse).collect())
     }
 
     /// The keys in a hand-over, unless it holds none. Any control-plane node's role can write

@@ -23,7 +23,7 @@ mod writer;
 
 pub use assets::Sealer;
 pub use backups::digest;
-pub use bucket::{Bucket, ETag, Swap, Versioned};
+pub use bucket::{Bucket, ETag, Listed, Swap, Versioned};
 pub use download::download;
 pub use error::{Error, Result};
 pub use hand_over::HandOver;

@@ -59,13 +59,6 @@ impl Store {
         &self.bucket
     }
 
-    pub async fn has_kops_state(&self) -> Result<bool> {
-        let root = self.location.root();
-        let folder = root.strip_suffix("kelson/").unwrap_or(&root);
-        // An operator may list the whole bucket, but read only kelson's own folder.
-        self.bucket.lists(&format!("{folder}config")).await
-    }
-
     pub async fn keys(&self) -> Result<Keys> {
         let key = self.location.keys();
         self.bucket.get_json(&key).await?.ok_or_else(|| Error::Missing(self.bucket.url(&key)))

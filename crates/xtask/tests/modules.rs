@@ -16,7 +16,7 @@ struct Import {
 
 #[test]
 fn each_folder_of_ops_uses_only_those_before_it() {
-    let folders = ["cluster", "review", "inspect", "change"];
+    let folders = ["cluster", "review", "inspect", "kops", "view", "change"];
     let rank = |module: &str| folders.iter().position(|folder| module.starts_with(folder));
     for (module, used) in uses("ops") {
         let later: Vec<_> = used.iter().filter(|used| rank(used) > rank(&module)).collect();

@@ -39,6 +39,23 @@ pub(super) async fn remove_tags(cx: &Cx<'_>, arn: &str, keys: Vec<String>) -> Re
     call!(cx, cx.elb.remove_tags().resource_arns(arn).set_tag_keys(Some(keys))).map(drop)
 }
 
+pub(crate) async fn tags_of(cx: &Cx<'_>, arns: &[&str]) -> Result<BTreeMap<String, Tags>> {
+    let mut tagged = BTreeMap::new();
+    for batch in arns.chunks(TAG_BATCH) {
+        let request = cx.elb.describe_tags().set_resource_arns(list(batch.iter().copied()));
+        for api::TagDescription { resource_arn, tags, .. } in
+            call!(cx, request)?.tag_descriptions.unwrap_or_default()
+        {
+            let pairs = tags
+                .into_iter()
+                .flatten()
+                .filter_map(|tag| Some((tag.key?, tag.value.unwrap_or_default())));
+            tagged.insert(resource_arn.unwrap_or_default(), pairs.collect());
+        }
+    }
+    Ok(tagged)
+}
+
 /// The items of `all` that are the cluster's or have one of its names, with their tags.
 ///
 /// This API cannot filter by tag, so tags are read only where there is a reason to.
@@ -55,22 +72,8 @@ pub(super) async fn relevant<'a, T>(
         })
         .filter(|(.., own_name)| *own_name || scan.sweep)
         .collect();
-    let mut tagged = BTreeMap::new();
-    for batch in candidates.chunks(TAG_BATCH) {
-        let answer = call!(
-            scan,
-            scan.elb.describe_tags().set_resource_arns(list(batch.iter().map(|(_, arn, _)| *arn)))
-        )?;
-        for api::TagDescription { resource_arn, tags, .. } in
-            answer.tag_descriptions.unwrap_or_default()
-        {
-            let pairs = tags
-                .into_iter()
-                .flatten()
-                .filter_map(|tag| Some((tag.key?, tag.value.unwrap_or_default())));
-            tagged.insert(resource_arn.unwrap_or_default(), pairs.collect::<Tags>());
-        }
-    }
+    let arns: Vec<_> = candidates.iter().map(|(_, arn, _)| *arn).collect();
+    let mut tagged = tags_of(scan, &arns).await?;
     let with_tags = candidates
         .into_iter()
         .map(|(item, arn, own_name)| (item, tagged.remove(arn).unwrap_or_default(), own_name));
@@ -103,7 +106,7 @@ pub(super) async fn balancers(scan: &Scan<'_>) -> Result<Rc<Balancers>> {
     .await
 }
 
-async fn with_attributes(
+pub(crate) async fn with_attributes(
     scan: &Scan<'_>,
     mut found: Found<LoadBalancer>,
 ) -> Result<Found<LoadBalancer>> {
@@ -120,7 +123,7 @@ async fn with_attributes(
     Ok(found)
 }
 
-fn read_balancer(
+pub(crate) fn read_balancer(
     scan: &Scan<'_>,
     balancer: &api::LoadBalancer,
     tags: Tags,

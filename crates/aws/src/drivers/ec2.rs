@@ -43,7 +43,7 @@ pub(crate) async fn untag(cx: &Cx<'_>, id: &str, keys: Vec<String>) -> Result<()
 }
 
 impl Scan<'_> {
-    pub(super) fn owned(&self) -> Filter {
+    pub(crate) fn owned(&self) -> Filter {
         owned_by(self.cluster)
     }
 
@@ -58,7 +58,7 @@ impl Scan<'_> {
         Ok(try_join_all(listings).await?.into_iter().flatten().collect())
     }
 
-    pub(super) fn ec2_found<K>(
+    pub(crate) fn ec2_found<K>(
         &self,
         resource_id: &str,
         resource: K,

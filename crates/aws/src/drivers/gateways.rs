@@ -91,6 +91,11 @@ fn address_attrs(allocation: Option<&str>, address: Option<&str>) -> Option<Attr
     Some(attrs([(Attr::Id, allocation?), (Attr::PublicIp, address?)]))
 }
 
+pub(crate) fn read_address(scan: &Scan<'_>, address: &api::Address) -> Option<Found<ElasticIp>> {
+    let attrs = address_attrs(address.allocation_id(), address.public_ip())?;
+    Some(scan.tagged(address.public_ip()?, ElasticIp, attrs, ec2::tags(address.tags())))
+}
+
 impl Driver for ElasticIp {
     const ACTIONS: Actions = Actions {
         list: &["ec2:DescribeAddresses"],
@@ -100,12 +105,7 @@ impl Driver for ElasticIp {
     };
 
     async fn list(scan: &Scan<'_>) -> Result<Vec<Found<Self>>> {
-        let addresses = addresses(scan).await?;
-        let found = addresses.iter().filter_map(|address| {
-            let attrs = address_attrs(address.allocation_id(), address.public_ip())?;
-            Some(scan.tagged(address.public_ip()?, Self, attrs, ec2::tags(address.tags())))
-        });
-        Ok(found.collect())
+        Ok(addresses(scan).await?.iter().filter_map(|it| read_address(scan, it)).collect())
     }
 
     async fn create(&self, cx: &Cx<'_>, tags: &Tags) -> Result<Attrs> {
@@ -171,6 +171,21 @@ async fn nat_gateway(cx: &Cx<'_>, id: &str) -> Result<Option<api::NatGateway>> {
     Ok(items!(cx, cx.ec2.describe_nat_gateways().nat_gateway_ids(id))?.pop())
 }
 
+/// Those that are deleted or failed stay listed for a while. One on its way out is of no use
+/// either, but still holds its subnet and address.
+pub(crate) fn read_nat(scan: &Scan<'_>, gateway: &api::NatGateway) -> Option<Found<NatGateway>> {
+    let is_alive = match gateway.state()? {
+        NatGatewayState::Pending | NatGatewayState::Available => true,
+        state => scan.sweep && *state == NatGatewayState::Deleting,
+    };
+    let addresses = gateway.nat_gateway_addresses();
+    let primary = addresses.iter().find(|address| address.is_primary() != Some(false));
+    let address = Ref::new(primary.and_then(|it| it.allocation_id()).unwrap_or_default());
+    let settings = NatGateway { subnet: Ref::new(gateway.subnet_id()?), address };
+    let id = gateway.nat_gateway_id().filter(|_| is_alive)?;
+    Some(scan.ec2_found(id, settings, gateway.tags()))
+}
+
 impl Driver for NatGateway {
     const ACTIONS: Actions = Actions {
         list: &["ec2:DescribeNatGateways"],
@@ -182,21 +197,7 @@ impl Driver for NatGateway {
     async fn list(scan: &Scan<'_>) -> Result<Vec<Found<Self>>> {
         let gateways = scan.nat_gateways().await?;
         let owned = gateways.iter().filter(|gateway| scan.owns(gateway.tags()));
-        // Those that are deleted or failed stay listed for a while. One on its way out is of no
-        // use either, but still holds its subnet and address.
-        let alive = owned.filter(|gateway| match gateway.state() {
-            Some(NatGatewayState::Pending | NatGatewayState::Available) => true,
-            state => scan.sweep && state == Some(&NatGatewayState::Deleting),
-        });
-        let found = alive.filter_map(|gateway| {
-            let addresses = gateway.nat_gateway_addresses();
-            let primary = addresses.iter().find(|address| address.is_primary() != Some(false));
-            let address =
-                Ref::new(primary.and_then(|address| address.allocation_id()).unwrap_or_default());
-            let settings = Self { subnet: Ref::new(gateway.subnet_id()?), address };
-            Some(scan.ec2_found(gateway.nat_gateway_id()?, settings, gateway.tags()))
-        });
-        Ok(found.collect())
+        Ok(owned.filter_map(|gateway| read_nat(scan, gateway)).collect())
     }
 
     async fn create(&self, cx: &Cx<'_>, tags: &Tags) -> Result<Attrs> {

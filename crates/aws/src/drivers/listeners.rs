@@ -33,7 +33,7 @@ macro_rules! listening {
     }};
 }
 
-async fn listeners_of(
+pub(crate) async fn listeners_of(
     scan: &Scan<'_>,
     balancer: &Found<LoadBalancer>,
 ) -> Result<Vec<Found<Listener>>> {

@@ -1,24 +1,24 @@
 //! One driver for each kind of resource, in modules that mirror the kinds'.
 
-mod balancing;
+pub(crate) mod balancing;
 mod classic;
 pub(crate) mod compute;
 pub(crate) mod dns;
 pub(crate) mod ec2;
 mod events;
 mod firewall;
-mod gateways;
+pub(crate) mod gateways;
 pub(crate) mod guard_duty;
 mod hooks;
 mod iam;
-mod listeners;
-mod network;
+pub(crate) mod listeners;
+pub(crate) mod network;
 mod objects;
 pub(crate) mod oidc;
 mod policies;
 mod routing;
 pub(crate) mod scaling;
-mod storage;
+pub(crate) mod storage;
 pub(crate) mod targets;
 pub(crate) mod templates;
 mod zones;

@@ -244,6 +244,16 @@ async fn set_public_ips(cx: &Cx<'_>, id: &str, on: bool) -> Result<()> {
     .await
 }
 
+pub(crate) fn read_subnet(scan: &Scan<'_>, subnet: &api::Subnet) -> Option<Found<Subnet>> {
+    let settings = Subnet {
+        vpc: Ref::new(subnet.vpc_id()?),
+        zone: subnet.availability_zone.clone()?,
+        cidr: subnet.cidr_block()?.parse().ok()?,
+        public_ips: subnet.map_public_ip_on_launch() == Some(true),
+    };
+    Some(scan.ec2_found(subnet.subnet_id()?, settings, subnet.tags()))
+}
+
 impl Driver for Subnet {
     const ACTIONS: Actions = Actions {
         list: &["ec2:DescribeSubnets"],
@@ -254,16 +264,8 @@ impl Driver for Subnet {
 
     async fn list(scan: &Scan<'_>) -> Result<Vec<Found<Self>>> {
         let subnets = scan.subnets().await?;
-        let found = subnets.iter().filter(|subnet| scan.owns(subnet.tags())).filter_map(|subnet| {
-            let settings = Self {
-                vpc: Ref::new(subnet.vpc_id()?),
-                zone: subnet.availability_zone.clone()?,
-                cidr: subnet.cidr_block()?.parse().ok()?,
-                public_ips: subnet.map_public_ip_on_launch() == Some(true),
-            };
-            Some(scan.ec2_found(subnet.subnet_id()?, settings, subnet.tags()))
-        });
-        Ok(found.collect())
+        let own = subnets.iter().filter(|subnet| scan.owns(subnet.tags()));
+        Ok(own.filter_map(|subnet| read_subnet(scan, subnet)).collect())
     }
 
     async fn create(&self, cx: &Cx<'_>, tags: &Tags) -> Result<Attrs> {

@@ -115,11 +115,7 @@ impl Driver for AutoscalingGroup {
         // Only a group that is being deleted has a status.
         let lasting =
             groups.iter().filter(|group| scan.sweep || nonempty(group.status()).is_none());
-        let found = lasting.filter_map(|group| {
-            let name = group.auto_scaling_group_name()?;
-            Some(scan.tagged(name, read(group)?, group_attrs(name), tags(group)))
-        });
-        Ok(found.collect())
+        Ok(lasting.filter_map(|group| found(scan, group)).collect())
     }
 
     async fn create(&self, cx: &Cx<'_>, tags: &Tags) -> Result<Attrs> {
@@ -309,11 +305,24 @@ fn write_mix(
         .build()
 }
 
-fn read(group: &api::AutoScalingGroup) -> Option<AutoscalingGroup> {
-    let policy = group.mixed_instances_policy();
-    let template = policy
+pub(crate) fn found(
+    scan: &Scan<'_>,
+    group: &api::AutoScalingGroup,
+) -> Option<Found<AutoscalingGroup>> {
+    let name = group.auto_scaling_group_name()?;
+    Some(scan.tagged(name, read(group)?, group_attrs(name), tags(group)))
+}
+
+pub(crate) fn template_of(
+    group: &api::AutoScalingGroup,
+) -> Option<&api::LaunchTemplateSpecification> {
+    (group.mixed_instances_policy())
         .and_then(|it| it.launch_template()?.launch_template_specification())
-        .or(group.launch_template());
+        .or(group.launch_template())
+}
+
+fn read(group: &api::AutoScalingGroup) -> Option<AutoscalingGroup> {
+    let (policy, template) = (group.mixed_instances_policy(), template_of(group));
     Some(AutoscalingGroup {
         name: group.auto_scaling_group_name.clone()?,
         min: group.min_size?,

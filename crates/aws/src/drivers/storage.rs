@@ -10,7 +10,7 @@ use crate::driver::{Actions, Driver};
 use crate::error::{Error, Result, Tolerate, sent};
 use crate::observe::Scan;
 
-fn read_volume(volume: &api::Volume) -> Option<Volume> {
+pub(crate) fn read_volume(volume: &api::Volume) -> Option<Volume> {
     let volume_type = volume.volume_type()?.to_string();
     let disk = Disk {
         size: volume.size?,

@@ -66,6 +66,20 @@ async fn groups(scan: &Scan<'_>) -> Result<Rc<Groups>> {
     .await
 }
 
+/// The settings that a listing has. The others take a call of their own.
+pub(crate) fn listed(group: &api::TargetGroup) -> TargetGroup {
+    TargetGroup {
+        name: group.target_group_name.clone().unwrap_or_default(),
+        vpc: Ref::new(group.vpc_id().unwrap_or_default()),
+        port: group.port.and_then(|port| port.try_into().ok()).unwrap_or_default(),
+        protocol: group.protocol().map(ToString::to_string).unwrap_or_default(),
+        target_type: target_type(group),
+        preserve_client_ip: false,
+        deregistration_delay: 0,
+        close_on_deregistration: false,
+    }
+}
+
 async fn read_group(
     scan: &Scan<'_>,
     group: &api::TargetGroup,
@@ -81,17 +95,13 @@ async fn read_group(
             .extend(answer.attributes.into_iter().flatten().filter_map(|it| it.key.zip(it.value)));
     }
     let settings = TargetGroup {
-        name: name.to_owned(),
-        vpc: Ref::new(group.vpc_id().unwrap_or_default()),
-        port: group.port.and_then(|port| port.try_into().ok()).unwrap_or_default(),
-        protocol: group.protocol().map(ToString::to_string).unwrap_or_default(),
-        target_type: target_type(group),
         preserve_client_ip: is_on(&attributes, PRESERVE_CLIENT_IP),
         deregistration_delay: attributes
             .get(DEREGISTRATION_DELAY)
             .and_then(|it| it.parse().ok())
             .unwrap_or_default(),
         close_on_deregistration: is_on(&attributes, CLOSE_ON_DEREGISTRATION),
+        ..listed(group)
     };
     Ok(scan.tagged(name, settings, attrs([(Attr::Arn, arn)]), tags))
 }

@@ -17,7 +17,7 @@ use super::ec2::{self, tagging};
 use super::{id, list, nonempty, refs};
 use crate::call::Cx;
 use crate::driver::{Actions, Driver};
-use crate::error::{Error, Result, sent};
+use crate::error::{Error, Result, Tolerate, sent};
 use crate::observe::Scan;
 
 const PAGE: i32 = 200;
@@ -35,7 +35,9 @@ impl Driver for LaunchTemplate {
         let request = scan.ec2.describe_launch_templates().filters(scan.owned());
         let templates = items!(scan, request.max_results(PAGE))?;
         // What is about to be deleted need not be read.
-        let mut latest = latest_versions(scan, if scan.sweep { &[] } else { &templates }).await?;
+        let wanted = templates.iter().filter(|_| !scan.sweep);
+        let wanted = wanted.filter_map(api::LaunchTemplate::launch_template_id).collect();
+        let mut latest = latest_versions(scan, wanted).await?;
         let found = templates.iter().filter_map(|template| {
             let (name, template_id) =
                 (template.launch_template_name()?, template.launch_template_id()?);
@@ -74,17 +76,15 @@ impl Driver for LaunchTemplate {
     }
 }
 
-/// The latest version of each of `templates`, by ID.
+/// The latest version of each of the templates with the IDs in `missing` that exists.
 ///
 /// EC2 gives those of one template or of all in the region, which is read only as far as need be.
-async fn latest_versions(
+pub(crate) async fn latest_versions(
     scan: &Scan<'_>,
-    templates: &[api::LaunchTemplate],
+    mut missing: BTreeSet<&str>,
 ) -> Result<HashMap<String, ResponseLaunchTemplateData>> {
     let request =
         scan.ec2.describe_launch_template_versions().versions(AutoscalingGroup::TEMPLATE_VERSION);
-    let mut missing: BTreeSet<_> =
-        templates.iter().filter_map(api::LaunchTemplate::launch_template_id).collect();
     let (mut token, mut versions) = (None, Vec::new());
     while !missing.is_empty() {
         let page = call!(scan, request.clone().max_results(PAGE).set_next_token(token))?;
@@ -99,8 +99,8 @@ async fn latest_versions(
     }
     // One listing can lag behind the other.
     for template in missing {
-        let answer = call!(scan, request.clone().launch_template_id(template))?;
-        versions.extend(answer.launch_template_versions.into_iter().flatten());
+        let answer = call!(scan, request.clone().launch_template_id(template)).or_absent()?;
+        versions.extend(answer.and_then(|it| it.launch_template_versions).into_iter().flatten());
     }
     Ok(versions
         .into_iter()

@@ -18,16 +18,18 @@ const GROUPS_PER_INTERFACE: (&str, &str) = ("vpc", "L-2AFB9258");
 const ROUTES_PER_TABLE: (&str, &str) = ("vpc", "L-93826ACB");
 const RULES_PER_GROUP: (&str, &str) = ("vpc", "L-0EA8095F");
 
+pub(super) const OF_QUOTAS: [&str; 2] =
+    ["ec2:DescribeAccountAttributes", "servicequotas:GetServiceQuota"];
+
 pub(super) fn actions(_: &Cluster) -> Vec<&'static str> {
-    vec![
-        "ec2:DescribeAccountAttributes",
+    let of_region = [
         "ec2:DescribeAddresses",
         "ec2:DescribeAvailabilityZones",
         "ec2:DescribeInstanceTypeOfferings",
         "ec2:DescribeInstanceTypes",
         "ec2:DescribeKeyPairs",
-        "servicequotas:GetServiceQuota",
-    ]
+    ];
+    [&of_region[..], &OF_QUOTAS].concat()
 }
 
 impl Surveyor<'_> {
@@ -196,7 +198,7 @@ impl Surveyor<'_> {
     }
 
     pub(super) async fn quota(&self, (service, code): (&str, &str), needed: bool) -> Option<usize> {
-        if !needed {
+        if !needed || self.deployed.is_some() {
             return None;
         }
         let client = client!(aws_sdk_servicequotas, &self.config);

@@ -58,8 +58,9 @@ impl Surveyor<'_> {
             return Seen::Unseen;
         };
         let internal = format!("api.internal.{}", self.cluster.name);
+        let further = self.deployed.iter().flat_map(|it| &it.records).cloned().chain([internal]);
         let names: Vec<_> =
-            names::records(self.cluster).map(|name| name.value).chain([internal]).collect();
+            names::records(self.cluster).map(|name| name.value).chain(further).collect();
         let zones = all.iter().map(|zone| async {
             let mut zone = HostedZone {
                 id: zone.id.clone(),

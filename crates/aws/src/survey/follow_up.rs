@@ -22,8 +22,11 @@ const NAT_GATEWAYS_PER_ZONE: (&str, &str) = ("vpc", "L-FE5A380F");
 /// The largest page that EC2 and IAM give.
 const PAGE: i32 = 1000;
 
+/// The actions that no other read takes.
+pub(super) const OWN: [&str; 2] = ["ec2:GetAllowedImagesSettings", "iam:SimulatePrincipalPolicy"];
+
 pub(super) fn actions(_: &Cluster) -> Vec<&'static str> {
-    vec!["ec2:DescribeInstances", "ec2:GetAllowedImagesSettings", "iam:SimulatePrincipalPolicy"]
+    [&["ec2:DescribeInstances"][..], &OWN].concat()
 }
 
 /// Adds to the survey in `account` what `plan` calls for.

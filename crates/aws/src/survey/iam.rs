@@ -9,25 +9,29 @@ use percent_encoding::percent_decode_str;
 
 use super::{Surveyor, each, text, wanted};
 
+const OF_ROLES: [&str; 6] = [
+    "iam:GetPolicy",
+    "iam:GetPolicyVersion",
+    "iam:GetRole",
+    "iam:GetRolePolicy",
+    "iam:ListAttachedRolePolicies",
+    "iam:ListRolePolicies",
+];
+pub(super) const OF_USERS: [&str; 8] = [
+    "iam:GetGroupPolicy",
+    "iam:GetUser",
+    "iam:GetUserPolicy",
+    "iam:ListAttachedGroupPolicies",
+    "iam:ListAttachedUserPolicies",
+    "iam:ListGroupPolicies",
+    "iam:ListGroupsForUser",
+    "iam:ListUserPolicies",
+];
+
 pub(super) fn actions(cluster: &Cluster) -> Vec<&'static str> {
-    let identities = [
-        "iam:GetGroupPolicy",
-        "iam:GetPolicy",
-        "iam:GetPolicyVersion",
-        "iam:GetRole",
-        "iam:GetRolePolicy",
-        "iam:GetUser",
-        "iam:GetUserPolicy",
-        "iam:ListAttachedGroupPolicies",
-        "iam:ListAttachedRolePolicies",
-        "iam:ListAttachedUserPolicies",
-        "iam:ListGroupPolicies",
-        "iam:ListGroupsForUser",
-        "iam:ListRolePolicies",
-        "iam:ListUserPolicies",
-    ];
     wanted([
-        (true, &identities),
+        (true, &OF_ROLES),
+        (true, &OF_USERS),
         (cluster.groups.iter().any(|group| group.profile.is_some()), &["iam:GetInstanceProfile"]),
         (existing_provider(cluster).is_some(), &["iam:GetOpenIDConnectProvider"]),
         (has_many_policies(cluster), &["iam:GetAccountSummary"]),
@@ -124,6 +128,8 @@ impl Surveyor<'_> {
         let resource: Vec<_> =
             caller.arn.rsplit(':').next().unwrap_or_default().split('/').collect();
         let identity = match resource[..] {
+            // No plan follows, so the operator's own rights do not matter.
+            _ if self.deployed.is_some() => Seen::Unseen,
             ["user", .., name] => self.user(name).await,
             ["assumed-role", name, ..] => self.role(name).await,
             _ => Seen::Absent,

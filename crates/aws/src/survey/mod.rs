@@ -28,15 +28,19 @@ use futures::future::LocalBoxFuture;
 use futures::{FutureExt, StreamExt, stream};
 use kelson_manifest::Cluster;
 use kelson_model::Model;
-use kelson_model::survey::{Gap, Lookups, Seen, Survey};
+use kelson_model::survey::{Dependencies, Gap, Lookups, Seen, Survey};
 use kelson_protocol::state::Location;
 
 use crate::drivers::ec2::{filter, tags};
 use crate::error::Error;
 use crate::observe::{READS_AT_ONCE, Scan};
 
-pub(crate) fn read<'a>(scan: &'a Scan<'_>, model: &'a Model) -> LocalBoxFuture<'a, Survey> {
-    survey(Surveyor::new(scan, model)).boxed_local()
+pub(crate) fn read<'a>(
+    scan: &'a Scan<'_>,
+    model: &'a Model,
+    deployed: Option<&'a Dependencies>,
+) -> LocalBoxFuture<'a, Survey> {
+    survey(Surveyor { deployed, ..Surveyor::new(scan, model) }).boxed_local()
 }
 
 async fn survey(reader: Surveyor<'_>) -> Survey {
@@ -123,11 +127,18 @@ pub(crate) fn actions(cluster: &Cluster) -> impl Iterator<Item = &'static str> {
     all.into_iter().flat_map(|actions| actions(cluster))
 }
 
+/// Those of [`actions`] that only judge a plan or its operator.
+pub(crate) fn actions_for_a_plan() -> Vec<&'static str> {
+    [&iam::OF_USERS[..], &compute::OF_QUOTAS, &follow_up::OWN].concat()
+}
+
 struct Surveyor<'a> {
     /// For the reads that the inventory makes too.
     scan: &'a Scan<'a>,
     cluster: &'a Cluster,
     state: &'a Location,
+    /// What a cluster that another tool has deployed depends on besides.
+    deployed: Option<&'a Dependencies>,
     config: SdkConfig,
     ec2: aws_sdk_ec2::Client,
     iam: aws_sdk_iam::Client,
@@ -146,7 +157,7 @@ impl<'a> Surveyor<'a> {
             )
             .build();
         let (ec2, iam) = (client!(aws_sdk_ec2, &config), client!(aws_sdk_iam, &config));
-        Self { scan, cluster, state, config, ec2, iam, gaps: RefCell::default() }
+        Self { scan, cluster, state, deployed: None, config, ec2, iam, gaps: RefCell::default() }
     }
 
     /// The answer to one read, which `action` names.

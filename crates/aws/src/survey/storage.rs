@@ -39,7 +39,7 @@ impl Surveyor<'_> {
     pub(super) async fn storage(&self) -> (Lookups<Bucket>, Lookups<KmsKey>, Seen<String>) {
         let names: Vec<_> = names::buckets(self.cluster)
             .map(|name| name.as_str())
-            .chain([&*self.state.bucket])
+            .chain(self.state_buckets())
             .collect();
         let (buckets, default_key) =
             tokio::join!(each(names, |name| self.bucket(name)), self.default_volume_key());
@@ -56,6 +56,11 @@ impl Surveyor<'_> {
         })
         .await;
         (buckets, keys, default_key)
+    }
+
+    fn state_buckets(&self) -> impl Iterator<Item = &str> {
+        let further = self.deployed.iter().flat_map(|it| &it.buckets);
+        further.chain([&self.state.bucket]).map(String::as_str)
     }
 
     /// The keys of the assets in the state, and whether another account owns its bucket.
@@ -160,7 +165,7 @@ impl Surveyor<'_> {
         s3: &aws_sdk_s3::Client,
         name: &str,
     ) -> (Seen<bool>, Seen<Vec<LifecycleRule>>) {
-        if name != self.state.bucket {
+        if self.state_buckets().all(|bucket| bucket != name) {
             return Default::default();
         }
         let (versioning, lifecycle) =
@@ -276,7 +281,10 @@ fn lifecycle_rule(rule: &s3::LifecycleRule) -> Option<LifecycleRule> {
     (rule.status == s3::ExpirationStatus::Enabled && !has_tags).then(|| LifecycleRule {
         id: text(rule.id()),
         prefix: text(prefix),
-        ends_current: expires || archives,
+        larger_than: (filter.and_then(|it| it.object_size_greater_than))
+            .or(and.and_then(|it| it.object_size_greater_than)),
+        expires,
+        archives,
         ends_noncurrent: rule.noncurrent_version_expiration.is_some(),
     })
 }

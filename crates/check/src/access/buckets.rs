@@ -26,7 +26,7 @@ pub(super) fn check(world: &World<'_>, out: &mut Outcomes) {
     fips_name(world, out);
     owner(world, out);
     file_repository(world, out);
-    state(world, out);
+    exposure(world, &world.model.state.keys(), out);
     access_logs(world, out);
 }
 
@@ -95,7 +95,7 @@ pub(super) fn as_anyone(
     )
 }
 
-fn state(world: &World<'_>, out: &mut Outcomes) {
+pub(super) fn exposure(world: &World<'_>, private_key: &str, out: &mut Outcomes) {
     let state = &world.model.state;
     let name = &state.bucket;
     let shared = world
@@ -113,10 +113,10 @@ fn state(world: &World<'_>, out: &mut Outcomes) {
     let restricted = blocks.into_iter().flatten().any(|block| block.policies);
     let apart = "keep the issuer's documents in a bucket of their own";
 
-    match as_anyone(world, name, bucket.and_then(|bucket| bucket.policy.found()), &state.keys()) {
+    match as_anyone(world, name, bucket.and_then(|bucket| bucket.policy.found()), private_key) {
         Decision::Allowed(citation) if !restricted => {
             let message = format!(
-                "the state in {state} is public, the cluster's private keys included: {citation} lets anyone read it"
+                "the state in bucket {name} is public, the cluster's private keys included: {citation} lets anyone read it"
             );
             let hint = if shared.is_some() {
                 format!("remove that statement, and {apart}")

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use kelson_iam::policy::Statement;
 use kelson_model::survey::{KmsKey, Seen};
-use kelson_protocol::steps::{Need, Permission};
+use kelson_protocol::steps::Permission;
 
 use super::machines::InstanceRole;
 use super::principal::{Principal, ResourcePolicy, Ruling, bucket_guard};
@@ -98,7 +98,8 @@ impl InstanceRole<'_> {
         request.context.absent("aws:MultiFactorAuth*");
         if resource.contains(":ec2:") || resource.contains(":autoscaling:") {
             let tagged = if resource.contains(":volume/") {
-                self.placed.volumes.first()
+                let volumes = &self.placed.volumes;
+                volumes.iter().find(|it| resource.ends_with(&it.name)).or(volumes.first())
             } else {
                 Some(&self.placed.scaling_group)
             };
@@ -161,10 +162,6 @@ impl InstanceRole<'_> {
         denial: &Denial,
         origin: &Origin<'_>,
     ) -> Vec<Statement> {
-        let needs = self.placed.steps.iter().flat_map(|step| &step.needs);
-        let permissions = needs.filter_map(|need| {
-            if let Need::Allowed(permission) = need { Some(permission) } else { None }
-        });
         let is_endpoints = matches!(denial, Denial::Implicit { layer: PolicyType::Endpoint, .. });
         let origin = if is_endpoints { origin } else { &Origin::Unknown };
         let passes_here = |permission: &&Permission| match origin {
@@ -175,7 +172,7 @@ impl InstanceRole<'_> {
                 .is_some_and(|service| endpoint.service.ends_with(service)),
             _ => true,
         };
-        let denied = permissions.filter(passes_here).flat_map(|permission| {
+        let denied = self.calls.iter().copied().filter(passes_here).flat_map(|permission| {
             let alike = move |(resource, guard): &(String, ResourcePolicy<'_>)| {
                 matches!(self.rule(role, permission, resource, *guard, origin), Ok(Decision::Denied(other)) if other == *denial)
             };

@@ -6,26 +6,22 @@ use kelson_manifest::{Discovery, OidcProvider};
 use kelson_model::survey::{Bucket, PublicAccessBlock, Seen};
 
 use super::buckets::as_anyone;
-use super::service_accounts;
 use crate::codes::ISSUER;
 use crate::iam::{Decision, Denial};
 use crate::outcome::{Outcomes, error_if};
 use crate::words::list;
 use crate::world::World;
 
-pub(super) fn check(world: &World<'_>, out: &mut Outcomes) {
-    let cluster = world.cluster;
-    let Some(discovery) = &cluster.iam.discovery else { return };
+/// Gives the issuer, if the cluster publishes one.
+pub(super) fn check(world: &World<'_>, out: &mut Outcomes) -> Option<Issuer> {
+    let (cluster, discovery) = (world.cluster, world.cluster.iam.discovery.as_ref()?);
     let bucket = world.survey.buckets.get(&discovery.bucket).found().copied();
-    let Some(issuer) = Issuer::of(cluster, bucket.map_or(&cluster.region, |bucket| &bucket.region))
-    else {
-        return;
-    };
+    let issuer = Issuer::of(cluster, bucket.map_or(&cluster.region, |bucket| &bucket.region))?;
     if let Some(bucket) = bucket {
         readable(world, discovery, &issuer, bucket, out);
     }
     provider(world, discovery, &issuer, out);
-    service_accounts::check(world, &issuer, out);
+    Some(issuer)
 }
 
 /// STS fetches the documents anonymously. kelson writes them with a public ACL where it can,

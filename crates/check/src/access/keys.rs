@@ -44,15 +44,7 @@ pub(super) fn check(world: &World<'_>, out: &mut Outcomes) {
         .map(|it| Principal::new(world, Cow::Borrowed(it), ""));
 
     for (group, placed) in world.groups() {
-        let subject = |purpose, span| Requirer {
-            noun: "instance group",
-            name: &group.name,
-            subnet: None,
-            step: "launch",
-            purpose,
-            essential: true,
-            span,
-        };
+        let subject = |purpose, span| Requirer { purpose, span, ..Requirer::launch(group) };
         for volume in names::volumes_of(group) {
             if let Some((key, span)) =
                 key_of(world, &format!("instance group {}", group.name), volume, out)

@@ -15,7 +15,8 @@ pub(super) fn check(world: &World<'_>, out: &mut Outcomes) {
         |rule: &&LifecycleRule| root.starts_with(&rule.prefix) || rule.prefix.starts_with(&root);
     // Reports are of machines that have booted long since.
     let spares = |rule: &LifecycleRule| rule.prefix.starts_with(&state.reports());
-    for rule in rules.iter().filter(touches).filter(|rule| rule.ends_current && !spares(rule)) {
+    let ends_current = |rule: &LifecycleRule| rule.expires || rule.archives;
+    for rule in rules.iter().filter(touches).filter(|rule| ends_current(rule) && !spares(rule)) {
         let message = format!(
             "the lifecycle rule {:?} of bucket {name} expires or archives objects in {state}, \
              without which no machine boots",

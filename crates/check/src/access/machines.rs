@@ -6,10 +6,10 @@ use std::rc::Rc;
 
 use itertools::Itertools;
 use kelson_iam::policy::{Grant, PrincipalKind, Statement};
-use kelson_manifest::{Group, Span};
+use kelson_manifest::{Group, Profile, Span, Spanned};
 use kelson_model::GroupModel;
 use kelson_model::survey::Seen;
-use kelson_protocol::steps::Need;
+use kelson_protocol::steps::{Need, Permission};
 
 use super::principal::{Principal, denials};
 use super::registry::images_are_in_ecr;
@@ -31,16 +31,11 @@ pub(super) fn check(world: &World<'_>, out: &mut Outcomes) {
         let machine = InstanceRole::of(world, group, placed);
         if placed.steps.is_empty() {
             let subject = Requirer {
-                noun: "instance group",
-                name: &group.name,
-                subnet: None,
-                step: "launch",
-                purpose: "be launched",
                 essential: group
                     .profile
                     .as_ref()
                     .is_some_and(|it| world.survey.profiles.get(&it.name).is_absent()),
-                span: group.name.span,
+                ..Requirer::launch(group)
             };
             machine.credentials(subject, out);
         }
@@ -49,11 +44,15 @@ pub(super) fn check(world: &World<'_>, out: &mut Outcomes) {
 }
 
 pub(crate) struct InstanceRole<'a> {
-    pub(super) world: &'a World<'a>,
-    pub(super) group: &'a Group,
-    pub(super) placed: &'a GroupModel,
+    pub(crate) world: &'a World<'a>,
+    pub(crate) group: &'a Group,
+    pub(crate) placed: &'a GroupModel,
+    /// The calls of the boot steps.
+    pub(crate) calls: Vec<&'a Permission>,
+    /// The profile that the role is in, unless kelson makes it.
+    pub(crate) profile: Option<&'a Spanned<Profile>>,
     /// `None` if the group's own profile was not seen to have a role.
-    pub(super) role: Option<Rc<Principal<'a>>>,
+    pub(crate) role: Option<Rc<Principal<'a>>>,
 }
 
 impl<'a> InstanceRole<'a> {
@@ -63,7 +62,7 @@ impl<'a> InstanceRole<'a> {
         let of_group = |(group, placed): (&'a Group, &'a GroupModel)| {
             let identity = (&placed.role, group.profile.as_ref().map(|it| &it.name));
             let role = roles.entry(identity).or_insert_with(|| Self::of(world, group, placed).role);
-            Self { world, group, placed, role: role.clone() }
+            Self::with(world, group, placed, role.clone())
         };
         world.groups().map(of_group).collect()
     }
@@ -81,16 +80,25 @@ impl<'a> InstanceRole<'a> {
             }
             None => placed.role.as_ref().and_then(|key| Principal::planned(world, key)),
         };
-        Self { world, group, placed, role: role.map(Rc::new) }
+        Self::with(world, group, placed, role.map(Rc::new))
+    }
+
+    fn with(
+        world: &'a World<'a>,
+        group: &'a Group,
+        placed: &'a GroupModel,
+        role: Option<Rc<Principal<'a>>>,
+    ) -> Self {
+        let needs = placed.steps.iter().flat_map(|step| &step.needs);
+        let calls = needs.filter_map(|it| if let Need::Allowed(it) = it { Some(it) } else { None });
+        Self { world, group, placed, calls: calls.collect(), profile: group.profile.as_ref(), role }
     }
 
     /// `role x`, followed by the role's owner if kelson does not make it.
     pub(super) fn who(&self, role: &Principal<'_>) -> String {
         role.name()
             + &self
-                .group
                 .profile
-                .as_ref()
                 .map_or_else(String::new, |it| format!(" of instance profile {}", it.name))
     }
 
@@ -100,7 +108,7 @@ impl<'a> InstanceRole<'a> {
             Denial::Explicit(citation) => citation.layer,
             Denial::Implicit { layer, .. } => *layer,
         });
-        match (&self.group.profile, layer) {
+        match (self.profile, layer) {
             (Some(profile), _) => Some(profile.span),
             (None, Some(PolicyType::Boundary)) => {
                 iam.permissions_boundary.as_ref().map(|arn| arn.span)
@@ -114,7 +122,7 @@ impl<'a> InstanceRole<'a> {
 
     /// Whether EC2 will hand the machines credentials. Even a worker needs them, to prove who it is.
     pub(crate) fn credentials(&self, subject: Requirer<'_>, out: &mut Outcomes) {
-        let outcome = match (&self.group.profile, &self.role) {
+        let outcome = match (self.profile, &self.role) {
             (_, Some(role)) => self.trusts_ec2(role),
             (None, None) => Outcome::unseen("the role"),
             (Some(profile), None) => match (&profile.name, self.world.survey.profiles.get(&profile.name)) {
@@ -176,12 +184,7 @@ impl<'a> InstanceRole<'a> {
     /// The rights that fall to the machines' role because an add-on or the kubelet uses them.
     fn add_ons(&self, out: &mut Outcomes) {
         let Some(role) = &self.role else { return };
-        let of_boot = |action: &str| {
-            let mut needs = self.placed.steps.iter().flat_map(|step| &step.needs);
-            needs.any(
-                |need| matches!(need, Need::Allowed(permission) if permission.action == action),
-            )
-        };
+        let of_boot = |action: &str| self.calls.iter().any(|call| call.action == action);
         let grants = self.placed.grants.iter().flat_map(|grant| {
             grant.statement.actions.items.iter().map(move |action| (grant, action))
         });

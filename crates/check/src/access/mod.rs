@@ -26,8 +26,15 @@ pub(crate) fn check(world: &World<'_>, rights: Rights<'_>, out: &mut Outcomes) {
     buckets::check(world, out);
     lifecycle::check(world, out);
     custody::check(world, out);
-    issuer::check(world, out);
+    issuer::check(world, out).inspect(|issuer| service_accounts::check(world, issuer, out));
     machines::check(world, out);
     registry::check(world, out);
     operator::check(world, rights, out);
+}
+
+/// As much as applies to a cluster that exists, whose CA's key is at `private_key` in its bucket.
+pub(crate) fn check_deployed(world: &World<'_>, private_key: &str, out: &mut Outcomes) {
+    keys::check(world, out);
+    buckets::exposure(world, private_key, out);
+    issuer::check(world, out);
 }

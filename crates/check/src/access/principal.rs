@@ -33,7 +33,7 @@ const ABSENT: [&str; 10] = [
     "s3:x-amz-*",
 ];
 
-pub(super) struct Principal<'a> {
+pub(crate) struct Principal<'a> {
     pub(super) identity: Cow<'a, UserOrRole>,
     caller: Caller,
     world: &'a World<'a>,

@@ -1,16 +1,22 @@
 //! Whether service accounts can assume their roles, and have the rights that they are granted.
 
+use std::borrow::Cow;
+
 use itertools::Itertools;
 use kelson_addons::{Issuer, ServiceAccountRole};
-use kelson_iam::policy::Effect;
+use kelson_iam::policy::{Effect, Policy};
 use kelson_manifest::Span;
 use kelson_model::Key;
 use kelson_model::kinds::Role;
+use kelson_model::survey::{Seen, UserOrRole};
+use kelson_protocol::steps::Permission;
 
+use super::machines::InstanceRole;
 use super::principal::{Principal, denials};
-use crate::codes::{ACCESS_DENIED, ACCESS_UNKNOWN, TRUST};
+use crate::codes::{ACCESS_DENIED, ACCESS_UNKNOWN, NOT_FOUND, TRUST};
 use crate::iam::{Caller, Decision, NamedPolicy, Policies, Request, evaluate};
-use crate::outcome::Outcomes;
+use crate::needs::WebIdentity;
+use crate::outcome::{Outcome, Outcomes, Requirer};
 use crate::words::list;
 use crate::world::World;
 
@@ -31,19 +37,8 @@ fn trusted(world: &World<'_>, issuer: &Issuer, identity: &ServiceAccountRole, ou
     let address = issuer.url.trim_start_matches("https://");
     let provider =
         world.partition().arn("iam", "", world.account(), &format!("oidc-provider/{address}"));
-    let policies =
-        Policies { resource: Some(NamedPolicy { name: arn, policy }), ..Policies::default() };
-    let decide = |subject: &String, audience: &String| {
-        let mut request =
-            Request::new(Caller::Federated(provider.clone()), "sts:AssumeRoleWithWebIdentity", arn);
-        request.context.unknown("aws:*");
-        evaluate(
-            &request
-                .with(&format!("{address}:sub"), [subject])
-                .with(&format!("{address}:aud"), [audience]),
-            &policies,
-        )
-    };
+    let decide =
+        |subject: &String, audience: &String| admits((arn, policy), &provider, subject, audience);
     let refused = |subject: &&String| {
         identity
             .audiences
@@ -76,6 +71,67 @@ fn trusted(world: &World<'_>, issuer: &Issuer, identity: &ServiceAccountRole, ou
     }
 }
 
+/// What the `trust` policy of the role `arn` says to a token of the OIDC `provider`.
+fn admits(
+    (arn, trust): (&str, &Policy),
+    provider: &str,
+    subject: &str,
+    audience: &str,
+) -> Decision {
+    let address = provider.split_once(":oidc-provider/").unwrap_or_default().1;
+    let mut request =
+        Request::new(Caller::Federated(provider.to_owned()), "sts:AssumeRoleWithWebIdentity", arn);
+    request.context.unknown("aws:*");
+    let request = request
+        .with(&format!("{address}:sub"), [subject])
+        .with(&format!("{address}:aud"), [audience]);
+    let resource = Some(NamedPolicy { name: arn, policy: trust });
+    evaluate(&request, &Policies { resource, ..Policies::default() })
+}
+
+impl<'a> InstanceRole<'a> {
+    /// Records whether a pod on these machines gets the role of `identity`, and gives that role to
+    /// make `calls` with, if it was seen.
+    pub(crate) fn assume(
+        &self,
+        requirer: Requirer<'_>,
+        identity: &WebIdentity,
+        calls: &'a [Permission],
+        out: &mut Outcomes,
+    ) -> Option<Self> {
+        let WebIdentity { role: arn, provider, subject, audience } = identity;
+        let survey = self.world.survey;
+        let missing = |what: String| {
+            Outcome::fails(format!("{what} does not exist")).blame(NOT_FOUND, what, "create it")
+        };
+        let outcome = match (survey.roles.get(arn), survey.providers.get(provider)) {
+            (Seen::Absent, _) => missing(format!("role {arn}")),
+            (_, Seen::Absent) => missing(format!("OIDC provider {provider}")),
+            (Seen::Found(UserOrRole { trust: Some(trust), .. }), Seen::Found(_)) => {
+                let hint = format!("have its trust policy admit {subject} of {provider}");
+                match admits((arn, trust), provider, subject, audience) {
+                    allowed @ Decision::Allowed(_) => Outcome::holds(allowed.to_string()),
+                    Decision::Denied(denial) => {
+                        Outcome::fails(denial.to_string()).blame(TRUST, arn, hint)
+                    }
+                    doubt @ Decision::Unknown { .. } => {
+                        Outcome::unknown(doubt.to_string()).blame(ACCESS_UNKNOWN, arn, hint)
+                    }
+                }
+            }
+            _ => Outcome::unseen(format!("role {arn}, or its OIDC provider,")),
+        };
+        out.need(requirer, format!("sts:AssumeRoleWithWebIdentity as {subject}"), outcome);
+        let role = Principal::new(self.world, Cow::Borrowed(*survey.roles.get(arn).found()?), "");
+        Some(Self {
+            calls: calls.iter().collect(),
+            profile: None,
+            role: Some(role.into()),
+            ..*self
+        })
+    }
+}
+
 /// Whether a boundary, or another team's policies, leave a service account what it is granted.
 fn capable(world: &World<'_>, identity: &ServiceAccountRole, out: &mut Outcomes) {
     let name = kelson_model::names::service_account_role(
@@ -89,7 +145,7 @@ fn capable(world: &World<'_>, identity: &ServiceAccountRole, out: &mut Outcomes)
             .roles
             .get(arn)
             .found()
-            .map(|role| Principal::new(world, std::borrow::Cow::Borrowed(*role), "")),
+            .map(|role| Principal::new(world, Cow::Borrowed(*role), "")),
         None => Principal::planned(world, &Key::of::<Role>(name)),
     };
     let Some(role) =

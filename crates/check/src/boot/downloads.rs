@@ -3,17 +3,20 @@
 
 use itertools::Itertools;
 use kelson_manifest::Cluster;
-use kelson_protocol::Role;
 use kelson_protocol::addon::Chart;
 use kelson_protocol::assets::PAUSE_IMAGE;
 use kelson_protocol::steps::{AgentStep, StepId};
+use kelson_protocol::{Proxy, Role};
 
-use super::{GroupInSubnet, HTTPS};
+use super::HTTPS;
+use super::agent::AgentBoot;
+use super::site::GroupInSubnet;
 use crate::network::Origin;
-use crate::outcome::{Outcomes, Requirer};
+use crate::outcome::{Outcome, Outcomes, Requirer};
 use crate::report::{Destination, Site};
 
 const HTTP: u16 = 80;
+const KUBERNETES_REGISTRY: &str = "registry.k8s.io";
 /// The add-ons without which no Node takes pods.
 const ESSENTIAL: [&str; 5] =
     ["aws-vpc-cni", "calico", "cilium", "flannel", "aws-cloud-controller-manager"];
@@ -46,7 +49,7 @@ pub(super) fn chart_sources(cluster: &Cluster) -> Vec<ChartSource> {
     sources
 }
 
-impl GroupInSubnet<'_> {
+impl AgentBoot<'_> {
     /// The image may have the packages already, so this is never an error.
     pub(super) fn install_packages(&self, out: &mut Outcomes) {
         let purpose = if self.config.host.packages.is_empty() {
@@ -84,36 +87,9 @@ impl GroupInSubnet<'_> {
         let registries =
             [(pause, true), others].map(|(image, essential)| (registry(image), essential));
         for (registry, essential) in registries.into_iter().unique_by(|(registry, _)| *registry) {
-            let mirrors = &containerd.registry_mirrors;
-            let redirected = mirrors.get(registry).or(mirrors.get("*")).and_then(|it| it.first());
-            let from = redirected.filter(|_| mirrored.is_none()).map_or(registry, String::as_str);
-            self.pull(
-                from,
-                Requirer { essential, ..self.subject("pull-images", "pull images") },
-                out,
-            );
-        }
-    }
-
-    fn pull(&self, from: &str, subject: Requirer<'_>, out: &mut Outcomes) {
-        let ((name, port), own) = (address(from), from != registry(PAUSE_IMAGE));
-        self.fetch(subject, (Site::Registry, "the registry "), (name, port), own, out);
-
-        // Both registries redirect to layers in S3, which the S3 endpoint's policy then judges.
-        // registry.k8s.io makes no promise about its buckets, and has other names in some regions.
-        let region = &self.world.cluster.region;
-        let (bucket, essential) = if !own {
-            (format!("prod-registry-k8s-io-{region}"), false)
-        } else if name.contains(".dkr.ecr.") {
-            (format!("prod-{region}-starport-layer-bucket"), true)
-        } else {
-            return;
-        };
-        if let Origin::Endpoint(endpoint) = self.origin_at("s3", region)
-            && let Some(outcome) = crate::access::layers(self.world, endpoint, &bucket)
-        {
-            let need = format!("layers from bucket {bucket}");
-            out.need(Requirer { essential, ..subject }, need, outcome);
+            let from = self.mirror_of(registry).filter(|_| mirrored.is_none()).unwrap_or(registry);
+            let subject = Requirer { essential, ..self.subject("pull-images", "pull images") };
+            self.pull(from, from != KUBERNETES_REGISTRY, subject, out);
         }
     }
 
@@ -136,11 +112,40 @@ impl GroupInSubnet<'_> {
         let subject = Requirer { essential: false, ..self.subject("open-sessions", purpose) };
         for service in ["ssm", "ssmmessages"].iter().filter(|_| *cluster.iam.session_manager) {
             let host = cluster.partition().host(service, &cluster.region);
-            let outcome = match self.config.host.proxy.as_ref().filter(|it| it.carries(&host)) {
-                Some(proxy) => self.proxy(&proxy.host, proxy.port),
-                None => self.service(service, &cluster.region, HTTPS).0,
-            };
+            let outcome = self
+                .through_proxy(&host)
+                .map_or_else(|| self.service(service, &cluster.region, HTTPS).0, |(_, it)| it);
             out.need(subject, format!("TCP {HTTPS} to {host}"), outcome);
+        }
+    }
+}
+
+impl GroupInSubnet<'_> {
+    /// The mirror that containerd asks first for the images of `registry`.
+    pub(super) fn mirror_of(&self, registry: &str) -> Option<&str> {
+        let mirrors = &self.settings.containerd.registry_mirrors;
+        mirrors.get(registry).or(mirrors.get("*"))?.first().map(String::as_str)
+    }
+
+    pub(super) fn pull(&self, from: &str, own: bool, subject: Requirer<'_>, out: &mut Outcomes) {
+        let (name, port) = address(from);
+        self.fetch(subject, (Site::Registry, "the registry "), (name, port), own, out);
+
+        // Both registries redirect to layers in S3, which the S3 endpoint's policy then judges.
+        // registry.k8s.io makes no promise about its buckets, and has other names in some regions.
+        let region = &self.world.cluster.region;
+        let (bucket, essential) = if name == KUBERNETES_REGISTRY {
+            (format!("prod-registry-k8s-io-{region}"), false)
+        } else if name.contains(".dkr.ecr.") {
+            (format!("prod-{region}-starport-layer-bucket"), true)
+        } else {
+            return;
+        };
+        if let Origin::Endpoint(endpoint) = self.origin_at("s3", region)
+            && let Some(outcome) = crate::access::layers(self.world, endpoint, &bucket)
+        {
+            let need = format!("layers from bucket {bucket}");
+            out.need(Requirer { essential, ..subject }, need, outcome);
         }
     }
 
@@ -148,33 +153,42 @@ impl GroupInSubnet<'_> {
     fn fetch(
         &self,
         subject: Requirer<'_>,
-        (site, what): (Site, &str),
-        (name, port): (&str, u16),
+        place: (Site, &str),
+        address: (&str, u16),
         own: bool,
         out: &mut Outcomes,
     ) {
-        let proxy = self.config.host.proxy.as_ref().filter(|proxy| proxy.carries(name));
-        let (need, outcome) = match proxy {
-            Some(proxy) => (
-                format!("TCP {} to the proxy {}", proxy.port, proxy.host),
-                self.proxy(&proxy.host, proxy.port),
-            ),
-            None => (
-                format!("TCP {port} to {what}{name}"),
-                self.past_proxy(name, self.host_named(name, port, own))
-                    .toward(Destination::Outside(site, name.to_owned())),
-            ),
-        };
+        let (need, outcome) = self.reach_host(place, address, own);
         out.need(subject, need, outcome);
+    }
+
+    pub(super) fn reach_host(
+        &self,
+        (site, what): (Site, &str),
+        (name, port): (&str, u16),
+        own: bool,
+    ) -> (String, Outcome) {
+        self.through_proxy(name).unwrap_or_else(|| {
+            let outcome = self.past_proxy(name, self.host_named(name, port, own));
+            let to = Destination::Outside(site, name.to_owned());
+            (format!("TCP {port} to {what}{name}"), outcome.toward(to))
+        })
+    }
+
+    /// The need to reach the proxy, if that carries the connections to `host`.
+    pub(super) fn through_proxy(&self, host: &str) -> Option<(String, Outcome)> {
+        let Proxy { host, port, .. } =
+            self.settings.proxy.as_ref().filter(|it| it.carries(host))?;
+        Some((format!("TCP {port} to the proxy {host}"), self.proxy(host, *port)))
     }
 }
 
-fn registry(image: &str) -> &str {
+pub(super) fn registry(image: &str) -> &str {
     let first = image.split_once('/').map(|(first, _)| first);
     first.filter(|first| first.contains(['.', ':'])).unwrap_or("docker.io")
 }
 
-fn address(url: &str) -> (&str, u16) {
+pub(super) fn address(url: &str) -> (&str, u16) {
     let (scheme, rest) = url.split_once("://").unwrap_or(("https", url));
     let authority = rest.split('/').next().unwrap_or(rest);
     let authority = authority.rsplit('@').next().unwrap_or(authority);

@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, HashMap};
 
 use itertools::Itertools;
+use kelson_protocol::Role;
 
-use super::GroupInSubnet;
+use super::site::GroupInSubnet;
 use crate::network::{Distinctions, Host};
 
 pub(super) struct Peers<'a> {
@@ -26,10 +27,11 @@ struct Peer<'a> {
 impl<'a> Peers<'a> {
     pub(super) fn of(
         sites: impl Iterator<Item = &'a GroupInSubnet<'a>>,
+        has_role: fn(Role) -> bool,
         distinctions: &Distinctions<'a>,
     ) -> Self {
         let (mut all, mut places) = (Vec::<Peer<'_>>::new(), HashMap::new());
-        for site in sites {
+        for site in sites.filter(|site| has_role(site.group.role)) {
             let host = site.host.as_ref();
             let place = host.map(|host| (host.addresses, &host.groups));
             let position = *places.entry(place).or_insert(all.len());

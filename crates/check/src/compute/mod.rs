@@ -29,3 +29,8 @@ pub(crate) fn check(world: &World<'_>, out: &mut Outcomes) {
     limits::check(world, out);
     quotas::check(world, out);
 }
+
+/// Only what can have changed under launch templates that EC2 has accepted.
+pub(crate) fn check_deployed(world: &World<'_>, out: &mut Outcomes) {
+    machines::check(world, out);
+}

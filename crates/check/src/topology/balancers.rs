@@ -84,7 +84,11 @@ impl<'a> Entrypoint<'a> {
             .all::<Listener>()
             .filter(|(_, listener)| listener.balancer.key().as_ref() == Some(key));
         for (_, listener) in listeners {
-            self.clients(world, &hosts, listener.port, |_| Destination::Balancer(self.serves), out);
+            // Only machines join.
+            if listener.port != ports::JOIN {
+                let to = |_: &Host<'_>| Destination::Balancer(self.serves);
+                self.clients(world, &hosts, listener.port, to, out);
+            }
             if hosts.len() == balancer.subnets.len() {
                 self.targets(world, &hosts, balancer.cross_zone, listener, out);
             }

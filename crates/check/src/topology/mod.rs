@@ -22,3 +22,9 @@ pub(crate) fn check(world: &World<'_>, out: &mut Outcomes) {
     balancers::check(world, out);
     certificate::check(world, out);
 }
+
+/// Only the ways in, since what exists already fits together.
+pub(crate) fn check_deployed(world: &World<'_>, out: &mut Outcomes) {
+    balancers::check(world, out);
+    certificate::check(world, out);
+}

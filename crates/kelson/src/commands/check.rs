@@ -2,8 +2,10 @@ use std::path::PathBuf;
 
 use anyhow::{Context as _, Result};
 use kelson_check::Evaluation;
+use kelson_check::codes::NOT_JUDGED;
 use kelson_manifest::Finding;
-use kelson_ops::review::{Checked, ReviewOptions, check};
+use kelson_ops::review::{Checked, ReviewOptions};
+use kelson_ops::view::check;
 use serde::Serialize;
 
 use super::Status;
@@ -55,6 +57,7 @@ pub(crate) async fn run(args: Args, context: &Context) -> Result<Status> {
     let is_asleep = (evidence.as_ref())
         .is_some_and(|(model, _)| model.cluster.groups.iter().all(|group| *group.max_size == 0));
     let report = evidence.map(|(_, report)| report);
+    let is_in_doubt = report.iter().flat_map(|it| &it.findings).any(|it| it.code == NOT_JUDGED);
     let findings = Findings { sources: &verdict.sources, findings: &verdict.findings };
     let explained = report.as_ref().filter(|_| args.explain);
     let document = Document { findings, needs: explained.map(|report| &*report.needs) };
@@ -66,6 +69,7 @@ pub(crate) async fn run(args: Args, context: &Context) -> Result<Status> {
             None => "Nothing more was checked, as the manifest has errors.",
             Some(_) if args.offline => "The account was not looked at.",
             Some(_) if verdict.findings.iter().any(Finding::is_error) => "The cluster would fail.",
+            Some(_) if is_in_doubt => "Whether the cluster would boot is unknown.",
             Some(_) if is_asleep => "No machine would run, as every group's maxSize is 0.",
             Some(_) => "Nothing was found that would keep the cluster from booting.",
         };

@@ -1,6 +1,7 @@
 use anyhow::Result;
 use kelson_model::cost::LEFT_OUT;
-use kelson_ops::review::{Cost, Effort, cost};
+use kelson_ops::review::{Cost, Effort};
+use kelson_ops::view::cost;
 use serde::Serialize;
 
 use super::Status;

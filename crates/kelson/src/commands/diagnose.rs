@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
-use kelson_ops::inspect::diagnose;
+use kelson_ops::view::View;
 use kelson_ops::{Problem, Trouble};
 use kelson_protocol::join::is_instance_id;
 use serde::Serialize;
@@ -44,15 +44,15 @@ pub(crate) async fn run(args: Args, context: &Context) -> Result<Status> {
         bail!("name at most one cluster and one instance");
     }
     let manifest = ManifestArgs { cluster: clusters.pop(), files: args.files, ..<_>::default() };
-    let cluster = context.open(manifest.source(context).await?, args.api.access()).await?;
-    let kubernetes = cluster.connect().await?;
+    let cluster =
+        View::open(&context.opener, manifest.source(context).await?, args.api.access()).await?;
     let instance = instances.first().map(String::as_str);
-    let diagnosis = diagnose(&context.session, &cluster, &kubernetes, instance).await?;
+    let diagnosis = cluster.diagnose(&context.session, instance).await?;
 
     let document = Document {
         troubles: &diagnosis.troubles,
         failures: &diagnosis.problems,
-        findings: Findings { sources: &cluster.sources, findings: &diagnosis.findings },
+        findings: Findings { sources: &cluster.sources(), findings: &diagnosis.findings },
         changes: Changes(&diagnosis.drift),
     };
     context.printer.data(args.output, &document, || {

@@ -1,5 +1,4 @@
 use anyhow::Result;
-use kelson_ops::inspect::instances;
 
 use super::Status;
 use super::flags::ApiArgs;
@@ -15,16 +14,8 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: Args, format: Format, context: &Context) -> Result<Status> {
-    let cluster = context.stored(args.cluster.as_deref(), args.api.access()).await?;
-    let kubernetes = cluster.connect_as_user().await;
-    let warn = |_: &_| {
-        context.printer.warn(
-            "the Nodes are left out, since the kubeconfig has no way to them; \
-             `kelson export kubeconfig` adds one",
-        );
-    };
-    let kubernetes = kubernetes.inspect_err(warn).ok();
-    let instances = instances(&context.session, &cluster, kubernetes.as_ref()).await?;
+    let cluster = context.view(args.cluster.as_deref(), args.api.access()).await?;
+    let instances = cluster.instances(&context.session).await?;
     context.printer.data(format, &instances, || {
         let heading = [
             "ID",

@@ -1,6 +1,6 @@
 use anyhow::Result;
 use kelson_ops::cluster::ApiAccess;
-use kelson_ops::inspect::{Keypair, keypairs};
+use kelson_ops::inspect::Keypair;
 
 use super::Status;
 use crate::context::Context;
@@ -18,29 +18,27 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: Args, format: Format, context: &Context) -> Result<Status> {
-    let cluster = context.stored(None, ApiAccess::default()).await?;
-    let keys = cluster.public_keys()?;
-    let mut pairs = keypairs(keys);
+    let (mut pairs, rotation) = context.view(None, ApiAccess::default()).await?.keypairs()?;
     let is_known = |name: &str| name == "all" || pairs.iter().any(|pair| pair.name == name);
     if let Some(name) = args.names.iter().find(|name| !is_known(name)) {
-        let mut names: Vec<_> = pairs.iter().map(|pair| pair.name).collect();
+        let mut names: Vec<_> = pairs.iter().map(|pair| pair.name.as_str()).collect();
         names.dedup();
         let hint = format!("the keys are {}; a cluster is named with --name", names.join(", "));
         return Err(hinted(format!("there is no key called {name}"), hint));
     }
     pairs.retain(|pair| {
-        args.names.is_empty() || args.names.iter().any(|name| name == "all" || name == pair.name)
+        args.names.is_empty() || args.names.iter().any(|name| name == "all" || *name == pair.name)
     });
 
     context.printer.data(format, &pairs, || {
         let rows = pairs.iter().map(|Keypair { name, id, not_after, is_primary }| {
             let expires =
                 not_after.map_or_else(|| "-".to_owned(), |at| at.strftime("%F").to_string());
-            [(*name).to_owned(), id.clone(), expires, if *is_primary { "*" } else { "" }.to_owned()]
+            [name.clone(), id.clone(), expires, if *is_primary { "*" } else { "" }.to_owned()]
         });
         Table::new(["NAME", "ID", "EXPIRES", "PRIMARY"], rows)
     })?;
-    if let Some(rotation) = keys.rotation {
+    if let Some(rotation) = rotation {
         let (of, stage) = (rotation.of, rotation.purpose());
         context.printer.note(format_args!(
             "A rotation is at the stage \"{stage}\"; `kelson rotate {of} --yes` goes on with it."

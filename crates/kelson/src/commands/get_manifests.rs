@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
 use kelson_manifest::{Document, Kind};
-use kelson_ops::cluster::{ListedCluster, StoredManifest};
+use kelson_ops::view::ShownManifest;
 use serde_json::Value;
 
 use super::Status;
@@ -51,10 +51,10 @@ pub(crate) async fn clusters(
     };
     let mut listed = Vec::new();
     for name in &names {
-        listed.push(context.manifest(Some(name)).await?.into());
+        listed.push(manifest(Some(name), context).await?);
     }
     if names.is_empty() {
-        listed = context.opener.clusters(&context.session).await?;
+        listed = ShownManifest::all(&context.session, &context.opener).await?;
     }
     let clusters: Vec<_> = listed.iter().flat_map(|it| it.documents.of(Kind::Cluster)).collect();
     match format {
@@ -65,7 +65,7 @@ pub(crate) async fn clusters(
 }
 
 pub(crate) async fn groups(args: GroupArgs, format: Format, context: &Context) -> Result<Status> {
-    let stored = context.manifest(None).await?;
+    let stored = manifest(None, context).await?;
     let groups = match &*args.groups {
         [] => sorted_groups(&stored),
         names => names.iter().map(|name| stored.group(name)).collect::<Result<_, _>>()?,
@@ -79,7 +79,7 @@ pub(crate) async fn groups(args: GroupArgs, format: Format, context: &Context) -
 }
 
 pub(crate) async fn ssh_keys(args: Args, format: Format, context: &Context) -> Result<Status> {
-    let stored = context.manifest(args.cluster.as_deref()).await?;
+    let stored = manifest(args.cluster.as_deref(), context).await?;
     let keys: Vec<_> = stored.documents.of(Kind::SshCredential).collect();
     ensure!(!keys.is_empty(), "no SSH public key found");
     let rows =
@@ -92,10 +92,10 @@ pub(crate) async fn ssh_keys(args: Args, format: Format, context: &Context) -> R
 }
 
 pub(crate) async fn all(args: Args, format: Format, context: &Context) -> Result<Status> {
-    let stored = context.manifest(args.cluster.as_deref()).await?;
+    let stored = manifest(args.cluster.as_deref(), context).await?;
     if format == Format::Table {
         let groups = group_table(stored.cluster()?, &sorted_groups(&stored));
-        let clusters = cluster_table(&[stored.into()]);
+        let clusters = cluster_table(&[stored]);
         context.printer.out(format_args!("Cluster\n{clusters}\n\nInstance Groups\n{groups}"));
     } else {
         print_documents(
@@ -108,7 +108,11 @@ pub(crate) async fn all(args: Args, format: Format, context: &Context) -> Result
     Ok(Status::Success)
 }
 
-fn sorted_groups(stored: &StoredManifest) -> Vec<&Document> {
+async fn manifest(argument: Option<&str>, context: &Context) -> Result<ShownManifest> {
+    Ok(ShownManifest::of(&context.opener, &context.cluster_name(argument)?).await?)
+}
+
+fn sorted_groups(stored: &ShownManifest) -> Vec<&Document> {
     let mut groups: Vec<_> = stored.documents.of(Kind::InstanceGroup).collect();
     groups.sort_by_key(|group| group.name());
     groups
@@ -116,8 +120,8 @@ fn sorted_groups(stored: &StoredManifest) -> Vec<&Document> {
 
 // The tables show what is written, so they also serve a manifest that has errors.
 
-fn cluster_table(clusters: &[ListedCluster]) -> Table<5> {
-    let rows = clusters.iter().flat_map(|ListedCluster { documents, is_applied }| {
+fn cluster_table(clusters: &[ShownManifest]) -> Table<6> {
+    let rows = clusters.iter().flat_map(|ShownManifest { documents, is_applied, manager }| {
         documents.of(Kind::Cluster).map(move |cluster| {
             let written = cluster.to_json();
             [
@@ -126,10 +130,11 @@ fn cluster_table(clusters: &[ListedCluster]) -> Table<5> {
                 Some(zones(&written, &[])).filter(|it| !it.is_empty()).unwrap_or("-".to_owned()),
                 cell(&written["spec"]["kubernetesVersion"]),
                 if *is_applied { "yes" } else { "never" }.to_owned(),
+                manager.to_string(),
             ]
         })
     });
-    Table::new(["NAME", "CLOUD", "ZONES", "VERSION", "APPLIED"], rows)
+    Table::new(["NAME", "CLOUD", "ZONES", "VERSION", "APPLIED", "MANAGER"], rows)
 }
 
 fn group_table(cluster: &Document, groups: &[&Document]) -> Table<6> {

@@ -1,6 +1,5 @@
 use anyhow::Result;
-use kelson_ops::cluster::{AgentSources, UNNAMED_BUCKET};
-use kelson_ops::review::operator_policy;
+use kelson_ops::view::policy;
 
 use super::Status;
 use super::flags::ManifestArgs;
@@ -12,21 +11,14 @@ const POLICIES_OF_A_ROLE: usize = 10;
 pub(crate) struct Args {
     #[command(flatten)]
     manifest: ManifestArgs,
-    /// The policy for check, plan and get, which reads no key, secret or backup
+    /// The policy for check, plan and get, which reads no key, secret or backup; a kOps cluster has only this one
     #[arg(long)]
     read_only: bool,
 }
 
 pub(crate) async fn run(args: Args, context: &Context) -> Result<Status> {
     let source = args.manifest.source(context).await?;
-    let draft = context.opener.draft_offline(source, &AgentSources::default()).await?.draft;
-    let bucket = &draft.model.state.bucket;
-    if bucket == UNNAMED_BUCKET {
-        context.printer.warn(format_args!(
-            "no state store is named, so the policy has {bucket} for its bucket"
-        ));
-    }
-    let documents = operator_policy(&draft.model, args.read_only);
+    let documents = policy(&context.session, &context.opener, source, args.read_only).await?;
     if let [only] = &documents[..] {
         context.printer.out(serde_json::to_string_pretty(only)?);
         return Ok(Status::Success);

@@ -1,6 +1,5 @@
 use anyhow::Result;
 use jiff::Timestamp;
-use kelson_ops::inspect::ClusterStatus;
 
 use super::Status;
 use super::flags::ApiArgs;
@@ -20,8 +19,8 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: Args, context: &Context) -> Result<Status> {
-    let cluster = context.stored(args.cluster.as_deref(), args.api.access()).await?;
-    let status = ClusterStatus::of(&context.session, &cluster).await;
+    let cluster = context.view(args.cluster.as_deref(), args.api.access()).await?;
+    let status = cluster.status(&context.session).await;
     let screen = StatusScreen { status: &status, now: Timestamp::now() };
     context.printer.data(args.output, &status, || screen)?;
     Ok(if status.concerns.is_empty() { Status::Success } else { Status::Failure })

@@ -11,7 +11,7 @@ pub(crate) struct Args {
 
 pub(crate) async fn run(args: Args, context: &Context) -> Result<Status> {
     let name = context.cluster_name(args.cluster.as_deref())?;
-    context.printer.out(match context.opener.store(&name).await?.unlock().await? {
+    context.printer.out(match context.opener.unlock(&name).await? {
         Some(holder) => format!("Unlocked {name}, which was locked by {holder}."),
         None => format!("{name} is not locked."),
     });

@@ -2,7 +2,8 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use jiff::Timestamp;
-use kelson_ops::inspect::{EtcdStatus, Goal, Validation, WaitOptions, validate_cluster};
+use kelson_ops::inspect::{EtcdStatus, Goal, Validation, WaitOptions};
+use kelson_ops::view::View;
 use kelson_ops::{Diagnosis, Health};
 use kelson_text::duration;
 use serde::Serialize;
@@ -39,14 +40,15 @@ pub(crate) struct Args {
 
 pub(crate) async fn run(args: Args, context: &Context) -> Result<Status> {
     let Args { manifest, wait, count, interval, max_unready_nodes, api, output } = args;
-    let cluster = context.open(manifest.source(context).await?, api.access()).await?;
+    let cluster =
+        View::open(&context.opener, manifest.source(context).await?, api.access()).await?;
     let goal = Goal::Ready { spare_workers: max_unready_nodes };
     let options = WaitOptions { goal, wait, interval, count };
     let (Validation { health, diagnosis }, etcd) =
-        validate_cluster(&context.session, &cluster, options).await?;
+        cluster.validate(&context.session, options).await?;
     context.printer.data(output, &Document { health: &health, etcd: &etcd }, || {
         ValidationTables {
-            cluster: &cluster.spec,
+            cluster: cluster.spec(),
             health: &health,
             etcd: MemberTable { status: &etcd, now: Timestamp::now() },
         }

@@ -4,7 +4,10 @@ use std::fmt;
 
 use console::style;
 use jiff::Timestamp;
-use kelson_ops::inspect::{ClusterStatus, Drift, EtcdStatus, GroupSummary, Observation, Seen};
+use kelson_ops::cluster::Tool;
+use kelson_ops::inspect::{
+    ClusterStatus, Drift, EtcdStatus, GroupSummary, MemberCondition, Observation, Seen,
+};
 
 use super::etcd::{age, ago};
 use super::{Table, counted, harmless};
@@ -19,10 +22,13 @@ pub(crate) struct StatusScreen<'a> {
 
 impl fmt::Display for StatusScreen<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let ClusterStatus { name, paused, versions, observation, concerns, .. } = self.status;
+        let ClusterStatus { name, manager, paused, versions, observation, concerns, .. } =
+            self.status;
         let agent = versions.agent.as_ref().map(|it| format!(", agent {it}")).unwrap_or_default();
+        let whose =
+            if *manager == Tool::Kelson { agent } else { format!(", managed by {manager}") };
         let (name, kubernetes, etcd) = (style(name).bold(), versions.kubernetes, &versions.etcd);
-        writeln!(f, "{name}: Kubernetes {kubernetes}, etcd {etcd}{agent}\n")?;
+        writeln!(f, "{name}: Kubernetes {kubernetes}, etcd {etcd}{whose}\n")?;
         if let Some(since) = paused {
             writeln!(
                 f,
@@ -36,7 +42,10 @@ impl fmt::Display for StatusScreen<'_> {
             }
             let needs_machines =
                 |topic| matches!(topic, "etcd" | "Add-ons" | "Certificates" | "Cordoned");
+            let is_kelsons =
+                |topic| matches!(topic, "Add-ons" | "Upgrade" | "Rotation" | "Cordoned" | "Lease");
             let lines = lines(seen, self.now).into_iter();
+            let lines = lines.filter(|(topic, _)| *manager == Tool::Kelson || !is_kelsons(*topic));
             for (topic, line) in
                 lines.filter(|(topic, _)| paused.is_none() || !needs_machines(*topic))
             {
@@ -122,8 +131,17 @@ fn lines(seen: &Observation, now: Timestamp) -> Vec<(&'static str, String)> {
 
 fn members(status: &EtcdStatus) -> String {
     let each = status.etcd.iter().map(|etcd| {
-        let voting = etcd.members.iter().filter(|member| member.state.votes()).count();
-        format!("{} has {voting} of {}", etcd.name, counted(etcd.members.len(), "member"))
+        let count =
+            |is: fn(MemberCondition) -> bool| etcd.members.iter().filter(|it| is(it.state)).count();
+        let (name, all) = (&etcd.name, etcd.members.len());
+        match count(|state| state == MemberCondition::Attached) {
+            0 => format!(
+                "{name} has {} of {}",
+                count(MemberCondition::votes),
+                counted(all, "member")
+            ),
+            attached => format!("{name} has {attached} of {} attached", counted(all, "volume")),
+        }
     });
     list(each, "no members")
 }

@@ -2,8 +2,8 @@
 //!
 //! Each document is first [conformed](conform) to the field tables. The other modules then walk it
 //! with a [cursor], fill in defaults and resolve names. They never stop at an error: they report
-//! it and go on with a stand-in, so that one run gives every finding. The cluster is handed out
-//! only if there was no error.
+//! it and go on with a stand-in, so that one run gives every finding. [`read`] hands the cluster
+//! out only if there was no error.
 
 mod addons;
 mod annotations;
@@ -43,13 +43,20 @@ use crate::{Cluster, Documents, Finding, Kind, Sources, Span, codes};
 
 #[derive(Clone, Debug)]
 pub struct Reading {
-    /// The cluster, unless a finding is an error.
+    /// The cluster. [`read`] gives none if a finding is an error.
     pub cluster: Option<Cluster>,
     /// The findings, in the order of the text.
     pub findings: Vec<Finding>,
 }
 
 pub fn read(sources: &Sources) -> Reading {
+    let Reading { cluster, findings } = read_despite_errors(sources);
+    Reading { cluster: cluster.filter(|_| !findings.iter().any(Finding::is_error)), findings }
+}
+
+/// Gives the cluster with a stand-in for each value that is refused or wrong, so its names need not
+/// resolve. That is for looking at a cluster which another tool has built, and never for building.
+pub fn read_despite_errors(sources: &Sources) -> Reading {
     let (mut documents, mut earlier) = split::documents(sources);
     earlier.extend(install::translate(&mut documents, &sources.supplement));
     if documents.of(Kind::InstallConfig).next().is_some() {
@@ -77,7 +84,6 @@ pub fn read(sources: &Sources) -> Reading {
         let finding = Finding::error(codes::MISSING, "the manifest has no Cluster document");
         report.add(finding.at(Span::new(0, 0..0)).hint(hint));
     }
-    let cluster = cluster.filter(|_| is_whole && !report.has_error());
     // What seems undeclared may be in a document that could not be read.
     let certain = report
         .take()

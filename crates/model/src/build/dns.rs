@@ -97,17 +97,10 @@ impl Builder<'_> {
             manifest::Vpc::Existing { id, .. } if private => Some(id.to_string()),
             _ => None,
         };
-        let question = match &zone.value {
-            Zone::Id(id) => HostedZone::Id(id.clone()),
-            Zone::Name(name) => HostedZone::Named { name: name.clone(), private, vpc },
-            Zone::Enclosing => {
-                HostedZone::Containing { domain: self.name.to_owned(), private, vpc }
-            }
-            Zone::Owned => {
-                let own =
-                    PrivateZone { name: self.name.to_owned(), vpcs: [network.vpc.clone()].into() };
-                return Ref::new(self.add(self.name, own).at(zone.span).key().late(Attr::ZoneId));
-            }
+        let Some(question) = HostedZone::of(self.name, zone, private, vpc) else {
+            let own =
+                PrivateZone { name: self.name.to_owned(), vpcs: [network.vpc.clone()].into() };
+            return Ref::new(self.add(self.name, own).at(zone.span).key().late(Attr::ZoneId));
         };
         let zone = Ref::new(self.ask(label, question, zone.span).late(Attr::ZoneId));
         if private && network.vpc.key().is_some() {

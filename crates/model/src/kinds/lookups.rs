@@ -3,6 +3,7 @@
 
 use std::fmt;
 
+use kelson_manifest::Zone;
 use serde::{Deserialize, Serialize};
 
 use crate::field::{Field, Value, block};
@@ -186,5 +187,17 @@ impl Kind for NatInstance {
     fn fields(&self) -> Vec<Field> {
         let Self { id } = self;
         vec![Field::identity("instance_id", id)]
+    }
+}
+
+impl HostedZone {
+    /// The question for the `zone` of `cluster`, unless that is kelson's to make.
+    pub fn of(cluster: &str, zone: &Zone, private: bool, vpc: Option<String>) -> Option<Self> {
+        match zone {
+            Zone::Id(id) => Some(Self::Id(id.clone())),
+            Zone::Name(name) => Some(Self::Named { name: name.clone(), private, vpc }),
+            Zone::Enclosing => Some(Self::Containing { domain: cluster.to_owned(), private, vpc }),
+            Zone::Owned => None,
+        }
     }
 }

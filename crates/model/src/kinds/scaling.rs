@@ -81,6 +81,12 @@ pub struct WarmPool {
 }
 
 impl AutoscalingGroup {
+    /// The subnets that it launches into, unless its template's interface decides.
+    pub fn subnets(&self) -> impl Iterator<Item = &str> {
+        let named = if let Placement::Subnets(all) = &self.placement { Some(all) } else { None };
+        named.into_iter().flatten().map(Ref::as_str)
+    }
+
     /// The version of the launch template that every group follows.
     pub const TEMPLATE_VERSION: &str = "$Latest";
     /// The only granularity that AWS has for a group's metrics.

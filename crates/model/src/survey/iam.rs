@@ -55,8 +55,12 @@ pub struct Bucket {
 pub struct LifecycleRule {
     pub id: String,
     pub prefix: String,
-    /// Whether it deletes current objects, or moves them to where they cannot be read at once.
-    pub ends_current: bool,
+    /// It spares objects of at most this many bytes.
+    pub larger_than: Option<i64>,
+    /// Whether it deletes current objects.
+    pub expires: bool,
+    /// Whether it moves current objects to where they cannot be read at once.
+    pub archives: bool,
     pub ends_noncurrent: bool,
 }
 

@@ -4,6 +4,7 @@
 //! has seen nothing, which is what an offline check works from.
 
 mod compute;
+mod deployed;
 mod dns;
 mod iam;
 pub mod names;
@@ -12,6 +13,7 @@ mod network;
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use self::compute::*;
+pub use self::deployed::*;
 pub use self::dns::*;
 pub use self::iam::*;
 pub use self::network::*;

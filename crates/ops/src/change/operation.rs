@@ -7,7 +7,7 @@ use kelson_store::{Author, ETag, Holder, Lease, StateWriter};
 use tokio::time::timeout;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
-use crate::cluster::Claim;
+use crate::cluster::{Claim, is_kops};
 use crate::session::operator;
 use crate::{Error, Event, Result, Session};
 
@@ -117,7 +117,7 @@ impl Leased {
         let mut leased = Self { session, lease: None, _writing: writing };
         let Some(Claim { store, state, .. }) = claim else { return Ok(leased) };
         // kOps refuses to delete a cluster whose folder holds anything of another's.
-        if state.manifest.is_none() && store.has_kops_state().await? {
+        if state.manifest.is_none() && is_kops(store).await? {
             return Err(Error::ManagedByKops(store.location().cluster.clone()));
         }
         let on_wait = |holder: &Holder| leased.emit(Event::Locked(holder));

@@ -32,8 +32,9 @@ impl OpenCluster {
         if self.access.use_kubeconfig {
             return self.connect_as_user().await;
         }
-        Kubernetes::as_admin(&self.endpoint(self.nearest_address()).await?, self.keys().await?)
-            .await
+        let endpoint = self.endpoint(self.nearest_address()).await?;
+        let authority = &self.keys().await?.cluster;
+        Kubernetes::as_admin(&endpoint, authority.bundle(), authority).await
     }
 
     /// A client with the user's own credentials, for a command that reads no private key.
@@ -169,7 +170,7 @@ impl Opener {
         Ok(())
     }
 
-    fn context_name(&self, cluster: &str) -> String {
+    pub(crate) fn context_name(&self, cluster: &str) -> String {
         format!("{cluster}{}", self.environment.conditions().context_suffix)
     }
 }

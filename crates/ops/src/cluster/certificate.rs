@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use kelson_protocol::pki::{Credential, Keys, Subject};
+use kelson_protocol::pki::{Authority, Credential, Subject};
 use serde::Serialize;
 
 use crate::Result;
@@ -23,12 +23,12 @@ impl Certificate {
         Self { user: None, groups: Vec::new(), lifetime }
     }
 
-    pub(super) fn issue(&self, keys: &Keys) -> Result<Credential> {
+    pub(super) fn issue(&self, authority: &Authority) -> Result<Credential> {
         let subject = match &self.user {
             Some(user) => Subject::client(user),
             None => Subject::admin(format!("kubecfg-{}", operator_name())),
         };
         let subject = self.groups.iter().fold(subject, |subject, group| subject.in_group(group));
-        Ok(keys.cluster.credential(&subject, Timestamp::now(), self.lifetime)?)
+        Ok(authority.credential(&subject, Timestamp::now(), self.lifetime)?)
     }
 }

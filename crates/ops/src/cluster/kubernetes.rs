@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use jiff::Timestamp;
-use kelson_protocol::pki::Keys;
+use kelson_protocol::pki::Authority;
 use kube::api::ListParams;
 use kube::config::KubeConfigOptions;
 use kube::{Api, Client, Config, Resource};
@@ -27,7 +27,7 @@ const READ_TIMEOUT: Duration = Duration::from_secs(30);
 const PAGE: u32 = 500;
 
 #[derive(Clone, Debug)]
-pub(super) enum ApiEndpoint {
+pub(crate) enum ApiEndpoint {
     Own(Url),
     /// Through something that its certificate may not name, such as a tunnel.
     Override(Url),
@@ -59,17 +59,42 @@ pub struct Kubernetes {
 }
 
 impl Kubernetes {
-    /// Connects as an administrator, with a certificate from the cluster's own authority.
-    pub(super) async fn as_admin(endpoint: &ApiEndpoint, keys: &Keys) -> Result<Self> {
-        let user = User::Certificate(Certificate::of_admin(OWN_LIFETIME).issue(keys)?);
-        let entry = endpoint.entry("kelson", keys.cluster.bundle(), user);
-        let document = standalone(&entry);
-        Self::connect(serde_json::from_value(document).map_err(Error::connect)?, None, None).await
+    /// Connects as an administrator, with a certificate from the cluster's own `authority`.
+    /// `trusted` has the certificates by which the API is known.
+    pub(crate) async fn as_admin(
+        endpoint: &ApiEndpoint,
+        trusted: String,
+        authority: &Authority,
+    ) -> Result<Self> {
+        let user = User::Certificate(Certificate::of_admin(OWN_LIFETIME).issue(authority)?);
+        Self::to(&endpoint.entry("kelson", trusted, user)).await
+    }
+
+    /// Fails unless the cluster's API is at `endpoint`. It takes no credentials: a refusal will do.
+    pub(crate) async fn knock(endpoint: &ApiEndpoint, trusted: String) -> Result<()> {
+        let stranger = Self::to(&endpoint.entry("kelson", trusted, User::Unchanged)).await?;
+        match stranger.client().apiserver_version().await {
+            Ok(_) | Err(kube::Error::Api(_)) => Ok(()),
+            Err(silence) => Err(stranger.failed("reach the API")(silence)),
+        }
+    }
+
+    async fn to(entry: &Entry) -> Result<Self> {
+        let kubeconfig = serde_json::from_value(standalone(entry)).map_err(Error::connect)?;
+        Self::connect(kubeconfig, None, None).await
+    }
+
+    /// Whether the files that `kubectl` reads have credentials for the context `name`.
+    pub(crate) fn has_context(name: &str) -> bool {
+        let Ok(kubeconfig) = kube::config::Kubeconfig::read() else { return false };
+        let context = kubeconfig.contexts.iter().find(|context| context.name == name);
+        let user = context.and_then(|it| it.context.as_ref()?.user.as_ref());
+        kubeconfig.auth_infos.iter().any(|it| Some(&it.name) == user)
     }
 
     /// Connects as the context `name` of a kubeconfig file, or of those that `kubectl` reads. With
     /// `url`, the API is reached there.
-    pub(super) async fn from_kubeconfig(
+    pub(crate) async fn from_kubeconfig(
         path: Option<&Path>,
         name: &str,
         url: Option<Url>,

@@ -38,7 +38,7 @@ impl OpenCluster {
     pub(super) async fn user(&self, login: &Login) -> Result<User> {
         let exec = match login {
             Login::Certificate(wanted) => {
-                return Ok(User::Certificate(wanted.issue(self.keys().await?)?));
+                return Ok(User::Certificate(wanted.issue(&self.keys().await?.cluster)?));
             }
             Login::Plugin { program, certificate } => self.plugin(program, certificate),
             Login::Oidc { scopes } => kubelogin(&self.spec, scopes)?,

@@ -136,6 +136,10 @@ impl Opener {
 }
 
 impl OpenCluster {
+    pub fn reached_by(self, access: ApiAccess) -> Self {
+        Self { access, ..self }
+    }
+
     pub fn public_keys(&self) -> Result<&PublicKeys> {
         self.state.header.keys.as_ref().ok_or_else(|| Error::NotApplied(self.spec.name.to_string()))
     }

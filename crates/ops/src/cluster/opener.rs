@@ -63,7 +63,7 @@ impl Opener {
         }
     }
 
-    pub(super) async fn stores(&self) -> Result<(StoreUrl, Vec<Store>)> {
+    pub(crate) async fn stores(&self) -> Result<(StoreUrl, Vec<Store>)> {
         let (url, bucket) = self.state_store(None).await?;
         let names = bucket.folders(&url.key("")).await?;
         let stores = names.iter().map(|name| Store::within(bucket.clone(), &url, name)).collect();

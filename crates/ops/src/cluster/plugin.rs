@@ -48,7 +48,7 @@ impl Opener {
                 format!("{name} has no keys at {url}"),
                 "if the cluster is gone, `kubectl config delete-context` removes its context",
             )),
-            keys => wanted.issue(&keys?),
+            keys => wanted.issue(&keys?.cluster),
         }
     }
 }

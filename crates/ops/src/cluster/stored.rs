@@ -1,16 +1,14 @@
 //! Manifests as documents, which may be incomplete or have errors: for showing and editing them.
 
-use futures::{StreamExt, TryStreamExt, stream};
+use kelson_kops::Layout;
 use kelson_manifest::{
     Cluster, Document, Documents, Finding, Kind, Reading, Severity, Sources, codes,
 };
-use kelson_store::{State, Store};
+use kelson_store::{Holder, State, Store};
 
 use super::opener::Opener;
 use super::{Claim, Reach};
 use crate::{Error, Event, Result, Session};
-
-const READS_AT_ONCE: usize = 16;
 
 /// A cluster's manifest, as it is in the state store. That of a new cluster has no documents.
 #[derive(Clone)]
@@ -21,21 +19,27 @@ pub struct StoredManifest {
     pub(crate) opener: Opener,
 }
 
-/// A cluster of the state store.
-pub struct ListedCluster {
-    pub documents: Documents,
-    pub is_applied: bool,
-}
-
-impl From<StoredManifest> for ListedCluster {
-    fn from(StoredManifest { documents, state, .. }: StoredManifest) -> Self {
-        Self { documents, is_applied: state.is_applied() }
-    }
+/// Whose state a cluster's is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, derive_more::Display, serde_with::SerializeDisplay)]
+pub enum Tool {
+    #[display("kelson")]
+    Kelson,
+    #[display("kOps")]
+    Kops,
 }
 
 impl Opener {
     pub async fn manifest(&self, name: &str) -> Result<StoredManifest> {
         self.manifest_or_new(name, None).await?.existing().await
+    }
+
+    /// Removes a cluster's lease, and says who had it.
+    pub async fn unlock(&self, name: &str) -> Result<Option<Holder>> {
+        let store = self.store(name).await?;
+        match store.unlock().await? {
+            None if is_kops(&store).await? => Err(Error::ManagedByKops(name.to_owned())),
+            holder => Ok(holder),
+        }
     }
 
     /// Where nothing else names the state store, `given` does.
@@ -46,28 +50,6 @@ impl Opener {
     ) -> Result<StoredManifest> {
         let (store, state) = self.state(name, given).await?;
         StoredManifest::new(self, store, state)
-    }
-
-    /// Every cluster in the state store, of which there must be one.
-    pub async fn clusters(&self, session: &Session) -> Result<Vec<ListedCluster>> {
-        let (url, stores) = self.stores().await?;
-        let read = async |store: Store| {
-            let listed = async {
-                let keys = store.location().keys();
-                let (text, is_applied) =
-                    tokio::try_join!(store.manifest(), store.bucket().lists(&keys))?;
-                let Some(text) = text else { return Ok(None) };
-                let documents = parse_documents(&stored_sources(&store, &text.value))?;
-                Ok(Some(ListedCluster { documents, is_applied }))
-            };
-            passing_over_damage(session, &store, listed.await)
-        };
-        let reads = stream::iter(stores).map(read).buffered(READS_AT_ONCE);
-        let found: Vec<_> = reads.try_filter_map(async |found| Ok(found)).try_collect().await?;
-        if found.is_empty() {
-            return Err(Error::other(format!("no clusters found in {url}")));
-        }
-        Ok(found)
     }
 }
 
@@ -91,21 +73,29 @@ impl StoredManifest {
     }
 
     pub fn cluster(&self) -> Result<&Document> {
-        let found = self.documents.of(Kind::Cluster).next();
-        found.ok_or_else(|| Error::other("the stored manifest has no Cluster"))
+        cluster_among(&self.documents)
     }
 
     pub fn group(&self, name: &str) -> Result<&Document> {
-        let found = self.documents.of(Kind::InstanceGroup).find(|group| group.name() == name);
-        found.ok_or_else(|| {
-            Error::hinted(format!("InstanceGroup {name:?} not found"), "`kelson get ig` lists them")
-        })
+        group_among(&self.documents, name)
     }
 
     /// Whether a stored document describes the same thing as `document`.
     pub fn has(&self, document: &Document) -> bool {
         self.documents.position(document).is_some()
     }
+}
+
+pub(crate) fn cluster_among(documents: &Documents) -> Result<&Document> {
+    let found = documents.of(Kind::Cluster).next();
+    found.ok_or_else(|| Error::other("the stored manifest has no Cluster"))
+}
+
+pub(crate) fn group_among<'a>(documents: &'a Documents, name: &str) -> Result<&'a Document> {
+    let found = documents.of(Kind::InstanceGroup).find(|group| group.name() == name);
+    found.ok_or_else(|| {
+        Error::hinted(format!("InstanceGroup {name:?} not found"), "`kelson get ig` lists them")
+    })
 }
 
 /// The documents of `sources`, whatever their fields hold.
@@ -128,7 +118,7 @@ pub fn verify(session: &Session, sources: &Sources) -> Result<Option<Cluster>> {
 }
 
 /// In a listing, one cluster that cannot be opened is a warning, and hides no other.
-pub(super) fn passing_over_damage<T>(
+pub(crate) fn passing_over_damage<T>(
     session: &Session,
     store: &Store,
     read: Result<Option<T>>,
@@ -146,16 +136,21 @@ pub(super) fn passing_over_damage<T>(
     }
 }
 
-pub(super) fn stored_sources(store: &Store, manifest: &str) -> Sources {
+pub(crate) fn stored_sources(store: &Store, manifest: &str) -> Sources {
     Sources::single(store.bucket().url(&store.location().manifest()), manifest)
 }
 
+/// Whether kOps has a cluster around `store`. This takes no right to read its files.
+pub(crate) async fn is_kops(store: &Store) -> Result<bool> {
+    Ok(store.bucket().lists(&Layout::around(store.location()).config().key).await?)
+}
+
+/// Why there is no manifest. Whatever opens a stored cluster so refuses one of kOps'.
 pub(super) async fn not_found(store: &Store) -> Error {
     let (name, url) = (&store.location().cluster, store.bucket().url(&store.location().manifest()));
-    let hint = if store.has_kops_state().await.unwrap_or(false) {
-        "kOps has a cluster of that name here; `kops get all -o yaml | kelson check -f -` reads it"
-    } else {
-        "`kelson get clusters` lists those of this state store; a manifest is given with -f"
-    };
+    if is_kops(store).await.unwrap_or(false) {
+        return Error::ManagedByKops(name.clone());
+    }
+    let hint = "`kelson get clusters` lists those of this state store; a manifest is given with -f";
     Error::hinted(format!("cluster not found {name:?}: there is no {url}"), hint)
 }

@@ -2,51 +2,19 @@
 //! console output, scaling activities and a fresh check.
 
 use futures::{StreamExt, stream};
-use kelson_aws::{Ec2Instance, Fleet};
-use kelson_check::{Report, Rights, Verdict};
+use kelson_aws::Fleet;
+use kelson_check::{Report, Verdict};
 use kelson_manifest::{Finding, Group};
-use kelson_model::explain::{ForeignRule, foreign_rules};
-use kelson_model::{Change, Manager};
 use kelson_protocol::Role;
-use kelson_protocol::report::{Outcome, Progress};
 
-use super::probe::HealthProbe;
+use super::probe::{HealthProbe, Probe, Recheck};
 use super::readiness::{Goal, serving, shortfall};
 use crate::cluster::{Kubernetes, OpenCluster};
 use crate::{Diagnosis, Error, Event, Health, Result, Session, Trouble};
 
 const AT_ONCE: usize = 8;
 
-/// A fresh check and plan.
-#[derive(Default)]
-pub(super) struct Recheck {
-    pub(super) report: Report,
-    pub(super) drift: Vec<Change>,
-    pub(super) foreign_rules: Vec<ForeignRule>,
-    /// Why a part of the account could not be read. That would look missing, so there is no drift.
-    pub(super) unseen: Option<String>,
-    pub(super) manager: Option<Manager>,
-}
-
 impl Trouble {
-    fn new(
-        group: &Group,
-        machine: Option<&Ec2Instance>,
-        step: &'static str,
-        source: &'static str,
-    ) -> Self {
-        Self {
-            group: group.name.to_string(),
-            role: group.role,
-            instance: machine.map(|machine| machine.id.clone()),
-            step,
-            cause: None,
-            permanent: false,
-            source,
-            unmet: Vec::new(),
-        }
-    }
-
     /// Adds what the check knows of this group's step. A need that fails will not mend itself.
     pub(super) fn corroborate(&mut self, report: &Report) {
         let unmet = (report.needs.iter()).filter(|need| {
@@ -58,22 +26,30 @@ impl Trouble {
     }
 }
 
-pub async fn diagnose(
+pub(crate) async fn diagnose(
     session: &Session,
     cluster: &OpenCluster,
     kubernetes: &Kubernetes,
     instance: Option<&str>,
 ) -> Result<Diagnosis> {
     cluster.unless_paused()?;
-    session.emit(Event::Began("Looking at the cluster"));
     let probe = HealthProbe::new(cluster, kubernetes, Goal::Ready { spare_workers: 0 }).await?;
-    let (look, recheck) = tokio::join!(probe.examine(), Recheck::of(cluster));
+    diagnose_by(session, &probe, instance).await
+}
+
+pub(crate) async fn diagnose_by(
+    session: &Session,
+    probe: &impl Probe,
+    instance: Option<&str>,
+) -> Result<Diagnosis> {
+    session.emit(Event::Began("Looking at the cluster"));
+    let (look, recheck) = tokio::join!(probe.examine(), probe.recheck());
     let (mut fleet, health) = look?;
     if let Some(id) = instance {
         fleet.machines.retain(|machine| machine.id == id);
         fleet.machines.first().ok_or_else(|| Error::NoInstance(id.to_owned()))?;
     }
-    let mut troubles = troubles(cluster, &fleet, &health, usize::MAX).await;
+    let mut troubles = troubles(probe, &fleet, &health, usize::MAX).await;
     troubles.retain(|trouble| instance.is_none() || trouble.instance.is_some());
     let recheck = recheck?;
     if let Some(why) = &recheck.unseen {
@@ -96,34 +72,19 @@ impl Diagnosis {
     }
 }
 
-impl Recheck {
-    pub(super) async fn of(cluster: &OpenCluster) -> Result<Self> {
-        let model = cluster.model().await?;
-        let account = cluster.cloud.observe(&model).await;
-        let plan = kelson_model::diff(&model, &account.inventory);
-        let report = kelson_check::check(&model, &account, &plan, Rights::default());
-        let manager = account.inventory.manager();
-        let foreign_rules = foreign_rules(&model, &account.inventory, &plan.known);
-        let plan = cluster.plan_while_paused(&model, &account.inventory).unwrap_or(plan);
-        let unseen = account.inventory.unseen.into_values().next();
-        let drift = if unseen.is_none() { plan.changes } else { Vec::new() };
-        Ok(Self { report, drift, foreign_rules, unseen, manager })
-    }
-}
-
 /// Looks into each group that lacks machines, and at most `per_group` of its unready machines.
 pub(super) async fn troubles(
-    cluster: &OpenCluster,
+    probe: &impl Probe,
     fleet: &Fleet,
     health: &Health,
     per_group: usize,
 ) -> Vec<Trouble> {
-    let node = |machine: &Ec2Instance| health.nodes.iter().find(|node| node.name == machine.id);
-    let bootstrap = kelson_model::bootstrap_group(&cluster.spec)
+    let bootstrap = kelson_model::bootstrap_group(probe.spec())
         .filter(|group| fleet.groups.iter().any(|scaling| scaling.group == *group.name));
-    let suspects = bootstrap.iter().chain(&cluster.spec.groups).flat_map(|group| {
+    let suspects = bootstrap.iter().chain(&probe.spec().groups).flat_map(|group| {
         let unready = serving(fleet, group).filter(move |machine| {
-            group.role != Role::Bastion && node(machine).is_none_or(|node| node.complaint.is_some())
+            group.role != Role::Bastion
+                && health.node(&machine.id).is_none_or(|node| node.complaint.is_some())
         });
         let machines = shortfall(group, fleet)
             .map(|_| None)
@@ -132,27 +93,19 @@ pub(super) async fn troubles(
         machines.map(move |machine| (group, machine))
     });
     let inquiries = suspects.map(async |(group, machine)| match machine {
-        None => Some(of_group(cluster, fleet, group).await),
-        Some(machine) => {
-            of_machine(
-                cluster,
-                group,
-                machine,
-                node(machine).and_then(|node| node.complaint.clone()),
-            )
-            .await
-        }
+        None => Some(of_group(probe, fleet, group).await),
+        Some(machine) => probe.trouble(group, machine, health).await,
     });
     stream::iter(inquiries).buffered(AT_ONCE).filter_map(std::future::ready).collect().await
 }
 
-async fn of_group(cluster: &OpenCluster, fleet: &Fleet, group: &Group) -> Trouble {
+async fn of_group(probe: &impl Probe, fleet: &Fleet, group: &Group) -> Trouble {
     let trouble = Trouble::new(group, None, Trouble::LAUNCH, "Auto Scaling");
     let Some(scaling) = fleet.groups.iter().find(|scaling| scaling.group == *group.name) else {
-        let cause = Some("it has no Auto Scaling group; `kelson apply` makes one".to_owned());
+        let cause = Some(format!("it has no Auto Scaling group; `{}` makes one", probe.maker()));
         return Trouble { cause, permanent: true, ..trouble };
     };
-    match cluster.cloud.latest_failure(&scaling.name).await {
+    match probe.cloud().latest_failure(&scaling.name).await {
         Ok(cause) => Trouble {
             permanent: cause.as_deref().is_some_and(|cause| !passes(cause)),
             cause,
@@ -176,68 +129,9 @@ fn passes(cause: &str) -> bool {
     is_throttled || is_passing && !is_quota
 }
 
-/// There is no trouble to tell if the machine has booted and only the API could say more.
-async fn of_machine(
-    cluster: &OpenCluster,
-    group: &Group,
-    machine: &Ec2Instance,
-    complaint: Option<String>,
-) -> Option<Trouble> {
-    // What cannot be read is no evidence. The other source may still tell.
-    let (report, console) =
-        tokio::join!(cluster.store.report(&machine.id), cluster.cloud.console(&machine.id));
-    let report = report.ok().flatten().map(|report| report.steps).unwrap_or_default();
-    let console = Progress::from_console(&console.unwrap_or_default());
-
-    let trouble = |step, source| Trouble::new(group, Some(machine), step, source);
-    match (furthest(&report, &console), complaint) {
-        (Some((Progress { step, outcome: Outcome::Failing { cause, permanent } }, source)), _) => {
-            Some(Trouble {
-                cause: Some(cause.clone()),
-                permanent: *permanent,
-                ..trouble(step.name(), source)
-            })
-        }
-        (_, cause @ Some(_)) => Some(Trouble { cause, ..trouble(Trouble::NODE, "Kubernetes") }),
-        (Some((progress, source)), None) => Some(trouble(progress.step.name(), source)),
-        (None, None) => {
-            (report.is_empty() && console.is_empty()).then(|| trouble(Trouble::LAUNCH, "EC2"))
-        }
-    }
-}
-
-/// The step that a machine is at. Either source may lag: a report cannot be sent while the way out
-/// is cut, and the console is copied only now and then. But no step that is done comes undone.
-fn furthest<'a>(
-    report: &'a [Progress],
-    console: &'a [Progress],
-) -> Option<(&'a Progress, &'static str)> {
-    let done = |step| {
-        report.iter().chain(console).any(|each| each.step == step && each.outcome == Outcome::Done)
-    };
-    let said = report
-        .iter()
-        .map(|each| (each, "boot report"))
-        .chain(console.iter().map(|each| (each, "console")));
-    said.filter(|(progress, _)| !done(progress.step))
-        .min_by_key(|(progress, _)| progress.outcome == Outcome::Running)
-}
-
 #[cfg(test)]
 mod tests {
-    use kelson_protocol::steps::{AgentStep, StepId};
-
     use super::*;
-
-    #[test]
-    fn the_source_that_has_heard_more_is_believed() {
-        let failing = Outcome::Failing { cause: "refused".to_owned(), permanent: true };
-        let at = |outcome| [Progress { step: StepId::Agent(AgentStep::Join), outcome }];
-        let (running, failing, done) = (at(Outcome::Running), at(failing), at(Outcome::Done));
-        assert_eq!(furthest(&running, &failing), Some((&failing[0], "console")));
-        assert_eq!(furthest(&failing, &running), Some((&failing[0], "boot report")));
-        assert_eq!(furthest(&done, &failing), None);
-    }
 
     #[test]
     fn a_control_plane_node_whose_interface_is_not_free_yet_is_waited_for() {

@@ -73,6 +73,9 @@ pub enum MemberCondition {
     /// The member was told to leave, since its volume is to be deleted.
     #[display("retired")]
     Retired,
+    /// A machine has the member's volume. No more is known of one that etcd-manager runs.
+    #[display("attached")]
+    Attached,
     Said(MemberState),
 }
 
@@ -94,6 +97,19 @@ impl EtcdStatus {
             etcd.last_backup = cluster.store.backup_index(&etcd.name).await?.last();
         }
         Ok(status)
+    }
+
+    /// For members that say nothing: each etcd cluster's name, members and last backup.
+    pub(crate) fn unreported(
+        all: impl IntoIterator<Item = (String, Vec<MemberHealth>, Option<Timestamp>)>,
+    ) -> Self {
+        let etcd = all.into_iter().map(|(name, members, last_backup)| EtcdClusterStatus {
+            name,
+            members,
+            last_backup,
+            policy: BackupPolicy::default(),
+        });
+        Self { generation: 1, etcd: etcd.collect(), ..Self::default() }
     }
 
     /// A cluster that has no roster yet has no members.

@@ -264,7 +264,7 @@ impl InstanceStatus {
     }
 }
 
-fn kubelet_of(node: &Node) -> Option<KubernetesVersion> {
+pub(crate) fn kubelet_of(node: &Node) -> Option<KubernetesVersion> {
     let version = &node.status.as_ref()?.node_info.as_ref()?.kubelet_version;
     version.split(['-', '+']).next()?.parse().ok()
 }

@@ -1,9 +1,10 @@
 //! A cluster's machines, as `get instances` lists them.
 
-use kelson_aws::Ec2Instance;
+use kelson_aws::{Ec2Instance, Fleet};
+use kelson_manifest::Cluster;
 use serde::Serialize;
 
-use super::fleet::{FleetStatus, InstanceStatus};
+use super::fleet::FleetStatus;
 use crate::cluster::{Kubernetes, OpenCluster};
 use crate::{Result, Session};
 
@@ -29,7 +30,7 @@ pub struct ListedInstance {
 }
 
 /// The cluster's machines. If the API cannot be asked for their Nodes, that is only a warning.
-pub async fn instances(
+pub(crate) async fn instances(
     session: &Session,
     cluster: &OpenCluster,
     kubernetes: Option<&Kubernetes>,
@@ -37,30 +38,38 @@ pub async fn instances(
     let fleet = async { Ok(cluster.fleet().await?) };
     let (fleet, status) =
         tokio::try_join!(fleet, FleetStatus::lenient(session, cluster, kubernetes))?;
-    let status_of = |machine: &Ec2Instance| status.machines().find(|each| each.id == machine.id);
-    let describe = |machine: Ec2Instance| ListedInstance {
-        node_name: status_of(&machine).filter(|it| it.has_node).map(|it| it.id.clone()),
-        status: match status_of(&machine).map_or(machine.outdated, InstanceStatus::is_stale) {
-            _ if machine.lifecycle.is_none() && !machine.warm => "Detached",
-            true => "NeedsUpdate",
-            false => "UpToDate",
-        },
-        roles: cluster
-            .spec
-            .group(&machine.group)
-            .map(|group| group.role.name())
-            .into_iter()
-            .collect(),
-        instance_group: fleet
-            .groups
-            .iter()
-            .find(|each| each.group == machine.group)
-            .map_or(machine.group, |each| each.name.clone()),
-        id: machine.id,
-        internal_ip: machine.private_ip.unwrap_or_default(),
-        external_ip: machine.public_ip.unwrap_or_default(),
-        machine_type: machine.instance_type,
-        state: machine.lifecycle.unwrap_or(machine.state),
-    };
-    Ok(fleet.machines.into_iter().map(describe).collect())
+    Ok(ListedInstance::all(&cluster.spec, fleet, |machine| {
+        let status = status.machines().find(|each| each.id == machine.id);
+        status.map_or((false, machine.outdated), |it| (it.has_node, it.is_stale()))
+    }))
+}
+
+impl ListedInstance {
+    /// `standing` says whether a machine has a Node, and whether it is out of date.
+    pub(crate) fn all(
+        spec: &Cluster,
+        Fleet { groups, machines }: Fleet,
+        standing: impl Fn(&Ec2Instance) -> (bool, bool),
+    ) -> Vec<Self> {
+        let describe = |machine: Ec2Instance| {
+            let (has_node, is_stale) = standing(&machine);
+            let scaling = groups.iter().find(|each| each.group == machine.group);
+            Self {
+                node_name: has_node.then(|| machine.id.clone()),
+                status: match is_stale {
+                    _ if machine.lifecycle.is_none() && !machine.warm => "Detached",
+                    true => "NeedsUpdate",
+                    false => "UpToDate",
+                },
+                roles: Vec::from_iter(spec.group(&machine.group).map(|group| group.role.name())),
+                instance_group: scaling.map_or(machine.group, |each| each.name.clone()),
+                id: machine.id,
+                internal_ip: machine.private_ip.unwrap_or_default(),
+                external_ip: machine.public_ip.unwrap_or_default(),
+                machine_type: machine.instance_type,
+                state: machine.lifecycle.unwrap_or(machine.state),
+            }
+        };
+        machines.into_iter().map(describe).collect()
+    }
 }

@@ -12,7 +12,7 @@ use kube::ResourceExt;
 use kube::api::ListParams;
 
 use crate::cluster::Kubernetes;
-use crate::{Health, NodeHealth, Problem, Result};
+use crate::{Error, Health, NodeHealth, Problem, Result};
 
 /// The annotation of a Node that kelson has cordoned. It holds what the cordon overwrote.
 pub(crate) const CORDONED: &str = "kelson/cordoned";
@@ -43,16 +43,21 @@ pub(crate) struct ApiObjects {
 
 impl ApiObjects {
     pub(crate) async fn of(kubernetes: &Kubernetes) -> Result<Self> {
+        let (objects, addons) =
+            tokio::try_join!(Self::without_addons(kubernetes), addon_statuses(kubernetes))?;
+        Ok(Self { addons, ..objects })
+    }
+
+    pub(crate) async fn without_addons(kubernetes: &Kubernetes) -> Result<Self> {
         let all = ListParams::default;
-        let (nodes, pods, deployments, addons) = tokio::try_join!(
+        let (nodes, pods, deployments) = tokio::try_join!(
             kubernetes.list(all(), |_| true),
             kubernetes.list(all(), |pod: &Pod| is_critical(pod.spec.as_ref())),
             kubernetes.list(all(), |deployment: &Deployment| {
                 is_critical(deployment.spec.as_ref().and_then(|spec| spec.template.spec.as_ref()))
             }),
-            addon_statuses(kubernetes),
         )?;
-        Ok(Self { nodes, pods, deployments, addons })
+        Ok(Self { nodes, pods, deployments, addons: Vec::new() })
     }
 }
 
@@ -62,6 +67,13 @@ pub(super) async fn addon_statuses(kubernetes: &Kubernetes) -> Result<Vec<Config
 }
 
 impl Health {
+    /// All that can be said while the API is silent.
+    pub(crate) fn without_api(cluster: &Cluster, fleet: &Fleet, silence: &Error) -> Self {
+        let silence = Problem::new("API", &*cluster.name, silence.in_short());
+        let shortfalls = cluster.groups.iter().filter_map(|group| shortfall(group, fleet));
+        Self { failures: shortfalls.chain([silence]).collect(), nodes: Vec::new() }
+    }
+
     /// `addons` has the digest of each add-on's published document.
     pub(crate) fn judge(
         cluster: &Cluster,

@@ -9,9 +9,9 @@ use kelson_check::Report;
 use kelson_manifest::{Cluster, Cni};
 use tokio::time::{Instant, sleep};
 
-use super::diagnose::{Recheck, troubles};
+use super::diagnose::troubles;
 use super::etcd::EtcdStatus;
-use super::probe::HealthProbe;
+use super::probe::{HealthProbe, Probe};
 use super::readiness::Goal;
 use crate::cluster::{Kubernetes, OpenCluster};
 use crate::{Diagnosis, Event, Health, Result, Session, Trouble};
@@ -62,10 +62,16 @@ pub async fn validate(
     kubernetes: &Kubernetes,
     options: WaitOptions,
 ) -> Result<Validation> {
-    let WaitOptions { goal, wait, interval, count } = options;
     cluster.unless_paused()?;
+    validate_by(session, &HealthProbe::new(cluster, kubernetes, options.goal).await?, options).await
+}
+
+pub(crate) async fn validate_by(
+    session: &Session,
+    probe: &impl Probe,
+    WaitOptions { wait, interval, count, .. }: WaitOptions,
+) -> Result<Validation> {
     session.emit(Event::Began("Waiting for the cluster"));
-    let probe = HealthProbe::new(cluster, kubernetes, goal).await?;
     let (began, mut tracker, mut successes) = (Instant::now(), FailureTracker::default(), 0);
     loop {
         let (fleet, health) = match probe.examine().await {
@@ -86,11 +92,9 @@ pub async fn validate(
             continue;
         }
         successes = 0;
-        if began.elapsed() >= wait || tracker.is_hopeless(session, cluster, &fleet, &health).await {
-            let (troubles, recheck) = tokio::join!(
-                troubles(cluster, &fleet, &health, INQUIRE_PER_GROUP),
-                Recheck::of(cluster)
-            );
+        if began.elapsed() >= wait || tracker.is_hopeless(session, probe, &fleet, &health).await {
+            let (troubles, recheck) =
+                tokio::join!(troubles(probe, &fleet, &health, INQUIRE_PER_GROUP), probe.recheck());
             let diagnosis = Diagnosis::new(troubles, &health, recheck.unwrap_or_default());
             return Ok(Validation { health, diagnosis: Some(diagnosis) });
         }
@@ -100,7 +104,7 @@ pub async fn validate(
 
 /// `validate cluster`: waits as [`validate`] does, and then adds what no wait mends, which is
 /// backups that are not being made and certificates that run out.
-pub async fn validate_cluster(
+pub(crate) async fn validate_cluster(
     session: &Session,
     cluster: &OpenCluster,
     options: WaitOptions,
@@ -126,14 +130,14 @@ impl FailureTracker {
     async fn is_hopeless(
         &mut self,
         session: &Session,
-        cluster: &OpenCluster,
+        probe: &impl Probe,
         fleet: &Fleet,
         health: &Health,
     ) -> bool {
         if self.last.is_some_and(|last| last.elapsed() < INQUIRE_EVERY) {
             return false;
         }
-        let mut troubles = troubles(cluster, fleet, health, INQUIRE_PER_GROUP).await;
+        let mut troubles = troubles(probe, fleet, health, INQUIRE_PER_GROUP).await;
         session.emit(Event::Booting(&troubles));
         let now = *self.last.insert(Instant::now());
 
@@ -147,7 +151,7 @@ impl FailureTracker {
         });
 
         if !troubles.is_empty() && self.report.is_none() {
-            self.report = Some(Recheck::of(cluster).await.unwrap_or_default().report);
+            self.report = Some(probe.recheck().await.unwrap_or_default().report);
         }
         troubles.iter_mut().any(|trouble| {
             self.report.iter().for_each(|report| trouble.corroborate(report));

@@ -16,32 +16,16 @@ pub struct Checked {
 }
 
 /// Checks a cluster. With `offline`, it checks only what needs no account.
-pub async fn check(
+pub(crate) async fn check(
     session: &Session,
     opener: &Opener,
     source: ManifestSource,
     options: &ReviewOptions,
     offline: bool,
 ) -> Result<Checked> {
-    let checked = if offline {
-        check_offline(opener, source, options, None).await
-    } else {
-        check_online(session, opener, source, options).await
-    };
-    match checked {
-        Err(Error::InvalidManifest(manifest)) => {
-            Ok(Checked { verdict: options.tolerance.judge_invalid(*manifest), evidence: None })
-        }
-        checked => checked,
+    if offline {
+        return check_offline(opener, source, options, None).await;
     }
-}
-
-async fn check_online(
-    session: &Session,
-    opener: &Opener,
-    source: ManifestSource,
-    options: &ReviewOptions,
-) -> Result<Checked> {
     let cluster = match (opener.open(source.clone()).await, source) {
         // The account is read on behalf of a state, so without one only the files are checked.
         (

@@ -9,7 +9,7 @@ use crate::{Event, Result, Session};
 
 /// The groups of a cluster in files have their minimum sizes, and those of a stored one the sizes
 /// that they have now.
-pub async fn cost(
+pub(crate) async fn cost(
     session: &Session,
     opener: &Opener,
     source: ManifestSource,

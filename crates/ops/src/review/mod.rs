@@ -17,13 +17,14 @@ mod skew;
 mod verdict;
 mod versions;
 
-pub use check::{Checked, check};
-pub use cost::cost;
+pub use check::Checked;
+pub(crate) use check::check;
+pub(crate) use cost::cost;
 pub use explaining::Explain;
 pub use files::Omission;
 pub(crate) use files::keep_protection;
 pub(crate) use ownership::{foreign_owner, made_by_kelson};
-pub use policy::operator_policy;
+pub(crate) use policy::{bucket_key, documents as policy_documents, operator_policy};
 pub use prices::{Cost, Effort};
 pub use reviewing::{Review, ReviewOptions, Target};
 pub use scope::{Override, Scope};

@@ -8,11 +8,14 @@ use kelson_model::kinds::ManagedPolicy;
 
 /// The least policy for `apply` and `delete`, or with `read_only` for the commands that change
 /// nothing, in documents that IAM takes as managed policies.
-pub fn operator_policy(model: &Model, read_only: bool) -> Vec<Policy> {
-    let prices = kelson_aws::price_grant(&model.cluster.region);
-    let all = grants(model, read_only).into_iter().chain([prices]);
-    let whole: Policy = all.map(|grant| grant.statement).collect();
-    whole.split(ManagedPolicy::LIMIT)
+pub(crate) fn operator_policy(model: &Model, read_only: bool) -> Vec<Policy> {
+    documents(model, grants(model, read_only))
+}
+
+/// `grants`, and the right to ask for prices.
+pub(crate) fn documents(model: &Model, grants: Vec<Grant>) -> Vec<Policy> {
+    let all = grants.into_iter().chain([kelson_aws::price_grant(&model.cluster.region)]);
+    all.map(|grant| grant.statement).collect::<Policy>().split(ManagedPolicy::LIMIT)
 }
 
 /// The statements of the operator's policy that a command fails without, each with its reason.
@@ -27,7 +30,7 @@ pub(super) fn grants(model: &Model, read_only: bool) -> Vec<Grant> {
 }
 
 /// The manifest says neither whether a customer key encrypts the bucket, nor where the bucket is.
-fn bucket_key(model: &Model, read_only: bool) -> Grant {
+pub(crate) fn bucket_key(model: &Model, read_only: bool) -> Grant {
     let partition = model.cluster.partition();
     let actions = ["kms:Decrypt"].into_iter().chain((!read_only).then_some("kms:GenerateDataKey"));
     let through_s3 = Statement::allow(actions, [partition.arn("kms", "*", "*", "key/*")]).when(

@@ -30,7 +30,7 @@ impl Tolerance {
         self.judge(manifest.sources, &manifest.findings, &[])
     }
 
-    pub(super) fn judge(
+    pub(crate) fn judge(
         &self,
         sources: Sources,
         of_manifest: &[Finding],

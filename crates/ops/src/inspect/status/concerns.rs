@@ -175,7 +175,7 @@ fn make(verb: impl Into<String>) -> Command {
 }
 
 /// Such as `the first (and 2 more)`, if there is any.
-fn first_of(all: impl IntoIterator<Item: Display>) -> Option<String> {
+pub(crate) fn first_of(all: impl IntoIterator<Item: Display>) -> Option<String> {
     let mut all = all.into_iter();
     let first = all.next()?;
     Some(match all.count() {

@@ -13,8 +13,10 @@ use kelson_protocol::pki::Rotation;
 use kelson_store::Sighting;
 use serde::{Serialize, Serializer};
 
+pub(crate) use self::concerns::first_of;
+pub(crate) use self::observe::see;
 use super::etcd::EtcdStatus;
-use crate::cluster::OpenCluster;
+use crate::cluster::{OpenCluster, Tool};
 use crate::{Event, Problem, Session};
 
 /// What a read gave, or why it gave nothing. In JSON the latter is `"unknown"`.
@@ -27,6 +29,7 @@ pub enum Seen<T> {
 #[derive(Debug, Serialize)]
 pub struct ClusterStatus {
     pub name: String,
+    pub manager: Tool,
     pub applied: bool,
     /// Since when the cluster is paused, if it is.
     pub paused: Option<Timestamp>,
@@ -73,7 +76,7 @@ pub struct GroupSummary {
     pub role: &'static str,
     pub desired: u32,
     #[serde(skip)]
-    is_stopped: bool,
+    pub(crate) is_stopped: bool,
     pub machines: usize,
     /// How many of the machines are Ready Nodes. A bastion has no such number.
     pub ready: Option<Seen<usize>>,
@@ -94,15 +97,15 @@ pub struct Drift {
     pub foreign_rules: Vec<ForeignRule>,
     /// Whether the resources are kelson's to change, rather than Terraform's.
     #[serde(skip)]
-    is_direct: bool,
+    pub(crate) is_direct: bool,
 }
 
 #[derive(Debug, Serialize, derive_more::Display)]
 #[display("{action} {kind} {name}")]
 pub struct PendingChange {
-    action: Action,
-    kind: &'static str,
-    name: String,
+    pub(crate) action: Action,
+    pub(crate) kind: &'static str,
+    pub(crate) name: String,
 }
 
 #[derive(Debug, Serialize)]
@@ -115,7 +118,7 @@ pub struct Concern {
 }
 
 impl ClusterStatus {
-    pub async fn of(session: &Session, cluster: &OpenCluster) -> Self {
+    pub(crate) async fn of(session: &Session, cluster: &OpenCluster) -> Self {
         session.emit(Event::Began("Looking at the cluster"));
         let observation = match cluster.public_keys() {
             Ok(keys) => Some(Box::pin(Observation::of(cluster, keys)).await),
@@ -124,6 +127,7 @@ impl ClusterStatus {
         let (wanted, header) = (&cluster.spec.versions, &cluster.state.header);
         Self {
             name: cluster.spec.name.to_string(),
+            manager: Tool::Kelson,
             applied: observation.is_some(),
             paused: header.pause.as_ref().map(|pause| pause.since),
             versions: Releases {
@@ -145,21 +149,21 @@ impl<T> Seen<T> {
         }
     }
 
-    fn why_unknown(&self) -> Option<&str> {
+    pub(crate) fn why_unknown(&self) -> Option<&str> {
         match self {
             Self::Known(_) => None,
             Self::Unknown(why) => Some(why),
         }
     }
 
-    fn and_then<U>(&self, derive: impl FnOnce(&T) -> Seen<U>) -> Seen<U> {
+    pub(crate) fn and_then<U>(&self, derive: impl FnOnce(&T) -> Seen<U>) -> Seen<U> {
         match self {
             Self::Known(value) => derive(value),
             Self::Unknown(why) => Seen::Unknown(why.clone()),
         }
     }
 
-    fn map<U>(&self, derive: impl FnOnce(&T) -> U) -> Seen<U> {
+    pub(crate) fn map<U>(&self, derive: impl FnOnce(&T) -> U) -> Seen<U> {
         self.and_then(|value| Seen::Known(derive(value)))
     }
 }

@@ -12,8 +12,7 @@ use tokio::time::timeout;
 
 use super::{Drift, GroupSummary, Observation, PendingChange, Seen};
 use crate::cluster::OpenCluster;
-use crate::inspect::diagnose::Recheck;
-use crate::inspect::probe::addon_digests;
+use crate::inspect::probe::{Recheck, addon_digests};
 use crate::inspect::readiness::addon_state;
 use crate::inspect::{
     ApiObjects, CORDONED, EtcdStatus, FleetStatus, Goal, GroupStatus, LifecycleState, keypairs,
@@ -81,7 +80,7 @@ impl Observation {
     }
 }
 
-async fn see<T, E: Into<Error>>(read: impl Future<Output = Result<T, E>>) -> Seen<T> {
+pub(crate) async fn see<T, E: Into<Error>>(read: impl Future<Output = Result<T, E>>) -> Seen<T> {
     match timeout(PATIENCE, Box::pin(read)).await {
         Ok(Ok(value)) => Seen::Known(value),
         Ok(Err(error)) => Seen::Unknown(error.into().in_short()),
@@ -111,7 +110,7 @@ fn summary<Api>(group: &GroupStatus, api: &Seen<Api>) -> GroupSummary {
 
 fn certificates(keys: &PublicKeys, etcd: Option<&EtcdStatus>) -> BTreeMap<String, Timestamp> {
     let signing = keypairs(keys).into_iter().filter(|key| key.is_primary);
-    let authorities = signing.filter_map(|key| Some((key.name.to_owned(), key.not_after?)));
+    let authorities = signing.filter_map(|key| Some((key.name, key.not_after?)));
     let reported = etcd.into_iter().flat_map(EtcdStatus::expiries);
     let reported = reported.map(|(_, name, expiry)| (name.to_owned(), expiry));
     authorities.chain(reported).into_grouping_map().min().into_iter().collect()
