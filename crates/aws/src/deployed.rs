@@ -11,6 +11,7 @@ use itertools::Itertools;
 use kelson_model::kinds::{AutoscalingGroup, ElasticIp, InterfaceAttachment, NatGateway, Subnet};
 use kelson_model::survey::{
     Dependencies, Deployed, DeployedBalancer, DeployedGroup, DeployedMachine, DeployedVolume,
+    VolumeQuery,
 };
 use kelson_model::{Account, Attr, Found, Model, Owner, Ref, Variant};
 use kelson_protocol::tags::INSTANCE_GROUP;
@@ -62,15 +63,14 @@ impl Cloud {
 }
 
 impl Observer<'_> {
-    /// `volume_tags` are the keys of the tags that mark a volume as etcd's.
-    pub async fn deployed(&self, volume_tags: &[String]) -> Result<Deployed> {
+    pub async fn deployed(&self, etcd: &VolumeQuery) -> Result<Deployed> {
         let scan = &self.0;
         let (groups, machines, balancers, target_groups, etcd_volumes, subnets, gateways) = futures::try_join!(
             Box::pin(self.groups()),
             Box::pin(self.machines()),
             Box::pin(self.balancers()),
             Box::pin(async { items!(scan, scan.elb.describe_target_groups()) }),
-            Box::pin(self.etcd_volumes(volume_tags)),
+            Box::pin(self.etcd_volumes(etcd)),
             Box::pin(scan.subnets()),
             Box::pin(self.gateways()),
         )?;
@@ -112,12 +112,13 @@ impl Observer<'_> {
         Account { inventory, survey }
     }
 
-    /// Every persistent volume has the cluster's tag too, so one of `tags` tells etcd's.
-    pub async fn etcd_volumes(&self, tags: &[String]) -> Result<Vec<DeployedVolume>> {
+    pub async fn etcd_volumes(&self, query: &VolumeQuery) -> Result<Vec<DeployedVolume>> {
         let scan = &self.0;
-        let request = scan.ec2.describe_volumes().filters(scan.owned());
-        let listing = async |tag| items!(scan, request.clone().filters(filter("tag-key", [tag])));
-        let volumes = try_join_all(tags.iter().map(listing)).await?.concat();
+        let by_tag = query.tag_keys.iter().map(|key| vec![scan.owned(), filter("tag-key", [key])]);
+        let by_name = (!query.names.is_empty()).then(|| vec![filter("tag:Name", &query.names)]);
+        let listing =
+            async |filters| items!(scan, scan.ec2.describe_volumes().set_filters(Some(filters)));
+        let volumes = try_join_all(by_tag.chain(by_name).map(listing)).await?.concat();
         let read = |it: &ec2_types::Volume| {
             Some(DeployedVolume {
                 volume: scan.ec2_found(it.volume_id()?, storage::read_volume(it)?, it.tags()),

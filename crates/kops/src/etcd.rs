@@ -1,13 +1,12 @@
 //! etcd-manager's folders in the store, and its volumes.
 
+use itertools::Itertools;
 use jiff::Timestamp;
-use kelson_model::survey::DeployedVolume;
-use kelson_protocol::ports;
+use kelson_model::Tags;
+use kelson_model::survey::{DeployedVolume, VolumeQuery};
+use kelson_protocol::{Role, ports, tags};
 
 use crate::{Contents, Place, Stored};
-
-/// etcd-manager takes no volume that lacks this tag with the value `1`.
-pub(crate) const ROLE_TAG: &str = "k8s.io/role/control-plane";
 
 /// An etcd cluster's `backupStore`.
 #[derive(Clone, Debug)]
@@ -52,23 +51,44 @@ pub struct Etcd {
     pub members: Vec<(String, String)>,
     pub last_backup: Option<Timestamp>,
     pub(crate) folder: Folder,
+    cluster: String,
 }
 
 impl Etcd {
+    /// The volumes that etcd-manager would take as `member`'s. Failing that, those that have lost a
+    /// tag for it.
+    pub fn volumes<'a>(&self, member: &str, all: &'a [DeployedVolume]) -> Vec<&'a DeployedVolume> {
+        let name = self.volume_name(member);
+        let meant = all.iter().filter(|DeployedVolume { volume, .. }| {
+            self.is_of(member, &volume.tags) || volume.tags.get(tags::NAME) == Some(&name)
+        });
+        meant.max_set_by_key(|it| self.lacking_tag(member, &it.volume.tags).is_none())
+    }
+
+    /// The first of the tags by which etcd-manager finds a volume that is not among `found`.
+    pub(crate) fn lacking_tag(&self, member: &str, found: &Tags) -> Option<String> {
+        if !self.is_of(member, found) {
+            return Some(format!("{}={member}/…", self.tag()));
+        }
+        let wanted =
+            [(tags::role(Role::ControlPlane), "1"), (tags::ownership(&self.cluster), tags::OWNED)];
+        let mut lacking =
+            wanted.into_iter().filter(|(key, value)| found.get(key).is_none_or(|it| it != value));
+        lacking.next().map(|(key, value)| format!("{key}={value}"))
+    }
+
+    /// The `Name` by which kOps knows a member's volume.
+    pub(crate) fn volume_name(&self, member: &str) -> String {
+        format!("{member}.etcd-{}.{}", self.name, self.cluster)
+    }
+
     /// The key of the tag whose value starts with the member's name.
-    pub fn tag(&self) -> String {
+    pub(crate) fn tag(&self) -> String {
         format!("k8s.io/etcd/{}", self.name)
     }
 
-    pub fn volumes<'a>(
-        &self,
-        member: &'a str,
-        all: &'a [DeployedVolume],
-    ) -> impl Iterator<Item = &'a DeployedVolume> + use<'a> {
-        let tag = self.tag();
-        all.iter().filter(move |it| {
-            it.volume.tags.get(&tag).is_some_and(|value| value.split('/').next() == Some(member))
-        })
+    fn is_of(&self, member: &str, found: &Tags) -> bool {
+        found.get(&self.tag()).is_some_and(|value| value.split('/').next() == Some(member))
     }
 
     /// The ports on which etcd's peers, and etcd-manager's, talk.
@@ -96,13 +116,16 @@ impl Stored {
                     members: members.collect(),
                     last_backup: folder.last_backup(&self.contents),
                     folder,
+                    cluster: self.name().to_owned(),
                 }
             });
         all.collect()
     }
 
-    /// The keys of the tags that mark a volume as one of etcd's.
-    pub fn volume_tags(&self) -> Vec<String> {
-        self.etcd().iter().map(Etcd::tag).collect()
+    pub fn etcd_volumes(&self) -> VolumeQuery {
+        let all = self.etcd();
+        let names =
+            all.iter().flat_map(|etcd| etcd.members.iter().map(|(it, _)| etcd.volume_name(it)));
+        VolumeQuery { names: names.collect(), tag_keys: all.iter().map(Etcd::tag).collect() }
     }
 }

@@ -150,7 +150,7 @@ impl Stored {
             it.members.iter_mut().zip(std::iter::repeat(etcd))
         }) {
             let found =
-                etcd.and_then(|it| it.volumes(&declared.name, &deployed.etcd_volumes).next());
+                etcd.and_then(|it| it.volumes(&declared.name, &deployed.etcd_volumes).pop());
             if let Some(disk) = found.map(|it| it.volume.resource.disk.clone()) {
                 declared.volume = volume(&disk);
             }

@@ -136,7 +136,8 @@ impl Stored {
 
     /// Whether the machines learn the control plane's addresses from each other.
     pub(crate) fn uses_gossip(&self) -> bool {
-        self.name().ends_with(".k8s.local") && self.spec.text("topology.dns.type") != Some("None")
+        self.cluster.name.ends_with(".k8s.local")
+            && self.spec.text("topology.dns.type") != Some("None")
     }
 
     pub fn has_classic_balancer(&self) -> bool {

@@ -68,7 +68,7 @@ fn settle(subject: Requirer<'_>, fact: &Fact, out: &mut Outcomes) {
     let Fact { need, verdict, why, blame } = fact.clone();
     let mut outcome = Outcome::new(verdict, &why);
     if let Some((code, hint)) = blame {
-        outcome = outcome.blame(code, why, hint);
+        outcome = outcome.blame(code, format!("{need} {why}"), hint);
     }
     out.need(subject, need, outcome);
 }

@@ -16,6 +16,7 @@ mod harness;
 mod hosts;
 mod ignition;
 mod keys;
+mod kops;
 mod live;
 mod operator;
 mod real_kernel;

@@ -1,15 +1,14 @@
 //! The steps of the machines that read the store and run etcd and the controllers.
 
 use itertools::Itertools;
-use kelson_check::codes::{KUBERNETES_TAG, NOT_FOUND};
+use kelson_check::codes::{KUBERNETES_TAG, NOT_FOUND, QUORUM};
 use kelson_check::needs::{Fact, Need, Step};
 use kelson_model::survey::DeployedVolume;
 use kelson_protocol::state::ENCRYPTION_CONFIG;
-use kelson_protocol::{Role, ports, tags};
+use kelson_protocol::{Role, ports};
 
 use super::{Machine, allowed, call, fact, step};
 use crate::addons::Job;
-use crate::etcd::ROLE_TAG;
 use crate::node_config::NodeConfig;
 use crate::{Etcd, Place};
 
@@ -71,7 +70,7 @@ impl Machine<'_> {
         needs.push(allowed("ec2:AttachVolume", arn("instance/*")));
         for etcd in all {
             for (member, _) in etcd.members.iter().filter(|(_, group)| *group == *self.group.name) {
-                let volumes = etcd.volumes(member, &self.deployed.etcd_volumes).collect_vec();
+                let volumes = etcd.volumes(member, &self.deployed.etcd_volumes);
                 needs.push(fact(self.has_volume(etcd, member, &volumes)));
                 let ids = volumes.iter().map(|it| format!("volume/{}", it.volume.id()));
                 needs.extend(ids.map(|id| allowed("ec2:AttachVolume", arn(&id))));
@@ -85,21 +84,25 @@ impl Machine<'_> {
     /// A machine takes any free volume in its own zone that has the tags.
     fn has_volume(&self, etcd: &Etcd, member: &str, volumes: &[&DeployedVolume]) -> Fact {
         let need = format!("the volume of member {member} of etcd {}", etcd.name);
-        let (tag, owned) = (etcd.tag(), tags::ownership(self.stored.name()));
-        let [DeployedVolume { volume, state, instance }] = volumes else {
-            let ids = volumes.iter().map(|it| it.volume.id()).join(" and ");
-            return if ids.is_empty() {
-                let why = format!("no volume has the tags {owned}=owned and {tag}={member}/…");
+        let DeployedVolume { volume, state, instance } = match volumes {
+            [only] => only,
+            [] => {
+                let why =
+                    format!("the volume {} is missing, with its data", etcd.volume_name(member));
                 let hint = format!(
-                    "if it has only lost a tag, put that back; otherwise {}, which makes an empty one",
+                    "{}, which makes an empty one; unless most members keep theirs, etcd must then be \
+                     restored from a backup",
                     self.update()
                 );
-                Fact::fails(need, why).blame(NOT_FOUND, hint)
-            } else {
+                return Fact::fails(need, why).blame(NOT_FOUND, hint);
+            }
+            several => {
+                let ids = several.iter().map(|it| it.volume.id()).join(" and ");
+                let hint =
+                    format!("take the tags Name and {} off all but the right one", etcd.tag());
                 let why = format!("{ids} are all tagged as that member's, and any may be taken");
-                Fact::fails(need, why)
-                    .blame(KUBERNETES_TAG, format!("take {tag} off all but the right one"))
-            };
+                return Fact::fails(need, why).blame(KUBERNETES_TAG, hint);
+            }
         };
         let (id, zone) = (volume.id(), &volume.resource.zone);
         let mut zones = self.model.cluster.subnets_of(self.group).map(|subnet| &*subnet.zone);
@@ -110,8 +113,8 @@ impl Machine<'_> {
                 .iter()
                 .any(|it| it.id == **id && self.stored.serves_api(&it.group))
         };
-        if volume.tags.get(ROLE_TAG).is_none_or(|value| value != "1") {
-            let why = format!("{id} lacks the tag {ROLE_TAG}=1, by which etcd-manager finds it");
+        if let Some(tag) = etcd.lacking_tag(member, &volume.tags) {
+            let why = format!("{id} lacks the tag {tag}, by which etcd-manager finds it");
             Fact::fails(need, why).blame(KUBERNETES_TAG, self.update())
         } else if let Some(other) = zones.find(|it| *it != zone) {
             let hint = format!(
@@ -125,7 +128,7 @@ impl Machine<'_> {
             let why =
                 format!("{id} is attached to {holder}, which is no running control-plane node");
             Fact::fails(need, why)
-                .blame(NOT_FOUND, format!("run `aws ec2 detach-volume --volume-id {id}`"))
+                .blame(QUORUM, format!("run `aws ec2 detach-volume --volume-id {id}`"))
         } else if matches!(state.as_str(), "available" | "in-use") {
             Fact::holds(need, format!("it is {id}"))
         } else {

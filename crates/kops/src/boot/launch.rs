@@ -34,8 +34,7 @@ impl Machine<'_> {
         if exists {
             return Fact::holds(what, "it exists");
         }
-        let why = format!("{what} does not exist");
-        Fact::fails("what its Auto Scaling group names", why).blame(NOT_FOUND, self.update())
+        Fact::fails(what, "it does not exist").blame(NOT_FOUND, self.update())
     }
 
     fn replaces(&self) -> Fact {

@@ -287,8 +287,9 @@ impl Machine<'_> {
         match self.stored.contents.entry(place) {
             Seen::Found(_) => Fact::holds(place.to_string(), "it exists"),
             Seen::Unseen => Fact::unknown(place.to_string(), "its folder could not be listed"),
-            Seen::Absent => Fact::fails("an object of the store", format!("{place} is missing"))
-                .blame(STATE_DAMAGED, hint),
+            Seen::Absent => {
+                Fact::fails(place.to_string(), "it is missing").blame(STATE_DAMAGED, hint)
+            }
         }
     }
 

@@ -10,7 +10,7 @@ use kelson_model::survey::Seen;
 use serde_json::Value;
 
 use crate::boot::Observed;
-use crate::{Etcd, Stored};
+use crate::{Entry, Etcd, Stored};
 
 const DEFAULT_INTERVAL: Duration = Duration::from_mins(15);
 /// How long a new cluster has to found etcd, and a backup may be late beyond two intervals.
@@ -42,11 +42,18 @@ struct InStore<'a> {
 impl InStore<'_> {
     fn marker(&self) -> Option<Finding> {
         let (name, marker) = (&self.etcd.name, self.etcd.folder.marker());
-        self.stored.contents.entry(&marker).is_absent().then_some(())?;
-        let created = self.stored.spec["metadata"]["creationTimestamp"].as_str();
-        let is_new =
-            created.and_then(|it| it.parse().ok()).is_some_and(|it| !self.is_past(it, GRACE));
-        if is_new && self.etcd.last_backup.is_none() {
+        let put_back = format!("`echo '{{}}' | aws s3 cp - {marker}`");
+        match self.stored.contents.entry(&marker) {
+            Seen::Absent => {}
+            Seen::Found(Entry { size: 0, .. }) => {
+                let message = format!("{marker} is empty, which stops etcd-manager's leader");
+                return Some(
+                    Finding::error(STATE_DAMAGED, message).hint(format!("run {put_back}")),
+                );
+            }
+            _ => return None,
+        }
+        if self.is_new() && self.etcd.last_backup.is_none() {
             let message = format!("etcd {name} has not been founded yet: there is no {marker}");
             let hint = "check again once `kops validate cluster` passes";
             return Some(Finding::warning(ETCD_WOULD_RESET, message).hint(hint));
@@ -57,7 +64,7 @@ impl InStore<'_> {
         );
         let hint = format!(
             "unless the cluster has never run, put it back now, before any `kops update cluster` \
-             or roll: `echo '{{}}' | aws s3 cp - {marker}`"
+             or roll: {put_back}"
         );
         Some(Finding::error(ETCD_WOULD_RESET, message).hint(hint))
     }
@@ -99,9 +106,7 @@ impl InStore<'_> {
                     folder.0
                 )
             }
-            None if self
-                .is_past(stored.contents.entry(&folder.marker()).found()?.written, GRACE) =>
-            {
+            None if !self.is_new() && !stored.contents.entry(&folder.spec()).is_unseen() => {
                 format!("etcd {name} has no backup in {}", folder.0)
             }
             _ => return None,
@@ -111,6 +116,11 @@ impl InStore<'_> {
              no control-plane node meanwhile"
         );
         Some(Finding::warning(BACKUP_STALE, message).hint(hint))
+    }
+
+    fn is_new(&self) -> bool {
+        let created = self.stored.spec["metadata"]["creationTimestamp"].as_str();
+        created.and_then(|time| time.parse().ok()).is_some_and(|time| !self.is_past(time, GRACE))
     }
 
     fn is_past(&self, then: Timestamp, span: Duration) -> bool {

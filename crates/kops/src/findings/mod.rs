@@ -102,7 +102,7 @@ impl Stored {
 
     fn in_kops_terms(&self, code: Code, hint: String) -> String {
         let (name, update) = (self.name(), self.update_command());
-        if hint.contains("`kops ") || hint.contains("`aws ec2 detach") {
+        if hint.contains("`kops ") {
             hint
         } else if OF_RESOURCES.contains(&code) {
             format!("`{update}` puts right what kOps has made; in what is your own, {hint}")

@@ -72,3 +72,12 @@ pub struct Dependencies {
     /// The names of DNS records.
     pub records: Vec<String>,
 }
+
+/// What tells etcd's volumes from the persistent ones, which have the cluster's tag too.
+#[derive(Clone, Debug, Default)]
+pub struct VolumeQuery {
+    /// Any volume with one of these as its `Name` is etcd's.
+    pub names: Vec<String>,
+    /// So is one of the cluster's that has a tag with one of these keys.
+    pub tag_keys: Vec<String>,
+}

@@ -4,6 +4,7 @@ use kelson_protocol::etcd::{Backup, Ring, Slot};
 use kelson_store::Store;
 use serde::Serialize;
 
+use crate::cluster::is_kops;
 use crate::{Error, Event, Result, Session};
 
 #[derive(Debug, Serialize)]
@@ -38,6 +39,9 @@ pub async fn list_backups(store: &Store) -> Result<Vec<StoredBackup>> {
             backup.as_ref().map(Backup::name),
         );
         all.push(StoredBackup { etcd, ring, key, former, name, backup, damage });
+    }
+    if all.is_empty() && is_kops(store).await? {
+        return Err(Error::ManagedByKops(store.location().cluster.clone()));
     }
     all.sort_by_key(|stored| stored.backup.as_ref().map(|backup| backup.taken));
     Ok(all)

@@ -111,7 +111,7 @@ impl KopsCluster {
     pub(super) fn etcd(&self, volumes: &[DeployedVolume]) -> EtcdStatus {
         EtcdStatus::unreported(self.stored.etcd().into_iter().map(|etcd| {
             let members = etcd.members.iter().map(|(name, group)| {
-                let found = etcd.volumes(name, volumes).next();
+                let found = etcd.volumes(name, volumes).pop();
                 let is_attached = found.is_some_and(|it| it.instance.is_some());
                 MemberHealth {
                     name: name.clone(),
@@ -130,7 +130,7 @@ impl KopsCluster {
     }
 
     async fn volumes(&self) -> Result<Vec<DeployedVolume>, kelson_aws::Error> {
-        self.cloud.observer(self.stored.name()).etcd_volumes(&self.stored.volume_tags()).await
+        self.cloud.observer(self.stored.name()).etcd_volumes(&self.stored.etcd_volumes()).await
     }
 
     async fn unhealthy_targets(&self) -> Result<Vec<Problem>> {

@@ -24,7 +24,7 @@ impl KopsCluster {
     pub(super) async fn review(&self) -> Result<Review> {
         let (stored, observer) = (&self.stored, self.cloud.observer(self.stored.name()));
         let deployed =
-            observer.deployed(&stored.volume_tags()).await.map_err(|it| self.denied(it))?;
+            observer.deployed(&stored.etcd_volumes()).await.map_err(|it| self.denied(it))?;
         let model = stored.model(&deployed);
         let account = observer.account(&model, &stored.dependencies()).await;
         let report = stored.check(&deployed, &model, &account, Timestamp::now());
@@ -57,9 +57,9 @@ impl KopsCluster {
     /// What it runs now costs this much.
     pub(crate) async fn cost(&self, session: &Session, effort: Effort) -> Result<Cost> {
         let (stored, observer) = (&self.stored, self.cloud.observer(self.stored.name()));
-        let tags = stored.volume_tags();
+        let volumes = stored.etcd_volumes();
         let (deployed, fleet) =
-            tokio::try_join!(observer.deployed(&tags), self.cloud.fleet(stored.name()))
+            tokio::try_join!(observer.deployed(&volumes), self.cloud.fleet(stored.name()))
                 .map_err(|error| self.denied(error))?;
         let loose =
             fleet.machines.iter().filter(|it| !deployed.groups.contains_key(&it.group)).count();

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use kelson_check::iam::{self, Caller, NamedPolicy, Policies};
 use kelson_iam::partition::Partition;
-use kelson_iam::policy::Policy;
+use kelson_iam::policy::{Policy, PrincipalKind, Statement};
 use serde::Deserialize;
 use serde_json::json;
 
@@ -100,10 +100,11 @@ impl<'a> Authoriser<'a> {
                 )
                 .await
             }
-            _ => self.decide(
-                &moto::json::<Vec<Need>>(request.to(self.moto).header(NEEDS, "1")).await?,
-                None,
-            ),
+            _ => {
+                let needs: Vec<Need> = moto::json(request.to(self.moto).header(NEEDS, "1")).await?;
+                let of_key = (service == "kms").then(default_key_policy);
+                self.decide(&needs, of_key.as_deref().map(|policy| ("the key", policy)))
+            }
         }
     }
 
@@ -223,4 +224,11 @@ pub(crate) async fn trusts_ec2(moto: &Moto, region: &str, role: &str) -> bool {
         }
     }
     false
+}
+
+/// Every key is taken to have the policy that leaves the decision to IAM.
+fn default_key_policy() -> String {
+    let to_account =
+        Statement::allow(["kms:*"], ["*"]).to(PrincipalKind::Aws, [kelson_moto::ACCOUNT]);
+    Policy::from_iter([to_account]).to_json()
 }
