@@ -138,27 +138,25 @@ impl Observer<'_> {
             let version = template.version().unwrap_or("$Default").to_owned();
             Some((template.launch_template_id.clone()?, version))
         };
-        let (latest, pinned): (BTreeSet<_>, BTreeSet<_>) = (listed.iter().filter_map(launched))
-            .partition(|(_, version)| version == AutoscalingGroup::TEMPLATE_VERSION);
-        let pinned = stream::iter(&pinned).map(async |(id, version)| {
-            let request = scan.ec2.describe_launch_template_versions().launch_template_id(id);
-            let answer = call!(scan, request.versions(version)).or_absent()?;
-            let found = answer.and_then(|it| it.launch_template_versions?.pop());
-            Ok(found.and_then(|it| Some(((id.clone(), version.clone()), it.launch_template_data?))))
+        let sources: BTreeSet<_> = listed.iter().filter_map(launched).collect();
+        let is_latest = |version: &str| version == AutoscalingGroup::TEMPLATE_VERSION;
+        let unpinned = sources.iter().filter(|(_, version)| is_latest(version));
+        let latest =
+            templates::latest_versions(scan, unpinned.map(|(id, _)| id.as_str()).collect()).await?;
+        let versions = stream::iter(&sources).map(async |source| {
+            let (id, version) = source;
+            let data = match latest.get(id).filter(|_| is_latest(version)) {
+                Some(data) => Some(data.clone()),
+                None => templates::version(scan, id, version).await.or_absent()?.flatten(),
+            };
+            Ok::<_, crate::Error>((source, data))
         });
-        let (latest, pinned) = futures::try_join!(
-            templates::latest_versions(scan, latest.iter().map(|(id, _)| id.as_str()).collect()),
-            pinned.buffered(READS_AT_ONCE).try_collect::<Vec<_>>(),
-        )?;
-        let pinned: BTreeMap<_, _> = pinned.into_iter().flatten().collect();
+        let versions: BTreeMap<_, _> = versions.buffered(READS_AT_ONCE).try_collect().await?;
 
         let read = |group: &AutoScalingGroup| {
             let scaling = scaling::found(scan, group)?;
             let source = launched(group).unwrap_or_default();
-            let data = match source.1.as_str() {
-                AutoscalingGroup::TEMPLATE_VERSION => latest.get(&source.0),
-                _ => pinned.get(&source),
-            };
+            let data = versions.get(&source).and_then(Option::as_ref);
             let endpoint = data.and_then(|it| it.metadata_options()?.http_endpoint());
             let group = DeployedGroup {
                 template: data.map(|data| {

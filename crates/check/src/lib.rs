@@ -76,11 +76,12 @@ pub fn check_deployed(
     private_key: &str,
 ) -> Report {
     let plan = Plan { known: account.inventory.answers.clone(), ..Plan::default() };
-    let (world, mut out) = (World::new(model, account, &plan, false), Outcomes::default());
+    let (world, mut out) =
+        (World::new(model, account, &plan, false), Outcomes::without_references());
 
     topology::check_deployed(&world, &mut out);
     dns::check(&world, &mut out);
-    compute::check_deployed(&world, &mut out);
+    compute::check_deployed(&world, boots, &mut out);
     access::check_deployed(&world, private_key, &mut out);
     boot::deployed::check(&world, boots, &mut out);
     plan::gaps(&world, &mut out);

@@ -124,9 +124,25 @@ pub(crate) struct Outcomes {
     findings: Vec<Finding>,
     needs: Vec<Evaluation>,
     causes: BTreeMap<(Code, String, Severity), Cause>,
+    /// Whether the rules that name what a manifest refers to in vain do not run.
+    without_references: bool,
 }
 
 impl Outcomes {
+    /// Every need that fails is then a finding by itself.
+    pub(crate) fn without_references() -> Self {
+        Self { without_references: true, ..Self::default() }
+    }
+
+    /// Has what `rule` finds be a warning at worst.
+    pub(crate) fn tolerating(&mut self, rule: impl FnOnce(&mut Self)) {
+        let before = self.findings.len();
+        rule(self);
+        for finding in &mut self.findings[before..] {
+            finding.severity = finding.severity.max(Severity::Warning);
+        }
+    }
+
     pub(crate) fn add(
         &mut self,
         severity: Severity,
@@ -162,7 +178,11 @@ impl Outcomes {
         self.findings.extend(findings);
     }
 
-    pub(crate) fn need(&mut self, subject: Requirer<'_>, need: String, outcome: Outcome) {
+    pub(crate) fn need(&mut self, subject: Requirer<'_>, need: String, mut outcome: Outcome) {
+        if self.without_references && outcome.verdict == Verdict::Fails && outcome.blame.is_none() {
+            let culprit = outcome.why.clone();
+            outcome = outcome.blame(crate::codes::NOT_FOUND, culprit, "put it back");
+        }
         let Requirer { noun, name, subnet, step, purpose, essential, span } = subject;
         let Outcome { verdict, why, path, to, blame } = outcome;
         if let Some(blame) = blame {

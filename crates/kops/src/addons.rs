@@ -4,6 +4,7 @@ use kelson_manifest::{Document, Documents, Sources};
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::spec::Spec;
 use crate::{Contents, Place};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -45,20 +46,28 @@ struct Listed {
     manifest: String,
 }
 
+/// The first label of the name of each add-on whose manifest is read.
+pub(crate) fn readable(spec: &Spec) -> impl Iterator<Item = (&'static str, Job)> + use<> {
+    let pod_network =
+        (!spec.has_secret_in_pod_network()).then_some(("networking", Job::PodNetwork));
+    let others = [
+        ("kops-controller", Job::KopsController),
+        ("aws-cloud-controller", Job::CloudController),
+        ("dns-controller", Job::Dns),
+        ("external-dns", Job::Dns),
+    ];
+    others.into_iter().chain(pod_network)
+}
+
 /// The manifests of those that the channel lists. Those of former add-ons stay beside them.
 pub(crate) fn vital(contents: &Contents) -> Vec<(Job, Place)> {
     let channel = contents.bytes(&contents.layout.channel());
     let channel = channel.found().and_then(|yaml| crate::parse::<Channel>(yaml).ok());
     let listed = channel.into_iter().flat_map(|channel| channel.spec.addons);
+    let readable: Vec<_> = readable(&contents.spec()).collect();
     let placed = listed.filter_map(|Listed { name, manifest }| {
-        let job = match name.split('.').next()? {
-            "kops-controller" if !name.contains(".rbac.") => Job::KopsController,
-            "aws-cloud-controller" => Job::CloudController,
-            "dns-controller" | "external-dns" => Job::Dns,
-            "networking" => Job::PodNetwork,
-            _ => return None,
-        };
-        Some((job, contents.layout.addons().join(&manifest)))
+        let (_, job) = readable.iter().find(|(it, _)| name.split('.').next() == Some(it))?;
+        (!name.contains(".rbac.")).then(|| (*job, contents.layout.addons().join(&manifest)))
     });
     placed.collect()
 }

@@ -25,8 +25,6 @@ use crate::addons::Addon;
 
 /// Of the load balancers that have replaced one another, that with the highest is the live one.
 const REVISION_TAG: &str = "kops.k8s.io/revision";
-/// Where a load balancer that ends TLS on 443 passes clients' certificates on.
-pub(crate) const API_PORT_WITHOUT_TLS: u16 = 8443;
 
 impl Stored {
     pub fn model(&self, deployed: &Deployed) -> Model {
@@ -76,7 +74,7 @@ impl Stored {
     pub fn api(&self, deployed: &Deployed) -> Vec<(String, u16)> {
         if let Some(live) = self.api_balancer(deployed) {
             let has_tls = live.listeners.iter().any(|listener| listener.tls.is_some());
-            let port = if has_tls { API_PORT_WITHOUT_TLS } else { ports::API };
+            let port = if has_tls { ports::API_PASSTHROUGH } else { ports::API };
             return vec![(live.balancer.attr(Attr::DnsName).to_owned(), port)];
         }
         let name = self.has_classic_balancer().then_some(&self.cluster.api.public_name.value);

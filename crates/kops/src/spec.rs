@@ -64,4 +64,10 @@ impl Spec {
         (discovery["enableAWSOIDCProvider"] == true).then_some(())?;
         Place::parse(discovery["discoveryStore"].as_str()?)
     }
+
+    /// kOps writes Cilium's IPsec key into the add-on's manifest.
+    pub(crate) fn has_secret_in_pod_network(&self) -> bool {
+        *self.at("networking.cilium.enableEncryption") == true
+            && self.text("networking.cilium.encryptionType") != Some("wireguard")
+    }
 }

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use kelson_manifest::{Cluster, Finding, Group, Reading, Sources, codes, read_despite_errors};
+use kelson_model::survey::Deployed;
 use kelson_protocol::state::Location;
 
-use crate::addons::{Addon, Job};
+use crate::addons::{self, Addon, Job};
 use crate::node_config::NodeConfig;
 use crate::spec::Spec;
 use crate::{Contents, Place};
@@ -28,6 +29,8 @@ pub struct Stored {
     /// Each group's configuration that was read, or why nodeup could not parse it.
     pub(crate) node_configs: BTreeMap<String, Result<NodeConfig, String>>,
     pub(crate) addons: Vec<Addon>,
+    /// Only the account tells.
+    under_terraform: bool,
 }
 
 /// A store whose Cluster does not say where in AWS it is.
@@ -69,7 +72,16 @@ impl Stored {
             Some((name.to_string(), crate::parse(yaml)))
         });
         let (node_configs, addons) = (node_configs.collect(), Addon::all(&contents));
-        Ok(Self { cluster, location, contents, spec, groups, node_configs, addons })
+        Ok(Self {
+            cluster,
+            location,
+            contents,
+            spec,
+            groups,
+            node_configs,
+            addons,
+            under_terraform: false,
+        })
     }
 
     pub fn name(&self) -> &str {
@@ -91,9 +103,21 @@ impl Stored {
         Some(str::from_utf8(text).ok()?.trim())
     }
 
+    /// With the hints that fit how it was applied: kOps has a group launch its template's latest
+    /// version, and Terraform one by its number.
+    pub(crate) fn applied_as(&self, deployed: &Deployed) -> Self {
+        let under_terraform = deployed.groups.values().any(|it| it.version.parse::<u64>().is_ok());
+        Self { under_terraform, ..self.clone() }
+    }
+
     /// The command that has kOps bring the account to its store.
     pub fn update_command(&self) -> String {
-        format!("kops update cluster {} --yes", self.name())
+        let how = if self.under_terraform {
+            "--target terraform --out . && terraform apply"
+        } else {
+            "--yes"
+        };
+        format!("kops update cluster {} {how}", self.name())
     }
 
     pub fn roll_command(&self) -> String {
@@ -103,16 +127,19 @@ impl Stored {
     /// Patterns of all that kelson reads of the store, which is no private key, secret or backup.
     pub fn readable(&self) -> Vec<Place> {
         let layout = &self.contents.layout;
-        let folders = [
-            layout.groups(),
-            layout.objects(),
-            layout.node_configs(),
-            layout.addons(),
-            self.spec.ssh_keys(layout),
-        ];
+        let folders =
+            [layout.groups(), layout.objects(), layout.node_configs(), self.spec.ssh_keys(layout)];
         let specs = self.etcd().into_iter().map(|etcd| etcd.folder.spec());
-        let objects = [layout.config(), layout.completed(), layout.version()];
-        folders.into_iter().map(|it| it.join("*")).chain(objects).chain(specs).collect()
+        let objects = [layout.config(), layout.completed(), layout.version(), layout.channel()];
+        let addons =
+            addons::readable(&self.spec).map(|(name, _)| layout.addons().join(&format!("{name}*")));
+        folders
+            .into_iter()
+            .map(|it| it.join("*"))
+            .chain(objects)
+            .chain(addons)
+            .chain(specs)
+            .collect()
     }
 
     /// Why the way in which the machines boot is not known, if it is not.

@@ -3,6 +3,8 @@
 use std::ops::RangeInclusive;
 
 pub const API: u16 = 443;
+/// Where a load balancer that ends TLS on [`API`] passes it through, for client certificates.
+pub const API_PASSTHROUGH: u16 = 8443;
 pub const METRICS: u16 = 3985;
 /// The join service, on control-plane nodes. Workers get their beacons under the same number in
 /// UDP.

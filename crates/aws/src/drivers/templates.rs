@@ -17,7 +17,7 @@ use super::ec2::{self, tagging};
 use super::{id, list, nonempty, refs};
 use crate::call::Cx;
 use crate::driver::{Actions, Driver};
-use crate::error::{Error, Result, Tolerate, sent};
+use crate::error::{Error, Result, sent};
 use crate::observe::Scan;
 
 const PAGE: i32 = 200;
@@ -36,8 +36,16 @@ impl Driver for LaunchTemplate {
         let templates = items!(scan, request.max_results(PAGE))?;
         // What is about to be deleted need not be read.
         let wanted = templates.iter().filter(|_| !scan.sweep);
-        let wanted = wanted.filter_map(api::LaunchTemplate::launch_template_id).collect();
-        let mut latest = latest_versions(scan, wanted).await?;
+        let wanted: BTreeSet<_> =
+            wanted.filter_map(api::LaunchTemplate::launch_template_id).collect();
+        let mut latest = latest_versions(scan, wanted.clone()).await?;
+        // One listing can lag behind the other.
+        for template in wanted {
+            if !latest.contains_key(template) {
+                let data = version(scan, template, AutoscalingGroup::TEMPLATE_VERSION).await?;
+                latest.insert(template.to_owned(), sent(data, "the template's version")?);
+            }
+        }
         let found = templates.iter().filter_map(|template| {
             let (name, template_id) =
                 (template.launch_template_name()?, template.launch_template_id()?);
@@ -76,7 +84,18 @@ impl Driver for LaunchTemplate {
     }
 }
 
-/// The latest version of each of the templates with the IDs in `missing` that exists.
+pub(crate) async fn version(
+    scan: &Scan<'_>,
+    template: &str,
+    version: &str,
+) -> Result<Option<ResponseLaunchTemplateData>> {
+    let request = scan.ec2.describe_launch_template_versions().launch_template_id(template);
+    let mut listed =
+        call!(scan, request.versions(version))?.launch_template_versions.unwrap_or_default();
+    Ok(listed.pop().and_then(|it| it.launch_template_data))
+}
+
+/// The latest version of each of the templates with the IDs in `missing` that EC2 lists.
 ///
 /// EC2 gives those of one template or of all in the region, which is read only as far as need be.
 pub(crate) async fn latest_versions(
@@ -96,11 +115,6 @@ pub(crate) async fn latest_versions(
         if token.is_none() {
             break;
         }
-    }
-    // One listing can lag behind the other.
-    for template in missing {
-        let answer = call!(scan, request.clone().launch_template_id(template)).or_absent()?;
-        versions.extend(answer.and_then(|it| it.launch_template_versions).into_iter().flatten());
     }
     Ok(versions
         .into_iter()

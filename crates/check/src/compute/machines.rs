@@ -22,9 +22,12 @@ const OWN_FORMAT: &[&str] = &["bottlerocket", "talos"];
 const ONLY_IGNITION: &[&str] = &["fedora-coreos", "rhcos"];
 const ONLY_CLOUD_INIT: &[&str] = &["al2023", "debian", "ubuntu"];
 
-pub(super) fn check(world: &World<'_>, out: &mut Outcomes) {
-    key_pair(world, out);
-    for (group, placed) in world.groups() {
+pub(super) fn check<'a>(
+    world: &'a World<'a>,
+    groups: impl IntoIterator<Item = (&'a Group, &'a GroupModel)>,
+    out: &mut Outcomes,
+) {
+    for (group, placed) in groups {
         image(world, group, placed, out);
         zones(world, group, out);
         for name in names::instance_types(group) {
@@ -54,7 +57,7 @@ pub(super) fn check(world: &World<'_>, out: &mut Outcomes) {
     }
 }
 
-fn key_pair(world: &World<'_>, out: &mut Outcomes) {
+pub(super) fn key_pair(world: &World<'_>, out: &mut Outcomes) {
     let Some(key) = &world.cluster.ssh_key else { return };
     match &key.value {
         SshKey::Existing(name) if world.survey.compute.key_pair.is_absent() => {

@@ -11,11 +11,15 @@ mod reservations;
 mod scaling;
 mod volumes;
 
+use std::collections::BTreeMap;
+
+use crate::needs::Boot;
 use crate::outcome::Outcomes;
 use crate::world::World;
 
 pub(crate) fn check(world: &World<'_>, out: &mut Outcomes) {
-    machines::check(world, out);
+    machines::key_pair(world, out);
+    machines::check(world, world.groups(), out);
     release::check(world, out);
     allowed_images::check(world, out);
     volumes::check(world, out);
@@ -31,6 +35,14 @@ pub(crate) fn check(world: &World<'_>, out: &mut Outcomes) {
 }
 
 /// Only what can have changed under launch templates that EC2 has accepted.
-pub(crate) fn check_deployed(world: &World<'_>, out: &mut Outcomes) {
-    machines::check(world, out);
+pub(crate) fn check_deployed(
+    world: &World<'_>,
+    boots: &BTreeMap<String, Boot>,
+    out: &mut Outcomes,
+) {
+    let (essential, others): (Vec<_>, Vec<_>) = (world.groups())
+        .partition(|(group, _)| boots.get(&*group.name).is_some_and(|boot| boot.essential));
+    machines::key_pair(world, out);
+    machines::check(world, essential, out);
+    out.tolerating(|out| machines::check(world, others, out));
 }

@@ -84,8 +84,10 @@ impl<'a> Entrypoint<'a> {
             .all::<Listener>()
             .filter(|(_, listener)| listener.balancer.key().as_ref() == Some(key));
         for (_, listener) in listeners {
-            // Only machines join.
-            if listener.port != ports::JOIN {
+            // The API's other listeners are for the cluster's machines alone.
+            if self.serves == Role::Bastion
+                || matches!(listener.port, ports::API | ports::API_PASSTHROUGH)
+            {
                 let to = |_: &Host<'_>| Destination::Balancer(self.serves);
                 self.clients(world, &hosts, listener.port, to, out);
             }

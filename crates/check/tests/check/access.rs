@@ -313,7 +313,7 @@ fn fips_endpoints_serve_no_bucket_with_a_dot() {
 #[test]
 fn the_state_must_not_be_public() {
     state(irsa(Seen::Unseen).replace("s3://issuer", "s3://state"), public("state"))
-        .fails(STATE_EXPOSED, &["s3://state/", "private keys"]);
+        .fails(STATE_EXPOSED, &["bucket state", "private keys"]);
     let beside = |store| {
         state(
             irsa(Seen::Unseen).replace("s3://issuer/shop", store),

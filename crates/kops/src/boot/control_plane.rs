@@ -132,7 +132,11 @@ impl Machine<'_> {
         } else if matches!(state.as_str(), "available" | "in-use") {
             Fact::holds(need, format!("it is {id}"))
         } else {
-            let hint = format!("delete it, and {}, which makes an empty one", self.update());
+            let hint = if state == "error" {
+                format!("delete it, and {}, which makes an empty one", self.update())
+            } else {
+                "wait for EC2 to finish with it, and check again".to_owned()
+            };
             Fact::fails(need, format!("{id} is in the state {state}")).blame(NOT_FOUND, hint)
         }
     }

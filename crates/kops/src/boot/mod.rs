@@ -169,7 +169,18 @@ impl Machine<'_> {
         let addons = addons.filter(|addon| is_control_plane || addon.job == Job::PodNetwork);
         let managers = self.stored.spec.items("etcdClusters").iter().filter(|_| is_control_plane);
         let managers = managers.filter_map(|etcd| etcd["manager"]["image"].as_str());
-        let images = config.images().chain(addons.flat_map(Addon::images)).chain(managers);
+        let spec = &self.stored.spec;
+        let unread = spec.has_secret_in_pod_network().then(|| {
+            format!(
+                "{}/cilium/cilium",
+                spec.text("networking.cilium.registry").unwrap_or("quay.io")
+            )
+        });
+        let images = config
+            .images()
+            .chain(addons.flat_map(Addon::images))
+            .chain(managers)
+            .chain(unread.as_deref());
         // A Kubernetes that is not a release has its images among the assets, under a bare name.
         let images = images.filter(|image| image.contains('/'));
         let images = images.unique_by(|image| image.split('/').next()).collect_vec();
@@ -194,15 +205,25 @@ impl Machine<'_> {
         )
     }
 
-    /// The VPC CNI leaves its Node unready until it has addresses to give.
+    /// Where pods have the VPC's addresses, nodeup asks how many fit, and a Node is unready until it
+    /// has some to give. Cilium's operator gets them on the control plane, for all.
     fn assign_addresses(&self) -> Vec<Need> {
-        if self.stored.spec.at("networking.amazonvpc").is_null() {
+        let spec = &self.stored.spec;
+        let assigns = if !spec.at("networking.amazonvpc").is_null() {
+            true
+        } else if spec.text("networking.cilium.ipam") == Some("eni") {
+            self.group.role == Role::ControlPlane
+        } else {
             return Vec::new();
-        }
-        let calls = ["ec2:DescribeNetworkInterfaces", "ec2:AssignPrivateIpAddresses"];
+        };
         let mut needs = self.service("ec2");
         needs.push(allowed("ec2:DescribeInstanceTypes", "*"));
-        needs.extend(self.calls_of(Job::PodNetwork, calls.map(|action| call(action, "*")).into()));
+        if assigns {
+            let calls = ["ec2:DescribeNetworkInterfaces", "ec2:AssignPrivateIpAddresses"];
+            needs.extend(
+                self.calls_of(Job::PodNetwork, calls.map(|action| call(action, "*")).into()),
+            );
+        }
         needs
     }
 

@@ -3,15 +3,16 @@
 use std::net::IpAddr;
 
 use itertools::Itertools;
-use kelson_check::codes::{LOAD_BALANCER, NOT_JUDGED, STALE_ADDRESS};
+use kelson_check::Verdict;
+use kelson_check::codes::{LOAD_BALANCER, NOT_JUDGED, STALE_ADDRESS, ZONE_NOT_DELEGATED};
 use kelson_check::needs::{Fact, Need};
+use kelson_manifest::Peer;
 use kelson_model::kinds::LoadBalancer;
-use kelson_model::survey::{DeployedBalancer, HostedZone, Record};
+use kelson_model::survey::{DeployedBalancer, HostedZone, Record, encloses};
 use kelson_model::{Attr, Key};
 use kelson_protocol::ports;
 
 use super::{Machine, Observed, fact};
-use crate::found::API_PORT_WITHOUT_TLS;
 
 /// What kOps puts into a record until dns-controller has the control plane's addresses.
 const PLACEHOLDER: &str = "203.0.113.123";
@@ -29,11 +30,44 @@ impl<'a> Observed<'a> {
         self.account.survey.zones.found()?.iter().find(|zone| zone.id == id)
     }
 
-    /// Whether the record `name` leads to the control plane, and how.
+    /// Another zone than the cluster's that answers for `name` in the VPC, where the closest
+    /// private zone does.
+    fn shadow(&self, name: &str) -> Option<&'a HostedZone> {
+        let survey = &self.account.survey;
+        let (vpc, own) = (&survey.vpc.found()?.id, self.zone()?);
+        let zones = survey.zones.found()?.iter().chain(&survey.foreign_zones);
+        let answers = |zone: &&HostedZone| {
+            zone.private
+                && encloses(&zone.name, name)
+                && zone.vpcs.found().is_some_and(|it| it.contains(vpc))
+        };
+        zones.filter(answers).max_by_key(|zone| zone.name.len()).filter(|zone| zone.id != own.id)
+    }
+
+    /// What the machines get for `name`.
+    fn answer(&self, name: &str) -> (Fact, Lead<'a>) {
+        let Some(shadow) = self.shadow(name) else { return self.record(name) };
+        let (mut fact, lead) = self.record_in(Some(shadow), name);
+        if fact.verdict != Verdict::Holds {
+            let HostedZone { id, name: domain, .. } = shadow;
+            fact.why = format!(
+                "in the VPC the private zone {domain} ({id}) answers for it, and {}",
+                fact.why
+            );
+            let hint = "disassociate that zone from the VPC, or make it the cluster's dnsZone with `kops edit cluster`";
+            fact = fact.blame(ZONE_NOT_DELEGATED, hint);
+        }
+        (fact, lead)
+    }
+
+    /// Whether the cluster's record `name` leads to the control plane, and how.
     pub(crate) fn record(&self, name: &str) -> (Fact, Lead<'a>) {
+        self.record_in(self.zone(), name)
+    }
+
+    fn record_in(&self, zone: Option<&'a HostedZone>, name: &str) -> (Fact, Lead<'a>) {
         let need = format!("the record {name}");
-        let Some((zone, records)) = self.zone().and_then(|it| Some((it, it.records.found()?)))
-        else {
+        let Some((zone, records)) = zone.and_then(|it| Some((it, it.records.found()?))) else {
             return (Fact::unknown(need, "its hosted zone was not seen"), Lead::Elsewhere);
         };
         let is_it = |it: &&Record| it.name == name && matches!(&*it.kind, "A" | "CNAME");
@@ -87,7 +121,7 @@ impl<'a> Observed<'a> {
     /// The machines' port that kOps puts behind this one of the API's load balancer.
     pub(super) fn port_behind(port: u16) -> Option<u16> {
         match port {
-            ports::API | API_PORT_WITHOUT_TLS => Some(ports::API),
+            ports::API | ports::API_PASSTHROUGH => Some(ports::API),
             ports::JOIN => Some(ports::JOIN),
             _ => None,
         }
@@ -122,10 +156,22 @@ impl Machine<'_> {
             let unknown = Fact::unknown("the control plane's address", why).blame(NOT_JUDGED, hint);
             return vec![fact(unknown), Need::ControlPlane(port)];
         }
-        let (record, lead) = self.record(name);
+        if self.stored.spec.text("topology.dns.type") == Some("None") {
+            let why =
+                format!("{} has no APIServerIPs, and the cluster has no DNS", self.template_name());
+            let hint = format!("{}, now that the load balancer has addresses", self.update());
+            return vec![fact(
+                Fact::fails("the load balancer's addresses", why).blame(STALE_ADDRESS, hint),
+            )];
+        }
+        let (record, lead) = self.answer(name);
         let mut needs = vec![Need::Resolve(name.to_owned()), fact(record)];
         needs.extend(match lead {
             Lead::Machines => vec![Need::ControlPlane(port)],
+            Lead::Balancer(balancer) if !balancer.balancer.resource.internal => {
+                let outside = Need::Download(vec![format!("https://{name}:{port}")]);
+                vec![fact(self.listener(balancer, port)), outside, fact(self.admits_machines())]
+            }
             Lead::Balancer(balancer) => {
                 let subnets = balancer.balancer.resource.subnets.iter();
                 self.through(balancer, subnets.map(|it| String::from(&it.subnet)).collect(), port)
@@ -133,6 +179,21 @@ impl Machine<'_> {
             Lead::Elsewhere => Vec::new(),
         });
         needs
+    }
+
+    /// A public load balancer's name leads to its public addresses, from inside the VPC too.
+    fn admits_machines(&self) -> Fact {
+        let need = "the load balancer's leave for the machines' public addresses";
+        let mut access = self.stored.cluster.api.access.iter();
+        if access.any(|it| matches!(&it.value, Peer::Cidr(range) if range.addr().is_ipv4() && range.prefix_len() == 0)) {
+            return Fact::holds(need, "kubernetesApiAccess admits all");
+        }
+        let why =
+            "they come to it from the internet, of which kubernetesApiAccess admits only a part";
+        Fact::unknown(need, why).blame(
+            NOT_JUDGED,
+            "see that it has the addresses of the NAT gateways, or of the machines",
+        )
     }
 
     /// `addresses` are those that the load balancer had at the last update.

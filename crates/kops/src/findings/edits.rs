@@ -43,8 +43,9 @@ impl Edit {
             }
         };
         let hint = format!(
-            "`kops update cluster {}` shows the change, and with --yes applies it",
-            stored.name()
+            "`kops update cluster {}` shows the change, and `{}` applies it",
+            stored.name(),
+            stored.update_command()
         );
         Finding::warning(UNAPPLIED, format!("{kind} {name} {how}")).hint(hint)
     }

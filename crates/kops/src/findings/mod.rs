@@ -56,6 +56,16 @@ impl Stored {
         account: &Account,
         now: Timestamp,
     ) -> Report {
+        self.applied_as(deployed).judge(deployed, model, account, now)
+    }
+
+    fn judge(
+        &self,
+        deployed: &Deployed,
+        model: &Model,
+        account: &Account,
+        now: Timestamp,
+    ) -> Report {
         let observed = Observed { stored: self, deployed, model, account };
         if deployed.groups.is_empty() {
             let mut report = Report::default();

@@ -7,11 +7,11 @@ use kelson_check::{Report, Verdict};
 use kelson_iam::policy::{Operator, Policy, Statement};
 use kelson_manifest::Severity;
 use kelson_model::Ref;
-use kelson_model::kinds::Placement;
-use kelson_model::survey::Seen;
+use kelson_model::kinds::{Listener, Placement};
+use kelson_model::survey::{HostedZone, Seen};
 use serde_json::json;
 
-use crate::case::{BALANCER_ADDRESS, Case, KEY, PROVIDER};
+use crate::case::{BALANCER_ADDRESS, Case, GONE_IMAGE, KEY, PROVIDER};
 use crate::written::{NAME, ROOT, addon, authority};
 
 const UPDATE: &str = "kops update cluster shop.example.com --yes";
@@ -53,7 +53,8 @@ fn remove_the_route(case: &mut Case) {
 }
 
 /// The faults that are not one call denied or one object deleted.
-const FAULTS: [fn(&mut Case); 15] = [
+const FAULTS: [fn(&mut Case); 16] = [
+    |case| case.vpc.internet_gateway = Seen::Absent,
     close_security_groups,
     remove_the_route,
     |case| case.vpc.dns_support = Seen::Found(false),
@@ -201,6 +202,8 @@ fn a_group_that_may_have_no_machine_takes_no_cluster_down() {
         (scaling.min, scaling.max) = (0, 0);
     });
     idle.warns(STATE_DAMAGED, &[OF_NODES]);
+    idle.but(|it| it.template("nodes").image = GONE_IMAGE.into())
+        .warns(IMAGE_NOT_FOUND, &["nodes"]);
 }
 
 #[test]
@@ -253,7 +256,10 @@ fn each_member_has_one_volume_that_its_machine_would_take() {
         .fails(QUORUM, &["i-x", "detach-volume"]);
     sound
         .but(|it| it.deployed.etcd_volumes[0].state = "error".into())
-        .fails(NOT_FOUND, &["state error"]);
+        .fails(NOT_FOUND, &["state error", "delete it"]);
+    sound
+        .but(|it| it.deployed.etcd_volumes[0].state = "creating".into())
+        .fails(NOT_FOUND, &["wait for"]);
     sound
         .but(|it| it.deployed.etcd_volumes[0].instance = None)
         .warns(QUORUM, &["2 of 3", "loss of another"]);
@@ -293,6 +299,48 @@ fn records_lead_to_the_control_plane_as_it_is_now() {
     aliased
         .but(|it| _ = it.deployed.balancers[0].listeners.remove(0))
         .fails(LOAD_BALANCER, &["nodes", "port 443"]);
+    let guarded = aliased
+        .but(|it| it.respecify(|spec| spec["kubernetesApiAccess"] = json!(["198.51.100.0/24"])));
+    guarded.warns(NOT_JUDGED, &["nodes", "from the internet"]);
+}
+
+#[test]
+fn a_private_zone_of_the_vpc_answers_before_the_clusters_own() {
+    let with = |vpc: &str| {
+        Case::with_dns().but(|case| {
+            case.survey.foreign_zones.push(HostedZone {
+                id: "Z2".into(),
+                name: format!("internal.{NAME}"),
+                private: true,
+                vpcs: Seen::Found(vec![vpc.into()]),
+                records: Seen::Found(Vec::new()),
+                ..HostedZone::default()
+            });
+        })
+    };
+    with("vpc-1").fails(ZONE_NOT_DELEGATED, &["nodes", "Z2", "kops-controller.internal"]);
+    with("vpc-2").is_sound();
+}
+
+#[test]
+fn a_cluster_of_terraforms_is_repaired_through_terraform() {
+    let broken = Case::with_dns().but(|case| {
+        case.group("nodes").version = "3".into();
+        case.remove(OF_NODES);
+    });
+    broken.fails(STATE_DAMAGED, &["--target terraform", "terraform apply"]);
+    assert!(!broken.alarms().concat().contains(UPDATE));
+}
+
+#[test]
+fn cilium_with_the_vpcs_addresses_needs_ec2() {
+    let sound = Case::new(&json!({"networking": {"cilium": {"ipam": "eni"}}})).updated();
+    sound.is_sound();
+    for (action, group) in
+        [("ec2:DescribeInstanceTypes", "nodes"), ("ec2:AssignPrivateIpAddresses", "cp-a")]
+    {
+        sound.but(|case| deny(case, action, "*")).fails(ACCESS_DENIED, &[action, group]);
+    }
 }
 
 #[test]
@@ -307,6 +355,21 @@ fn without_dns_the_user_data_has_the_load_balancers_addresses() {
     sound
         .but(|it| it.deployed.balancers[0].listeners[1].targets = Ref::new("tg-443"))
         .fails(LOAD_BALANCER, &["port 3988"]);
+
+    // Terraform's first apply renders the user data before the load balancer exists.
+    sound
+        .but(|case| {
+            case.template("nodes").user_data.as_mut().unwrap().text =
+                sound.written.user_data("nodes", None);
+        })
+        .fails(STALE_ADDRESS, &["no APIServerIPs", UPDATE]);
+
+    // The listener of Cilium's etcd is closed to clients.
+    let with_etcd = sound.but(|case| {
+        let listeners = &mut case.deployed.balancers[0].listeners;
+        listeners.push(Listener { port: 4003, ..listeners[0].clone() });
+    });
+    assert!(!with_etcd.check().needs.iter().any(|it| it.need.contains("4003")));
 
     // A successor has been made, and the workers still dial the first.
     let replaced = sound.but(|case| {

@@ -24,6 +24,7 @@ use crate::written::{BUCKET, NAME, Written, addon};
 
 pub(crate) const ZONES: [&str; 3] = ["a", "b", "c"];
 pub(crate) const NOW: &str = "2098-01-01T00:10:00Z";
+pub(crate) const GONE_IMAGE: &str = "ami-0dead0dead0dead00";
 pub(crate) const BALANCER_ADDRESS: &str = "10.0.1.200";
 pub(crate) const CLOUD_ROLE: &str = "arn:aws:iam::111122223333:role/cloud";
 pub(crate) const PROVIDER: &str =
@@ -376,7 +377,7 @@ impl Case {
         let mut account = Account { survey: self.survey(), ..Account::default() };
         for key in model.lookups.keys().cloned() {
             match key.kind {
-                KindId::Image if !self.has_image => {
+                KindId::Image if !self.has_image || key.name.contains(GONE_IMAGE) => {
                     _ = account.inventory.unanswered.insert(key, String::new());
                 }
                 KindId::Image => {

@@ -43,6 +43,17 @@ fn all_that_is_read_is_among_the_readable_and_none_of_it_is_secret() {
 }
 
 #[test]
+fn the_manifest_that_has_ciliums_ipsec_key_is_neither_read_nor_readable() {
+    let case =
+        Case::new(&serde_json::json!({"networking": {"cilium": {"enableEncryption": true}}}))
+            .updated();
+    case.is_sound();
+    let seen = format!("{:?} {:?}", case.stored().readable(), case.read(Depth::Boot).1);
+    assert!(seen.contains("addons/kops-controller") && !seen.contains("addons/networking"));
+    assert!(case.check().needs.iter().any(|it| it.need.contains("quay.io")));
+}
+
+#[test]
 fn no_object_that_is_cut_short_or_of_another_kind_is_a_panic() {
     let sound = Case::without_dns();
     for (path, text) in &sound.written.objects {

@@ -18,8 +18,6 @@ use crate::kinds::{
 use crate::names;
 
 pub(super) const SSH: u16 = 22;
-/// Where client certificates still reach the API when the load balancer ends TLS on 443.
-pub(super) const CERTIFICATE_PASSTHROUGH: u16 = 8443;
 
 pub(super) struct Balancers {
     pub(super) api: Option<Balancer>,
@@ -43,7 +41,7 @@ impl Balancer {
 /// The port of the cluster's address at which the API sees client certificates.
 pub fn api_port(cluster: &Cluster) -> u16 {
     let ends_tls = cluster.api.load_balancer.as_ref().is_some_and(|it| it.certificate.is_some());
-    if ends_tls { CERTIFICATE_PASSTHROUGH } else { ports::API }
+    if ends_tls { ports::API_PASSTHROUGH } else { ports::API }
 }
 
 /// The API's targets are the control plane's fixed addresses, unless there are API-server nodes.

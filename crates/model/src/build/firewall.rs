@@ -12,7 +12,7 @@ use kelson_manifest::{self as manifest, Scheme, Spanned};
 use kelson_protocol::{Role, ports};
 
 use super::Builder;
-use super::balancers::{CERTIFICATE_PASSTHROUGH, SSH};
+use super::balancers::SSH;
 use super::network::Network;
 use crate::kind::{Key, Ref};
 use crate::kinds::{Direction, Peer, SecurityGroup, SecurityGroupRule, Traffic};
@@ -156,7 +156,7 @@ impl Builder<'_> {
             balancer.security_group.as_ref(),
         );
         let front = SecurityGroups::from([main.clone()]);
-        let passthrough = balancer.certificate.is_some().then_some(tcp(CERTIFICATE_PASSTHROUGH));
+        let passthrough = balancer.certificate.is_some().then_some(tcp(ports::API_PASSTHROUGH));
         let listeners = [tcp(ports::API)].into_iter().chain(passthrough).collect_vec();
         self.admit_outsiders(&api.access, &front, &[&listeners[..], &[PATH_MTU]].concat());
         if *balancer.scheme == Scheme::Internal {

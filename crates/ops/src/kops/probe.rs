@@ -177,7 +177,7 @@ impl Probe for KopsProbe<'_> {
     }
 
     fn maker(&self) -> String {
-        self.cluster.stored.update_command()
+        format!("kops update cluster {}", self.cluster.stored.name())
     }
 
     async fn examine(&self) -> Result<(Fleet, Health), kelson_aws::Error> {
