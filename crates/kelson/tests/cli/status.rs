@@ -131,9 +131,9 @@ async fn the_status_names_what_needs_a_person() {
     let project = Project::new("glance");
     project.ok("create -f cluster.yaml");
     assert_snapshot!("never_applied", screen(&project, "status NAME"));
-    assert!(project.ok("get clusters").ends_with("us-east-2a  1.34.3   never\n"));
+    assert!(project.ok("get clusters").ends_with("us-east-2a  1.34.3   never    kelson\n"));
     project.ok(APPLY);
-    assert!(project.ok("get clusters").ends_with("1.34.3   yes\n"));
+    assert!(project.ok("get clusters").ends_with("1.34.3   yes      kelson\n"));
 
     let staged = Staged::ready(project).await;
     let project = &staged.project;
