@@ -56,38 +56,29 @@ impl Stored {
         account: &Account,
         now: Timestamp,
     ) -> Report {
-        self.applied_as(deployed).judge(deployed, model, account, now)
-    }
-
-    fn judge(
-        &self,
-        deployed: &Deployed,
-        model: &Model,
-        account: &Account,
-        now: Timestamp,
-    ) -> Report {
-        let observed = Observed { stored: self, deployed, model, account };
+        let stored = &self.applied_as(deployed);
+        let observed = Observed { stored, deployed, model, account };
         if deployed.groups.is_empty() {
             let mut report = Report::default();
-            report.findings = [vec![self.undeployed(account)], self.findings(now)].concat();
+            report.findings = [vec![stored.undeployed(account)], stored.findings(now)].concat();
             return report;
         }
-        let keyset = self.cluster_keyset();
+        let keyset = stored.cluster_keyset();
         let mut report =
             kelson_check::check_deployed(model, account, &observed.boots(), &keyset.key);
         for finding in &mut report.findings {
             // The spans are of the completed Cluster, which nobody edits.
             finding.span = Span::default();
-            finding.hint = finding.hint.take().map(|hint| self.in_kops_terms(finding.code, hint));
+            finding.hint = finding.hint.take().map(|hint| stored.in_kops_terms(finding.code, hint));
         }
         let of_account = itertools::chain!(
             lifecycle::check(observed),
             observed.lost_groups(),
             observed.ways_in(),
             etcd::members(observed),
-            self.edits_in(deployed, account).into_iter().map(|edit| edit.finding(self)),
+            stored.edits_in(deployed, account).into_iter().map(|edit| edit.finding(stored)),
         );
-        report.findings.splice(..0, self.findings(now).into_iter().chain(of_account));
+        report.findings.splice(..0, stored.findings(now).into_iter().chain(of_account));
         report.findings.sort_by_key(|finding| finding.severity);
         report
     }
