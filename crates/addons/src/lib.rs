@@ -15,6 +15,7 @@ mod issuer;
 mod objections;
 mod own;
 mod placement;
+mod queues;
 mod rights;
 mod values;
 
@@ -25,8 +26,9 @@ use kelson_protocol::addon::Document;
 
 pub use self::catalogue::amazon_vpc::interface_tags;
 pub use self::catalogue::iam_authenticator::authenticator_id;
+pub use self::catalogue::karpenter;
 pub use self::catalogue::termination_handler::{
-    EventRule, LifecycleHook, TerminationQueue, termination_queue,
+    LifecycleHook, TerminationQueue, termination_queue,
 };
 use self::declaration::Declaration;
 pub use self::downloads::{Downloads, Mirrored, downloads};
@@ -36,7 +38,8 @@ pub use self::identity::{
 };
 use self::inputs::AddonInputs;
 pub use self::issuer::{Issuer, KeyError};
-pub use self::own::has_own_values;
+pub use self::own::{has_own_chart, has_own_values};
+pub use self::queues::{EventRule, NoticeQueue};
 
 /// The values that AWS chooses. Each may be a token, so they are only ever copied.
 #[derive(Clone, Debug, Default)]
@@ -44,6 +47,8 @@ pub struct LateValues {
     pub vpc_id: String,
     pub zone_id: Option<String>,
     pub queue_url: Option<String>,
+    /// The name of Karpenter's queue.
+    pub interruption_queue: Option<String>,
     /// The ARN of each [`ServiceAccountRole`]'s role, by [`ServiceAccountRole::key`].
     pub role_arns: BTreeMap<String, String>,
 }
@@ -105,7 +110,11 @@ pub fn select(cluster: &Cluster) -> Vec<Addon<'_>> {
     built_in.chain(own::addons(cluster)).collect()
 }
 
+/// The tags by which add-ons know the Auto Scaling groups, and the machines, that are theirs.
 pub fn group_tags(cluster: &Cluster, group: &Group) -> BTreeMap<String, String> {
+    if group.karpenter.is_some() {
+        return BTreeMap::new();
+    }
     let managed = catalogue::termination_handler::handler(cluster).map(|h| h.managed_tag.clone());
     let scaled = catalogue::cluster_autoscaler::discovery_tags(cluster, group);
     managed.into_iter().chain(scaled).map(|key| (key, String::new())).collect()

@@ -37,6 +37,11 @@ pub fn has_own_values(cluster: &Cluster, name: &str) -> bool {
     name == OBJECTS || cluster.addons.charts.iter().any(|written| written.name == name)
 }
 
+/// Whether the manifest has a chart of its own in place of that of kelson's add-on `name`.
+pub fn has_own_chart(cluster: &Cluster, name: &str) -> bool {
+    changes(cluster, name).is_some_and(has_source)
+}
+
 /// What the manifest changes about kelson's add-on `name`.
 pub(crate) fn changes<'a>(cluster: &'a Cluster, name: &str) -> Option<&'a UserAddon> {
     let written = cluster.addons.charts.iter().find(|written| written.name == name)?;

@@ -35,6 +35,15 @@ pub(crate) fn control_plane_too(cluster: &Cluster) -> Vec<Value> {
     if groups().next().is_none() {
         return any_taint();
     }
+    let mut tolerations = control_plane_taints(cluster);
+    if !groups().any(takes_addons) {
+        tolerations.push(tolerate("node.kubernetes.io/unschedulable"));
+    }
+    tolerations
+}
+
+/// The tolerations of the taints that the manifest gives to control-plane nodes.
+pub(crate) fn control_plane_taints(cluster: &Cluster) -> Vec<Value> {
     let mut tolerations = vec![tolerate(CONTROL_PLANE), tolerate(FOR_ADDONS)];
     for taint in cluster.groups_of(Role::ControlPlane).flat_map(|group| &group.taints) {
         let toleration =
@@ -42,9 +51,6 @@ pub(crate) fn control_plane_too(cluster: &Cluster) -> Vec<Value> {
         if !tolerations.contains(&toleration) {
             tolerations.push(toleration);
         }
-    }
-    if !groups().any(takes_addons) {
-        tolerations.push(tolerate("node.kubernetes.io/unschedulable"));
     }
     tolerations
 }

@@ -86,6 +86,15 @@ pub(crate) fn cluster_tag(cluster: &Cluster) -> String {
     tags::ownership(&cluster.name)
 }
 
+/// What EC2 does with a customer's key in the name of whoever makes an encrypted volume.
+pub(crate) fn volume_keys(cluster: &Cluster) -> Statement {
+    let actions =
+        "CreateGrant Decrypt DescribeKey GenerateDataKeyWithoutPlaintext ReEncryptFrom ReEncryptTo";
+    let through_ec2 = [cluster.partition().via_service("ec2", &cluster.region)];
+    let using = AwsService::new(cluster, "kms").allow(actions, &["key/*"]);
+    using.when(Operator::STRING_EQUALS, "kms:ViaService", through_ec2)
+}
+
 /// What any controller of load balancers needs beside the balancers themselves. It marks what it
 /// creates with the tag `key`=`value`.
 pub(crate) fn around_load_balancers(cluster: &Cluster, key: &str, value: &str) -> Vec<Grant> {

@@ -1,21 +1,8 @@
 //! Operations on the JSON of Helm values and Kubernetes objects.
 
 use kelson_text::json::merge;
+pub(crate) use kelson_text::json::without_nulls;
 use serde_json::Value;
-
-/// Removes every `null`, so that a field which the manifest omits keeps its default.
-pub(crate) fn without_nulls(value: Value) -> Value {
-    match value {
-        Value::Object(fields) => {
-            let present = fields.into_iter().filter(|(_, value)| !value.is_null());
-            present.map(|(key, value)| (key, without_nulls(value))).collect()
-        }
-        Value::Array(items) => {
-            items.into_iter().filter(|item| !item.is_null()).map(without_nulls).collect()
-        }
-        other => other,
-    }
-}
 
 /// Lays `over` on `base` as Helm does: objects merge, and anything else replaces.
 pub(crate) fn merged(base: Value, over: Value) -> Value {

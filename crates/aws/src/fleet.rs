@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use aws_sdk_autoscaling::types::AutoScalingGroup;
-use aws_sdk_ec2::types::{Instance, LaunchTemplate, Tag};
+use aws_sdk_ec2::types::{Instance, InstanceLifecycleType, LaunchTemplate, Tag};
 use base64::prelude::*;
 use jiff::Timestamp;
-use kelson_model::cost::Sizes;
-use kelson_model::kinds;
+use kelson_model::cost::{Sizes, Usage};
+use kelson_model::karpenter::{Launched, NodePool};
+use kelson_model::{Model, Tags, kinds};
 use kelson_protocol::{Sha256, tags};
 
 use crate::call::Cx;
@@ -36,8 +37,10 @@ pub(crate) const WRITES: [&str; 7] = [
 
 #[derive(Clone, Debug, Default)]
 pub struct Fleet {
-    /// The Auto Scaling groups, by instance group.
+    /// The Auto Scaling groups, and the sizes of the `pools`, by instance group.
     pub groups: Vec<ScalingGroup>,
+    /// Karpenter's pools. AWS does not know them, so they come from [`Self::with_pools`].
+    pub pools: Vec<NodePool>,
     /// The instances that are not terminated, by instance group and ID.
     pub machines: Vec<Ec2Instance>,
 }
@@ -46,6 +49,45 @@ impl Fleet {
     /// The desired size of each instance group.
     pub fn sizes(&self) -> Sizes {
         self.groups.iter().map(|it| (it.group.clone(), it.desired)).collect()
+    }
+
+    /// Adds the `pools` that are published. Those of a paused cluster aim for no machine.
+    #[must_use]
+    pub fn with_pools(mut self, pools: Vec<NodePool>, is_paused: bool) -> Self {
+        for pool in &pools {
+            let mut running = 0;
+            for machine in self.machines.iter_mut().filter(|it| it.group == pool.name) {
+                machine.outdated = machine.karpenter.iter().any(|it| !pool.drift(it).is_empty());
+                running += u32::from(!machine.is_ending());
+            }
+            let (min, max) = match pool.max_nodes.unwrap_or(ScalingGroup::UNLIMITED) {
+                _ if is_paused => (0, running),
+                most => (pool.replicas.unwrap_or(0), most),
+            };
+            let desired = pool.replicas.filter(|_| !is_paused).unwrap_or(running);
+            let (name, group) = (pool.name.clone(), pool.name.clone());
+            self.groups.push(ScalingGroup { name, group, min, max, desired });
+        }
+        self.groups.sort_by(|a, b| a.group.cmp(&b.group));
+        Self { pools, ..self }
+    }
+
+    pub fn pool(&self, group: &str) -> Option<&NodePool> {
+        self.pools.iter().find(|pool| pool.name == group)
+    }
+
+    /// What `model` uses with groups of these sizes, and with the machines that Karpenter has chosen.
+    pub fn usage(&self, model: &Model) -> Usage {
+        let mut sizes = self.sizes();
+        sizes.extend(self.pools.iter().map(|pool| (pool.name.clone(), 0)));
+        let mut usage = Usage::of(model, &sizes);
+        let running = self.machines.iter().filter(|machine| !machine.is_ending());
+        for (pool, machine) in
+            running.filter_map(|it| self.pool(&it.group).zip(it.karpenter.as_ref()))
+        {
+            usage.add_launched(pool, machine);
+        }
+        usage
     }
 }
 
@@ -58,6 +100,11 @@ pub struct ScalingGroup {
     pub desired: u32,
 }
 
+impl ScalingGroup {
+    /// The `max` of a NodePool that has no limit.
+    pub const UNLIMITED: u32 = u32::MAX;
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[expect(clippy::struct_excessive_bools, reason = "they are unrelated facts")]
 pub struct Ec2Instance {
@@ -66,7 +113,8 @@ pub struct Ec2Instance {
     pub group: String,
     /// EC2's state, such as `running`.
     pub state: String,
-    /// Auto Scaling's state, such as `InService`. A detached or warm instance has none.
+    /// Auto Scaling's state, such as `InService`. A detached or warm instance has none, nor has
+    /// one of Karpenter's.
     pub lifecycle: Option<String>,
     pub instance_type: String,
     pub zone: String,
@@ -76,7 +124,10 @@ pub struct Ec2Instance {
     pub source: Option<TemplateVersion>,
     /// The node configuration that the instance's tag names.
     pub config: Option<Sha256>,
-    /// Whether `source` is no longer the latest version of a template.
+    /// Set if Karpenter launched the instance. Its template is soon gone, so it has no `source`.
+    pub karpenter: Option<Launched>,
+    /// Whether `source` is no longer the latest version of a template, or the instance has drifted
+    /// from its pool.
     pub outdated: bool,
     /// Whether [`Cloud::detach`] took the instance out of its group.
     pub detached: bool,
@@ -89,6 +140,13 @@ pub struct Ec2Instance {
 impl Ec2Instance {
     pub fn is_ending(&self) -> bool {
         self.state == "shutting-down"
+    }
+
+    /// Whether the instance counts towards its group's size: it is not leaving, detached or warm.
+    pub fn is_in_service(&self) -> bool {
+        let state = self.lifecycle.as_deref().unwrap_or_default();
+        let is_counted = state == "InService" || state.starts_with("Pending");
+        (is_counted || self.karpenter.is_some()) && !self.is_ending()
     }
 }
 
@@ -127,6 +185,7 @@ impl Cloud {
                 .collect();
         let mut fleet = Fleet {
             groups: groups.iter().filter_map(scaling_group).collect(),
+            pools: Vec::new(),
             machines: (instances.iter())
                 .filter_map(|instance| {
                     machine(
@@ -250,6 +309,18 @@ fn scaling_group(group: &AutoScalingGroup) -> Option<ScalingGroup> {
     })
 }
 
+fn launched(instance: &Instance, tags: &Tags) -> Option<Launched> {
+    Some(Launched {
+        pool: tags.get(tags::NODE_POOL)?.clone(),
+        settings: tags.get(tags::LAUNCH).cloned().unwrap_or_default(),
+        image: instance.image_id.clone().unwrap_or_default(),
+        instance_type: instance.instance_type()?.to_string(),
+        is_spot: instance.instance_lifecycle() == Some(&InstanceLifecycleType::Spot),
+        subnet: instance.subnet_id.clone().unwrap_or_default(),
+        zone: instance.placement()?.availability_zone()?.to_owned(),
+    })
+}
+
 /// `pooled` names the groups that have a warm pool.
 fn machine(
     instance: &Instance,
@@ -258,8 +329,10 @@ fn machine(
     pooled: &[&str],
 ) -> Option<Ec2Instance> {
     let mut tags = ec2::tags(instance.tags());
+    let karpenter = launched(instance, &tags);
     // Only EC2's own tags speak for an instance that its group does not list.
     let source = match in_group.and_then(|it| it.launch_template()) {
+        _ if karpenter.is_some() => None,
         Some(listed) => listed.launch_template_id.clone().zip(listed.version.clone()),
         None => tags
             .remove("aws:ec2launchtemplate:id")
@@ -281,14 +354,15 @@ fn machine(
         detached,
         protected: in_group.and_then(|it| it.protected_from_scale_in) == Some(true),
         config: tags.get(tags::CONFIG).and_then(|hash| hash.parse().ok()),
-        group: tags.remove(tags::INSTANCE_GROUP)?,
+        group: tags.remove(tags::INSTANCE_GROUP).or_else(|| tags.remove(tags::NODE_POOL))?,
         state: instance.state()?.name()?.to_string(),
         lifecycle,
         instance_type: instance.instance_type()?.to_string(),
         zone: instance.placement()?.availability_zone()?.to_owned(),
         private_ip: instance.private_ip_address.clone(),
         public_ip: instance.public_ip_address.clone(),
-        outdated: !templates.iter().any(is_source),
+        outdated: karpenter.is_none() && !templates.iter().any(is_source),
+        karpenter,
         source: source.map(|(template, version)| TemplateVersion { template, version }),
         launched: instance.launch_time().and_then(|time| Timestamp::from_second(time.secs()).ok()),
     })

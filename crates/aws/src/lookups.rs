@@ -4,7 +4,8 @@ use aws_sdk_ec2::types as ec2_types;
 use futures::future::join_all;
 use itertools::Itertools;
 use kelson_model::kinds::{
-    AttachedGateway, ExistingAddress, ExistingVpc, HostedZone, Image, NatInstance, Parameter,
+    AttachedGateway, ExistingAddress, ExistingProfile, ExistingVpc, HostedZone, Image, NatInstance,
+    Parameter,
 };
 use kelson_model::{Attr, Attrs, Inventory, KindId, Lookup, Model, Unresolved};
 
@@ -26,6 +27,7 @@ pub(crate) fn actions(lookup: &Lookup) -> &'static [&'static str] {
         Lookup::HostedZone(_) => &["route53:GetHostedZone", "route53:ListHostedZones"],
         Lookup::ExistingVpc(_) => &["ec2:DescribeVpcs"],
         Lookup::ExistingAddress(_) => &["ec2:DescribeAddresses"],
+        Lookup::ExistingProfile(_) => &["iam:GetInstanceProfile"],
         Lookup::AttachedGateway(_) => &["ec2:DescribeInternetGateways"],
         Lookup::NatInstance(_) => &["ec2:DescribeInstances"],
     }
@@ -63,6 +65,7 @@ async fn ask(scan: &Scan<'_>, lookup: Lookup) -> Result<Answer> {
     }
     let (found, what) = match &lookup {
         Lookup::HostedZone(zone) => return hosted_zone(scan, zone).await,
+        Lookup::ExistingProfile(it) => return profile(scan, it).await,
         Lookup::Caller(_) => (caller(scan).await?, "account for these credentials".to_owned()),
         Lookup::Parameter(it) => (parameter(scan, it).await?, format!("SSM parameter {}", it.name)),
         Lookup::Image(it) => (image(scan, it).await?, format!("image {it}")),
@@ -82,6 +85,13 @@ async fn ask(scan: &Scan<'_>, lookup: Lookup) -> Result<Answer> {
 
 async fn caller(scan: &Scan<'_>) -> Result<Option<Attrs>> {
     Ok(scan.caller().await?.account().map(|account| attrs([(Attr::AccountId, account)])))
+}
+
+async fn profile(scan: &Scan<'_>, ExistingProfile { name }: &ExistingProfile) -> Result<Answer> {
+    let answer = call!(scan, scan.iam.get_instance_profile().instance_profile_name(name));
+    let role = answer.or_absent()?.and_then(|it| it.instance_profile?.roles.pop());
+    let missing = || format!("there is no instance profile {name} with a role");
+    Ok(role.map(|role| attrs([(Attr::RoleArn, role.arn.as_str())])).ok_or_else(missing))
 }
 
 async fn parameter(scan: &Scan<'_>, wanted: &Parameter) -> Result<Option<Attrs>> {

@@ -91,6 +91,16 @@ fn blockers(world: &World<'_>, out: &mut Outcomes) {
                 let hint = "delete it if it is left over, or give the cluster another name";
                 out.error(NAME_TAKEN, span.unwrap_or(world.cluster.name.span), message, hint);
             }
+            Blocker::OtherLauncher { group, change } => {
+                let span = world.cluster.group(group).map(|it| it.name.span).unwrap_or_default();
+                let hint = "add a group of another name, and then delete this one";
+                out.error(
+                    IMPOSSIBLE_CHANGE,
+                    span,
+                    format!("instance group {group} {change}"),
+                    hint,
+                );
+            }
             Blocker::Unanswered { .. } | Blocker::Unseen { .. } => {}
         }
     }

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use kelson_iam::Partition;
 use kelson_manifest::{Cluster, Group, Span};
 use kelson_model::kinds::{
-    AddressAssociation, InterfaceAttachment, LaunchTemplate, Object, RoleAttachment, RolePolicy,
+    AddressAssociation, InterfaceAttachment, Object, RoleAttachment, RolePolicy,
 };
 use kelson_model::survey::Survey;
 use kelson_model::{
@@ -126,7 +126,7 @@ impl<'a> World<'a> {
         subnet: &str,
     ) -> Option<Host<'_>> {
         let subnet = self.network.subnet_named(subnet)?;
-        let template = self.model.get::<LaunchTemplate>(&placed.template)?;
+        let template = self.model.template_of(placed)?;
         let (mut addresses, mut elastic) = (subnet.cidr?, None);
         let public = match &template.network {
             InterfaceAttachment::Own { public_ip, .. } => *public_ip,

@@ -191,7 +191,8 @@ impl Stored {
             volumes.map(|it| Key::of::<Volume>(it.volume.id())).collect::<Vec<_>>()
         });
         let placed = GroupModel {
-            scaling_group,
+            launcher: scaling_group,
+            pool: None,
             template: Key::of::<LaunchTemplate>(&scaling.name),
             image,
             interface: None,

@@ -22,6 +22,8 @@ pub struct Blueprint {
     /// By default one node for each of `control_plane_zones`, or else one.
     pub control_plane_count: Option<usize>,
     pub node_count: Option<usize>,
+    /// Whether the workers are one group of Karpenter's, and not one Auto Scaling group a zone.
+    pub has_karpenter: bool,
     /// How many machines run nothing but an API server.
     pub api_server_count: usize,
     /// Whether machines are in private subnets, with a utility subnet beside each.
@@ -109,12 +111,23 @@ impl Blueprint {
             let name = format!("apiserver-{zone}");
             group(&name, Role::ApiServer, size, &in_zone(zone), &self.api_servers)
         });
-        let nodes = self.shares(self.node_count.unwrap_or(self.zones.len())).map(|(zone, size)| {
-            // The subnets of the further ranges are the larger, so workers keep to those.
-            let subnets = in_zone(zone);
-            let subnets = &subnets[usize::from(subnets.len() > 1)..];
-            group(&format!("nodes-{zone}"), Role::Node, size, subnets, &self.nodes)
-        });
+        // The subnets of the further ranges are the larger, so workers keep to those.
+        let for_workers = |zone: &String| {
+            let mut subnets = in_zone(zone);
+            subnets.split_off(usize::from(subnets.len() > 1))
+        };
+        let nodes = if self.has_karpenter {
+            let subnets = self.zones.iter().flat_map(for_workers).collect_vec();
+            let spec = json!({"role": "Node", "manager": "Karpenter", "subnets": subnets});
+            let spec = overlaid(overlaid(spec, &json!({"minSize": self.node_count})), &self.nodes);
+            vec![document(Kind::InstanceGroup, &labelled(&self.name, "nodes"), &spec)]
+        } else {
+            let shares = self.shares(self.node_count.unwrap_or(self.zones.len()));
+            let in_its_zone = |(zone, size)| {
+                group(&format!("nodes-{zone}"), Role::Node, size, &for_workers(zone), &self.nodes)
+            };
+            shares.map(in_its_zone).collect()
+        };
         let all = itertools::chain!([cluster], api_servers, bastion, control_plane, nodes);
         Ok(Documents(all.collect()))
     }

@@ -4,7 +4,7 @@
 pub const HIDDEN: &str = "(hidden)";
 
 /// The keys of files, scripts and variables, which is where users put secrets.
-const SECRET_KEYS: [&str; 14] = [
+const SECRET_KEYS: [&str; 15] = [
     "additionalConfig",
     "binaryData",
     "command",
@@ -19,6 +19,7 @@ const SECRET_KEYS: [&str; 14] = [
     "staticPodURLHeader",
     "stringData",
     "webhookTemplate",
+    "userData",
 ];
 
 macro_rules! patterns {

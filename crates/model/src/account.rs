@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 use kelson_protocol::tags;
 
+use crate::karpenter::NodePool;
 use crate::kind::{Key, Tags};
 use crate::kinds::{KindId, Resource, Variant};
 use crate::late::{Attr, Attrs, Known};
@@ -89,6 +90,15 @@ impl Found {
         Key { kind: self.resource.kind(), name: self.name.clone() }
     }
 
+    /// The instance group whose machines this launches, as an Auto Scaling group or as the document
+    /// of Karpenter's objects.
+    pub fn launcher_of(&self) -> Option<String> {
+        match self.resource.kind() {
+            KindId::AutoscalingGroup => self.tags.get(tags::INSTANCE_GROUP).cloned(),
+            _ => NodePool::within(&self.resource).map(|pool| pool.name),
+        }
+    }
+
     /// The ID, ARN or name by which other resources refer to this one.
     pub fn handle(&self) -> &str {
         self.attr(self.resource.kind().traits().named_by)
@@ -125,7 +135,8 @@ impl Inventory {
                 Some(Manager::Terraform)
             }
             (Owner::Cluster, KindId::AutoscalingGroup | KindId::LaunchTemplate)
-                if found.tags.contains_key(tags::INSTANCE_GROUP) =>
+                if found.tags.contains_key(tags::INSTANCE_GROUP)
+                    && !found.tags.contains_key(tags::NODE_POOL) =>
             {
                 Some(Manager::Kops)
             }

@@ -78,6 +78,8 @@ attributes! {
     ParameterValue = "insecure_value",
     PrivateIp = "private_ip",
     PublicIp = "public_ip",
+    /// The ARN of the role in an instance profile.
+    RoleArn = "role_arn",
     RootDeviceName = "root_device_name",
     Url = "url",
     /// A hosted zone's ID, or that of the zone which holds a load balancer's name.

@@ -12,6 +12,7 @@ mod build;
 pub mod cost;
 pub mod explain;
 mod field;
+pub mod karpenter;
 mod kind;
 pub mod kinds;
 pub mod late;

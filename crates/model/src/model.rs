@@ -12,10 +12,11 @@ use kelson_protocol::{Arch, NodeConfig, Role, Roster, Sha256};
 
 use crate::account::Inventory;
 use crate::field::Value;
+use crate::karpenter::NodePool;
 use crate::kind::{Key, Ref, Tags};
 use crate::kinds::{
-    self, Image, KindId, Lookup, NetworkInterface, Object, Parameter, Resource, Route,
-    SecurityGroup, SharedTag, Subnet, TargetType, Variant, Vpc,
+    self, Image, KindId, LaunchTemplate, Lookup, NetworkInterface, Object, Parameter, Queue,
+    Resource, Route, SecurityGroup, SharedTag, Subnet, TargetType, Variant, Vpc,
 };
 use crate::late::{self, Attr, Known, Late};
 use crate::names;
@@ -131,8 +132,12 @@ pub struct DeclaredLookup {
 
 #[derive(Clone, Debug)]
 pub struct GroupModel {
-    pub scaling_group: Key,
+    /// What launches the machines: an Auto Scaling group, or the document of Karpenter's objects.
+    pub launcher: Key,
+    /// What says how: a launch template, or the same document.
     pub template: Key,
+    /// What that document holds, if the group is Karpenter's.
+    pub pool: Option<NodePool>,
     pub image: Key,
     pub interface: Option<Ref<NetworkInterface>>,
     pub volumes: Vec<Key>,
@@ -210,6 +215,11 @@ impl Model {
         self.get(&reference.key()?)
     }
 
+    /// What the machines of `group` are launched as, whatever launches them.
+    pub fn template_of<'a>(&'a self, group: &'a GroupModel) -> Option<&'a LaunchTemplate> {
+        group.pool.as_ref().map(|pool| &pool.template).or_else(|| self.get(&group.template))
+    }
+
     pub fn configs(&self) -> impl Iterator<Item = &NodeConfig> {
         self.groups.values().filter_map(|group| group.config.as_ref())
     }
@@ -236,6 +246,7 @@ impl Model {
             labels: self.cluster.tags.keys().cloned().collect(),
             routes: routes.collect(),
             documents: documents.map(|(_, object)| object.address()).collect(),
+            queues: self.all::<Queue>().map(|(_, queue)| queue.name.clone()).collect(),
             kinds: self.resources.keys().map(|key| key.kind.to_string()).collect(),
         }
     }

@@ -82,8 +82,13 @@ pub fn event_rule_prefix(cluster: &str) -> String {
     within(NAME_LIMIT - 24, cluster.to_owned())
 }
 
+/// The termination handler's queue.
 pub fn queue(cluster: &str) -> String {
     within(75, cluster.replace('.', "-")) + "-nth"
+}
+
+pub fn interruption_queue(cluster: &str) -> String {
+    within(69, cluster.replace('.', "-")) + "-karpenter"
 }
 
 /// `name`, or a form of it that is at most `limit` bytes long and still its own.

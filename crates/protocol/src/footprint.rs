@@ -19,6 +19,9 @@ pub struct Footprint {
     /// The ID of a subnet that the user brought, with the key of a tag that kelson put on it.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub subnet_tags: BTreeSet<(String, String)>,
+    /// The names of the queues, which are looked up one by one.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub queues: BTreeSet<String>,
     /// The kinds of resource, for when their service is down and cannot show the tags.
     pub kinds: BTreeSet<String>,
     /// The IAM roles whose names were shortened. IAM lists roles without their tags, so where these
@@ -38,11 +41,12 @@ pub struct ObjectAddress {
 
 impl Footprint {
     pub fn extend(&mut self, other: Self) {
-        let Self { labels, routes, documents, subnet_tags, kinds, shortened_roles } = other;
+        let Self { labels, routes, documents, subnet_tags, queues, kinds, shortened_roles } = other;
         self.subnet_tags.extend(subnet_tags);
         self.labels.extend(labels);
         self.routes.extend(routes);
         self.documents.extend(documents);
+        self.queues.extend(queues);
         self.kinds.extend(kinds);
         if let Some(roles) = shortened_roles {
             self.shortened_roles.get_or_insert_default().extend(roles);

@@ -14,6 +14,10 @@ pub const RESOURCE: &str = "kelson/resource";
 pub const CONFIG: &str = "kelson/config";
 /// Holds the name of the Auto Scaling group that a rolling update took an instance out of.
 pub const DETACHED: &str = "kops.k8s.io/detached-from-asg";
+/// Holds the NodePool for which Karpenter made an instance or a launch template.
+pub const NODE_POOL: &str = "karpenter.sh/nodepool";
+/// Holds the hash of the settings that Karpenter launched an instance with.
+pub const LAUNCH: &str = "kelson/launch";
 pub const NAME: &str = "Name";
 /// The value of [`ownership`] on what dies with the cluster.
 pub const OWNED: &str = "owned";

@@ -69,6 +69,9 @@ fn overrides(cluster: &mut Cluster) -> Vec<String> {
     if !left_out.is_empty() {
         used.push(format!("no {}", left_out.join(", ")));
     }
+    if cluster.addons.karpenter.is_none() {
+        used.extend(cluster.groups.iter_mut().filter_map(without_karpenter).unique());
+    }
     if let Some(dns) = &mut cluster.addons.core_dns {
         let image = serde_json::Value::from(kelson_machines::COREDNS_IMAGE);
         dns.fields.insert("coreDNSImage".to_owned(), image.into());
@@ -84,10 +87,19 @@ fn leave_out_addons(cluster: &mut Cluster) -> Vec<String> {
         kelson_addons::select(cluster).iter().map(|addon| addon.name().to_owned()).collect_vec()
     };
     let mut left_out = names(cluster);
+    let has_own_karpenter = kelson_addons::has_own_chart(cluster, kelson_addons::karpenter::NAME);
+    let karpenter = cluster.addons.karpenter.take().filter(|_| has_own_karpenter);
     let Addons { core_dns, storage_classes, disabled, charts, objects, node_local_dns, .. } =
         std::mem::take(&mut cluster.addons);
-    cluster.addons =
-        Addons { core_dns, storage_classes, disabled, charts, objects, ..Addons::default() };
+    cluster.addons = Addons {
+        core_dns,
+        storage_classes,
+        karpenter,
+        disabled,
+        charts,
+        objects,
+        ..Addons::default()
+    };
     // Without the cache on each Node, pods have to ask CoreDNS itself.
     if let Some(address) = node_local_dns.as_ref().and_then(|cache| cache.get("localIP")) {
         let cache = serde_json::json!([address]);
@@ -100,6 +112,14 @@ fn leave_out_addons(cluster: &mut Cluster) -> Vec<String> {
     left_out.retain(|name| !kept.contains(name));
     cluster.addons.charts.retain(|written| !left_out.contains(&written.name));
     left_out
+}
+
+/// Gives a group of Karpenter's an Auto Scaling group, with a machine for its pods to run on.
+fn without_karpenter(group: &mut Group) -> Option<String> {
+    group.karpenter.take()?;
+    group.min_size.value = (*group.min_size).max((*group.max_size).min(1));
+    (group.scaling.mixed, group.machine.spot) = (None, None);
+    Some("Auto Scaling groups for Karpenter's".to_owned())
 }
 
 fn override_group(group: &mut Group) -> Vec<String> {

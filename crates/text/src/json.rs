@@ -11,3 +11,17 @@ pub fn merge(base: &mut Map<String, Value>, over: Map<String, Value>) {
         }
     }
 }
+
+/// Removes every `null`, so that a field which the manifest omits keeps its default.
+pub fn without_nulls(value: Value) -> Value {
+    match value {
+        Value::Object(fields) => {
+            let present = fields.into_iter().filter(|(_, value)| !value.is_null());
+            present.map(|(key, value)| (key, without_nulls(value))).collect()
+        }
+        Value::Array(items) => {
+            items.into_iter().filter(|item| !item.is_null()).map(without_nulls).collect()
+        }
+        other => other,
+    }
+}

@@ -1,4 +1,4 @@
-use kelson_iam::policy::{Grant, Operator};
+use kelson_iam::policy::Grant;
 use kelson_manifest::{Cluster, Finding, Options};
 use kelson_protocol::Role;
 use serde_json::json;
@@ -7,7 +7,7 @@ use super::{CatalogueEntry, snapshot_controller};
 use crate::declaration::{AwsClient, Declaration, Workload};
 use crate::identity::addons_have_roles;
 use crate::inputs::{AddonInputs, user_tags};
-use crate::rights::{AwsService, Scoped};
+use crate::rights::{AwsService, Scoped, volume_keys};
 use crate::{codes, own};
 
 pub(super) const ENTRY: CatalogueEntry =
@@ -103,8 +103,7 @@ fn reserved_attachments(inputs: &AddonInputs<'_>) -> Option<usize> {
 
 fn grants(cluster: &Cluster, snapshots: bool) -> Vec<Grant> {
     let name = &cluster.name;
-    let (ec2, kms) = (AwsService::new(cluster, "ec2"), AwsService::new(cluster, "kms"));
-    let through_ec2 = [cluster.partition().via_service("ec2", &cluster.region)];
+    let ec2 = AwsService::new(cluster, "ec2");
     let mut grants = vec![
         ec2.unscoped(
             "DescribeAvailabilityZones DescribeInstances DescribeInstanceTypes DescribeSnapshots
@@ -126,13 +125,7 @@ fn grants(cluster: &Cluster, snapshots: bool) -> Vec<Grant> {
         ec2.allow("AttachVolume DetachVolume", &["instance/*"])
             .of_cluster(cluster)
             .because("attach them to the cluster's machines"),
-        kms.allow(
-            "CreateGrant Decrypt DescribeKey GenerateDataKeyWithoutPlaintext ReEncryptFrom
-             ReEncryptTo",
-            &["key/*"],
-        )
-        .when(Operator::STRING_EQUALS, "kms:ViaService", through_ec2)
-        .because("have EC2 encrypt a volume with a storage class's key"),
+        volume_keys(cluster).because("have EC2 encrypt a volume with a storage class's key"),
     ];
     if snapshots {
         grants.extend([

@@ -11,6 +11,7 @@ mod ebs_csi;
 mod external_dns;
 mod flannel;
 pub(crate) mod iam_authenticator;
+pub mod karpenter;
 mod load_balancer_controller;
 mod metrics_server;
 mod node_local_dns;
@@ -79,6 +80,7 @@ const ENTRIES: &[CatalogueEntry] = &[
     snapshot_controller::ENTRY,
     load_balancer_controller::ENTRY,
     cluster_autoscaler::ENTRY,
+    karpenter::ENTRY,
     termination_handler::ENTRY,
     external_dns::ENTRY,
     cert_manager::ENTRY,

@@ -2,11 +2,12 @@
 
 use kelson_iam::policy::Grant;
 use kelson_manifest::{Cluster, Options, TerminationHandler};
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::CatalogueEntry;
+use super::{CatalogueEntry, karpenter};
 use crate::declaration::{AwsClient, Declaration, Workload};
 use crate::inputs::AddonInputs;
+use crate::queues::{GRACE_SECONDS, Notice, NoticeQueue, name_pattern};
 use crate::rights::{AwsService, Scoped};
 use crate::values::merged;
 
@@ -14,26 +15,11 @@ pub(super) const ENTRY: CatalogueEntry = CatalogueEntry::new(NAME, options, decl
 
 const NAME: &str = "aws-node-termination-handler";
 
-/// How long a machine waits to be drained, after which a notice is of no use either.
-const GRACE_SECONDS: u32 = 300;
-
-/// The queue through which AWS tells the handler that a machine is about to go.
+/// The handler's queue, and the hook for each Auto Scaling group of workers.
 #[derive(Clone, Debug)]
 pub struct TerminationQueue {
-    pub retention_seconds: u32,
-    /// The service principals that the queue's policy lets send.
-    pub senders: Vec<String>,
-    pub rules: Vec<EventRule>,
-    /// The hook for each group of workers.
+    pub queue: NoticeQueue,
     pub hook: LifecycleHook,
-}
-
-#[derive(Clone, Debug)]
-pub struct EventRule {
-    /// What follows the cluster's name in the rule's.
-    pub suffix: &'static str,
-    /// The event pattern, as JSON.
-    pub pattern: String,
 }
 
 #[derive(Clone, Debug)]
@@ -47,26 +33,15 @@ pub struct LifecycleHook {
 
 pub fn termination_queue(cluster: &Cluster) -> Option<TerminationQueue> {
     let handler = handler(cluster).filter(|handler| handler.queue)?;
-    let event = |source: &str, kind: &str| json!({"source": [source], "detail-type": [kind]});
-    let scheduled =
-        json!({"detail": {"service": ["EC2"], "eventTypeCategory": ["scheduledChange"]}});
-    let mut events = vec![
-        ("ASGLifecycle", event("aws.autoscaling", "EC2 Instance-terminate Lifecycle Action")),
-        ("SpotInterruption", event("aws.ec2", "EC2 Spot Instance Interruption Warning")),
-        ("InstanceStateChange", event("aws.ec2", "EC2 Instance State-change Notification")),
-        ("InstanceScheduledChange", merged(event("aws.health", "AWS Health Event"), scheduled)),
+    let notices = [
+        ("ASGLifecycle", Notice::LifecycleAction),
+        ("SpotInterruption", Notice::SpotInterruption),
+        ("InstanceStateChange", Notice::StateChange),
+        ("InstanceScheduledChange", Notice::ScheduledChange),
     ];
-    if handler.rebalance {
-        let rebalance = event("aws.ec2", "EC2 Instance Rebalance Recommendation");
-        events.push(("RebalanceRecommendation", rebalance));
-    }
-    let rule = |(suffix, pattern): (_, Value)| EventRule { suffix, pattern: pattern.to_string() };
+    let rebalance = handler.rebalance.then_some(("RebalanceRecommendation", Notice::Rebalance));
     Some(TerminationQueue {
-        retention_seconds: GRACE_SECONDS,
-        senders: ["events", "sqs"]
-            .map(|service| cluster.partition().service_principal(service))
-            .into(),
-        rules: events.into_iter().map(rule).collect(),
+        queue: NoticeQueue::of(cluster, notices.into_iter().chain(rebalance)),
         hook: LifecycleHook {
             name: "NTHLifecycleHook",
             transition: "autoscaling:EC2_INSTANCE_TERMINATING",
@@ -78,15 +53,6 @@ pub fn termination_queue(cluster: &Cluster) -> Option<TerminationQueue> {
 
 pub(crate) fn handler(cluster: &Cluster) -> Option<&TerminationHandler> {
     ENTRY.options_in(cluster).and(cluster.addons.termination_handler.as_ref())
-}
-
-/// What matches the queue's name, in which the end of a long cluster name gives way to a hash.
-fn queue_pattern(cluster: &Cluster) -> String {
-    let name = cluster.name.replace('.', "-");
-    match name.split_at_checked(64) {
-        Some((start, _)) => format!("{start}*-nth"),
-        None => format!("{name}-nth"),
-    }
 }
 
 fn options(cluster: &Cluster) -> Option<&Options> {
@@ -114,7 +80,9 @@ fn declare(inputs: &AddonInputs<'_>) -> Declaration {
         "enableRebalanceDraining": inputs.get("enableRebalanceDraining"),
         "deleteSqsMsgIfNodeNotFound": inputs.get("deleteSQSMsgIfNodeNotFound"),
     });
-    let for_queue = queue.map_or(json!({}), |handler| {
+    // Karpenter drains its own machines, and would start the successors later if another did.
+    let affinity = inputs.cluster.addons.karpenter.as_ref().map(|_| karpenter::off_its_nodes());
+    let for_queue = queue.map_or(json!({"daemonsetAffinity": affinity}), |handler| {
         json!({
             "enableSqsTerminationDraining": true,
             "queueURL": inputs.late.queue_url,
@@ -148,7 +116,7 @@ fn grants(cluster: &Cluster) -> Vec<Grant> {
     let service = |name| AwsService::new(cluster, name);
     vec![
         service("sqs")
-            .allow("DeleteMessage ReceiveMessage", &[&queue_pattern(cluster)])
+            .allow("DeleteMessage ReceiveMessage", &[&name_pattern(cluster, "nth")])
             .because("read its queue"),
         service("ec2")
             .unscoped("DescribeInstances")

@@ -23,7 +23,7 @@ fn pod_patch(cluster: &Cluster, name: &str) -> Value {
 
 #[test]
 fn every_honoured_field_of_an_addon_has_an_effect() {
-    const SECTIONS: [&str; 13] = [
+    const SECTIONS: [&str; 14] = [
         "authentication.aws.",
         "awsLoadBalancerController.",
         "certManager.",
@@ -31,6 +31,7 @@ fn every_honoured_field_of_an_addon_has_an_effect() {
         "cloudControllerManager.",
         "clusterAutoscaler.",
         "externalDns.",
+        "karpenter.",
         "kubeDNS.",
         "metricsServer.",
         "networking.",
@@ -38,7 +39,9 @@ fn every_honoured_field_of_an_addon_has_an_effect() {
         "nodeTerminationHandler.",
         "snapshotController.",
     ];
-    const SAMPLES: [&str; 14] = [
+    const SAMPLES: [&str; 16] = [
+        "debug",
+        "NodeRepair=true",
         "true",
         "false",
         "77",
@@ -290,7 +293,7 @@ fn ports_follow_the_networks_settings() {
 fn a_disabled_addon_takes_its_queue_and_tags_along() {
     let mut cluster = cluster(EVERYTHING);
     let tags = |cluster: &Cluster| group_tags(cluster, cluster.group("nodes").unwrap()).len();
-    assert_eq!((termination_queue(&cluster).unwrap().rules.len(), tags(&cluster)), (4, 3));
+    assert_eq!((termination_queue(&cluster).unwrap().queue.rules.len(), tags(&cluster)), (4, 3));
     cluster.addons.disabled =
         ["aws-node-termination-handler".into(), "cluster-autoscaler".into()].into();
     assert!(termination_queue(&cluster).is_none());

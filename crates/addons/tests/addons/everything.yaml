@@ -43,6 +43,7 @@ spec:
   containerd:
     nvidiaGPU: {enabled: true}
   externalDns: {provider: external-dns}
+  karpenter: {enabled: true}
   kubeDNS:
     nodeLocalDNS: {enabled: true}
   metricsServer: {enabled: true}

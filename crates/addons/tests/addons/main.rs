@@ -31,6 +31,7 @@ fn documents(cluster: &Cluster) -> BTreeMap<String, Document> {
         vpc_id: "vpc-1".into(),
         zone_id: ZONE.map(Into::into),
         queue_url: Some("https://queue".into()),
+        interruption_queue: Some("interruptions".into()),
         role_arns: keys.map(|key| (key.clone(), format!("role/{key}"))).collect(),
     };
     select(cluster).iter().map(|addon| (addon.name().into(), addon.document(&context))).collect()

@@ -1,6 +1,6 @@
-//! The termination handler's queue, and the EventBridge rules that feed it.
+//! The queues of the termination handler and of Karpenter, and the EventBridge rules that feed them.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use aws_sdk_eventbridge::types as api;
 use aws_sdk_sqs::types::QueueAttributeName;
@@ -43,6 +43,14 @@ async fn read_queue(cx: &Cx<'_>, name: &str, url: &str) -> Result<(Queue, Attrs)
     Ok((queue, attrs([(Attr::Arn, arn), (Attr::Url, url)])))
 }
 
+async fn find_queue(scan: &Scan<'_>, name: &str) -> Result<Found<Queue>> {
+    let answer = call!(scan, scan.sqs.get_queue_url().queue_name(name))?;
+    let url = sent(answer.queue_url, "the queue's URL")?;
+    let tags = async { call!(scan, scan.sqs.list_queue_tags().queue_url(&url)) };
+    let ((queue, attrs), tags) = futures::try_join!(read_queue(scan, name, &url), tags)?;
+    Ok(scan.tagged(name, queue, attrs, tags.tags.into_iter().flatten().collect()))
+}
+
 impl Driver for Queue {
     const ACTIONS: Actions = Actions {
         list: &["sqs:GetQueueUrl", "sqs:GetQueueAttributes", "sqs:ListQueueTags"],
@@ -53,17 +61,14 @@ impl Driver for Queue {
     const UNTAG: &str = "sqs:UntagQueue";
 
     async fn list(scan: &Scan<'_>) -> Result<Vec<Found<Self>>> {
-        let name = names::queue(scan.cluster);
-        let read = async {
-            let url = sent(
-                call!(scan, scan.sqs.get_queue_url().queue_name(&name))?.queue_url,
-                "the queue's URL",
-            )?;
-            let tags = async { call!(scan, scan.sqs.list_queue_tags().queue_url(&url)) };
-            let ((queue, attrs), tags) = futures::try_join!(read_queue(scan, &name, &url), tags)?;
-            Ok(scan.tagged(&name, queue, attrs, tags.tags.into_iter().flatten().collect()))
-        };
-        Ok(Vec::from_iter(read.await.or_absent()?))
+        let wanted = scan.wanted::<Self>().map(|(_, queue)| queue.name.clone());
+        let mut names: BTreeSet<_> = wanted.chain([names::queue(scan.cluster)]).collect();
+        match scan.model {
+            Some(model) => names.extend(model.former.queues.iter().cloned()),
+            None => names.extend(scan.sweep.then(|| names::interruption_queue(scan.cluster))),
+        }
+        let find = async |name: &String| find_queue(scan, name).await.or_absent();
+        Ok(try_join_all(names.iter().map(find)).await?.into_iter().flatten().collect())
     }
 
     async fn create(&self, cx: &Cx<'_>, tags: &Tags) -> Result<Attrs> {

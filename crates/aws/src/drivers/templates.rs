@@ -12,6 +12,7 @@ use kelson_model::kinds::{
     AutoscalingGroup, Device, Disk, InterfaceAttachment, LaunchTemplate, Metadata, Spot, UserData,
 };
 use kelson_model::{Attrs, Found, Ref, Tags};
+use kelson_protocol::tags::NODE_POOL;
 
 use super::ec2::{self, tagging};
 use super::{id, list, nonempty, refs};
@@ -33,7 +34,9 @@ impl Driver for LaunchTemplate {
 
     async fn list(scan: &Scan<'_>) -> Result<Vec<Found<Self>>> {
         let request = scan.ec2.describe_launch_templates().filters(scan.owned());
-        let templates = items!(scan, request.max_results(PAGE))?;
+        let mut templates = items!(scan, request.max_results(PAGE))?;
+        // Karpenter's come and go by the minute, and matter only when the cluster goes.
+        templates.retain(|it| scan.sweep || !ec2::tags(it.tags()).contains_key(NODE_POOL));
         // What is about to be deleted need not be read.
         let wanted = templates.iter().filter(|_| !scan.sweep);
         let wanted: BTreeSet<_> =

@@ -8,6 +8,7 @@ use futures::FutureExt;
 use futures::future::{LocalBoxFuture, OptionFuture};
 use itertools::Itertools;
 use kelson_manifest::Cluster;
+use kelson_model::karpenter::NodePool;
 use kelson_model::survey::names::CpuQuota;
 use kelson_model::survey::{AllowedImages, CpuUse, Seen};
 use kelson_model::{Account, Action, Attr, Change, KindId, Model, Owner, Plan};
@@ -79,9 +80,11 @@ fn resizes(change: &Change) -> bool {
         "mixed_instances_policy",
     ];
     let is_of_size = |field: &str| SIZES.iter().any(|size| field.starts_with(size));
-    matches!(change.key.kind, KindId::AutoscalingGroup | KindId::LaunchTemplate)
-        && (change.action == Action::Create
-            || change.differences.iter().any(|it| is_of_size(&it.field)))
+    let is_of_pool = change.wanted.iter().any(|it| NodePool::within(&it.resource).is_some());
+    is_of_pool
+        || matches!(change.key.kind, KindId::AutoscalingGroup | KindId::LaunchTemplate)
+            && (change.action == Action::Create
+                || change.differences.iter().any(|it| is_of_size(&it.field)))
 }
 
 impl Surveyor<'_> {

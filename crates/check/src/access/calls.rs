@@ -101,7 +101,7 @@ impl InstanceRole<'_> {
                 let volumes = &self.placed.volumes;
                 volumes.iter().find(|it| resource.ends_with(&it.name)).or(volumes.first())
             } else {
-                Some(&self.placed.scaling_group)
+                Some(&self.placed.launcher)
             };
             let tags = tagged
                 .and_then(|key| self.world.model.resources.get(key))

@@ -37,6 +37,7 @@ pub(super) fn check(world: &World<'_>, out: &mut Outcomes) {
         ..UserOrRole::default()
     };
     let auto_scaling = Principal::new(world, Cow::Owned(linked), "AutoScaling");
+    let karpenter = super::karpenter::controller(world);
     let operator = survey
         .operator
         .found()
@@ -49,8 +50,13 @@ pub(super) fn check(world: &World<'_>, out: &mut Outcomes) {
             if let Some((key, span)) =
                 key_of(world, &format!("instance group {}", group.name), volume, out)
             {
-                let outcome =
-                    may_use(world, &auto_scaling, "the Auto Scaling service-linked role", key);
+                let outcome = match (&group.karpenter, &karpenter) {
+                    (None, _) => {
+                        may_use(world, &auto_scaling, "the Auto Scaling service-linked role", key)
+                    }
+                    (_, Some(role)) => may_use(world, role, "Karpenter's role", key),
+                    (_, None) => Outcome::unseen("Karpenter's role"),
+                };
                 out.need(
                     subject("launch machines", span),
                     format!("encrypt volumes with KMS key {}", key.arn),

@@ -5,6 +5,7 @@ mod calls;
 mod custody;
 mod documents;
 mod issuer;
+mod karpenter;
 mod keys;
 mod lifecycle;
 mod machines;
@@ -28,6 +29,7 @@ pub(crate) fn check(world: &World<'_>, rights: Rights<'_>, out: &mut Outcomes) {
     custody::check(world, out);
     issuer::check(world, out).inspect(|issuer| service_accounts::check(world, issuer, out));
     machines::check(world, out);
+    karpenter::check(world, out);
     registry::check(world, out);
     operator::check(world, rights, out);
 }

@@ -132,14 +132,17 @@ impl<'a> InstanceRole<'a> {
     }
 }
 
-/// Whether a boundary, or another team's policies, leave a service account what it is granted.
-fn capable(world: &World<'_>, identity: &ServiceAccountRole, out: &mut Outcomes) {
+/// The role that `identity` will have, unless that is another team's and was not seen.
+pub(super) fn role_of<'a>(
+    world: &'a World<'a>,
+    identity: &ServiceAccountRole,
+) -> Option<Principal<'a>> {
     let name = kelson_model::names::service_account_role(
         &world.cluster.name,
         &identity.namespace,
         &identity.name,
     );
-    let role = match &identity.existing_role {
+    match &identity.existing_role {
         Some(arn) => world
             .survey
             .roles
@@ -147,9 +150,13 @@ fn capable(world: &World<'_>, identity: &ServiceAccountRole, out: &mut Outcomes)
             .found()
             .map(|role| Principal::new(world, Cow::Borrowed(*role), "")),
         None => Principal::planned(world, &Key::of::<Role>(name)),
-    };
-    let Some(role) =
-        role.filter(|role| identity.existing_role.is_some() || role.identity.boundary.is_some())
+    }
+}
+
+/// Whether a boundary, or another team's policies, leave a service account what it is granted.
+fn capable(world: &World<'_>, identity: &ServiceAccountRole, out: &mut Outcomes) {
+    let Some(role) = role_of(world, identity)
+        .filter(|role| identity.existing_role.is_some() || role.identity.boundary.is_some())
     else {
         return;
     };

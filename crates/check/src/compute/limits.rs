@@ -7,7 +7,7 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use kelson_manifest::codes::DUPLICATE;
 use kelson_manifest::{MAX_TAGS, Span};
-use kelson_model::kinds::LaunchTemplate;
+use kelson_model::karpenter::NodePool;
 use kelson_model::{Key, KindId, Resource, Tags, any_kind, late};
 
 use crate::codes::LIMIT;
@@ -45,10 +45,10 @@ pub(super) fn check(world: &World<'_>, out: &mut Outcomes) {
     }
     shared_names(world, out);
     for (group, placed) in world.groups() {
-        let Some(data) = world
-            .model
-            .get::<LaunchTemplate>(&placed.template)
-            .and_then(|it| it.user_data.as_ref())
+        if let Some(pool) = &placed.pool {
+            pool_tags(world, pool, group.name.span, out);
+        }
+        let Some(data) = world.model.template_of(placed).and_then(|it| it.user_data.as_ref())
         else {
             continue;
         };
@@ -70,14 +70,28 @@ pub(super) fn check(world: &World<'_>, out: &mut Outcomes) {
     }
 }
 
+fn pool_tags(world: &World<'_>, pool: &NodePool, span: Span, out: &mut Outcomes) {
+    let all = pool.tags(&world.cluster.name);
+    tags(world, &all, false, span, out);
+    // Karpenter adds the NodeClaim's name later.
+    let count = all.len() + 1;
+    if count > MAX_TAGS {
+        let message = format!(
+            "the machines of {} would have too many tags: {count} exceed AWS's limit of {MAX_TAGS}",
+            pool.name
+        );
+        out.error(LIMIT, span, message, "kelson and Karpenter need a few; have fewer cloudLabels");
+    }
+}
+
 /// Workers called `a.masters` would have the resources of a control-plane node called `a`.
 fn shared_names(world: &World<'_>, out: &mut Outcomes) {
     let mut seen = BTreeMap::new();
     for (group, placed) in world.groups() {
-        if let Some(first) = seen.insert(&placed.scaling_group, &group.name) {
+        if let Some(first) = seen.insert(&placed.launcher, &group.name) {
             let message = format!(
                 "instance groups {first} and {} would share {}",
-                group.name, placed.scaling_group
+                group.name, placed.launcher
             );
             out.error(DUPLICATE, group.name.span, message, "rename one of them");
         }

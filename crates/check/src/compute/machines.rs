@@ -134,7 +134,17 @@ fn image(world: &World<'_>, group: &Group, placed: &GroupModel, out: &mut Outcom
             "choose a Linux image",
         );
     }
-    if world.creates(&placed.scaling_group) {
+    let built_for = world.known(&placed.image, Attr::Architecture).and_then(|it| it.parse().ok());
+    if let Some(arch) =
+        built_for.filter(|it: &Arch| group.takes_any_type() && *it != group.machine.arch)
+    {
+        let message = format!(
+            "image {image} is built for {arch}, and instance group {} takes any type of {}",
+            group.name, group.machine.arch
+        );
+        out.error(IMAGE_UNFIT, image.span, message, format!("name types of {arch} in machineType"));
+    }
+    if world.creates(&placed.launcher) {
         licence(world, image, placed, out);
     }
 }
@@ -143,7 +153,10 @@ fn image(world: &World<'_>, group: &Group, placed: &GroupModel, out: &mut Outcom
 fn licence(world: &World<'_>, image: &Spanned<Image>, placed: &GroupModel, out: &mut Outcomes) {
     if world.known(&placed.image, Attr::Encrypted) == Some("true") {
         let message = format!("image {image} is encrypted, and its key was not checked");
-        let hint = "if that is a customer's key, see that AWSServiceRoleForAutoScaling may use it and make grants of it";
+        let who =
+            if placed.pool.is_some() { "Karpenter's role" } else { "AWSServiceRoleForAutoScaling" };
+        let hint =
+            format!("if that is a customer's key, see that {who} may use it and make grants of it");
         out.warn(ACCESS_UNKNOWN, image.span, message, hint);
     }
     if let Some(product) = world.known(&placed.image, Attr::Product) {

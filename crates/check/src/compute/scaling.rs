@@ -33,7 +33,7 @@ pub(super) fn check(group: &Group, out: &mut Outcomes) {
     rules.machine();
     rules.processes();
     rules.warm_pool();
-    if let Some(mixed) = &group.scaling.mixed {
+    if let Some(mixed) = group.scaling.mixed.as_ref().filter(|_| group.karpenter.is_none()) {
         rules.mixed(mixed);
     }
 }
@@ -101,7 +101,7 @@ impl ScalingRules<'_> {
         if let Some(tenancy) = machine.tenancy.as_ref().filter(|tenancy| ***tenancy == "host") {
             self.refuse(
                 tenancy.span,
-                "has the tenancy host, for which Auto Scaling needs a host resource group",
+                "has the tenancy host, which needs a host resource group",
                 "use dedicated",
             );
         }

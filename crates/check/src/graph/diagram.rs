@@ -99,9 +99,9 @@ impl<'a> Diagram<'a> {
     }
 
     fn add_group(&mut self, group: &'a Group) {
-        let Group { name, min_size, max_size, machine, .. } = group;
+        let Group { name, min_size, max_size, .. } = group;
         let size = [**min_size, **max_size].iter().dedup().join(" to ");
-        let detail = format!("{size} × {}", machine.instance_type);
+        let detail = format!("{size} × {}", group.type_in_words());
         for subnet in self.cluster.subnets_of(group) {
             let range = self.network.subnet_named(&subnet.name).and_then(|found| found.cidr);
             let place = range.map(|it| it.to_string()).or(subnet.id().map(ToString::to_string));

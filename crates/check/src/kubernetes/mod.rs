@@ -53,8 +53,10 @@ fn workers(cluster: &Cluster, out: &mut Outcomes) {
             .iter()
             .any(|taint| taint.effect != "PreferNoSchedule" && taint.key != "CriticalAddonsOnly")
     };
-    let running: Vec<_> =
-        cluster.groups_of(Role::Node).filter(|group| *group.min_size > 0).collect();
+    let has_machines = |group: &&kelson_manifest::Group| {
+        *group.min_size > 0 || group.karpenter.is_some() && *group.max_size > 0
+    };
+    let running: Vec<_> = cluster.groups_of(Role::Node).filter(has_machines).collect();
     if running.iter().all(repels) {
         let (why, span) = match running.first() {
             Some(group) => (

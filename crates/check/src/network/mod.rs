@@ -81,6 +81,10 @@ impl Network {
         own.or_else(|| self.acls.iter().find(|acl| acl.default))
     }
 
+    pub(crate) fn groups(&self) -> &[SecurityGroup] {
+        &self.groups
+    }
+
     pub(crate) fn group(&self, id: &str) -> Option<&SecurityGroup> {
         self.groups.iter().find(|group| group.id == id)
     }

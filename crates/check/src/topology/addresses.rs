@@ -50,7 +50,7 @@ pub(super) fn check(world: &World<'_>, out: &mut Outcomes) {
         }
     }
     for (group, placed) in world.groups() {
-        if world.creates(&placed.scaling_group) {
+        if world.creates(&placed.launcher) {
             machines(world, group, &mut free, out);
         }
     }

@@ -196,7 +196,7 @@ impl<'a> Entrypoint<'a> {
         };
         let serves = |placed: &GroupModel| match target_type {
             TargetType::Ip => placed.interface.is_some(),
-            TargetType::Instance => (world.model.get::<AutoscalingGroup>(&placed.scaling_group))
+            TargetType::Instance => (world.model.get::<AutoscalingGroup>(&placed.launcher))
                 .is_some_and(|it| it.target_groups.contains(&listener.targets)),
         };
         let subject = Requirer {

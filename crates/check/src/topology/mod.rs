@@ -7,6 +7,7 @@ mod hidden;
 mod layout;
 mod ranges;
 mod route_quota;
+mod selectors;
 mod tags;
 
 use crate::outcome::Outcomes;
@@ -18,6 +19,7 @@ pub(crate) fn check(world: &World<'_>, out: &mut Outcomes) {
     hidden::check(world.cluster, out);
     addresses::check(world, out);
     tags::check(world, out);
+    selectors::check(world, out);
     route_quota::check(world, out);
     balancers::check(world, out);
     certificate::check(world, out);

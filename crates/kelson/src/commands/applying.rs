@@ -142,7 +142,9 @@ impl Ending {
         let nodes = counted(health.nodes.len(), "node");
         let state = match goal {
             Goal::Registered => format!("has {nodes}, which wait for your pod network"),
-            Goal::ControlPlane | Goal::Ready { .. } => format!("is ready, with {nodes}"),
+            Goal::ControlPlane | Goal::Ready { .. } | Goal::ReadyToRoll { .. } => {
+                format!("is ready, with {nodes}")
+            }
         };
         let (seconds, lead) =
             (self.began.elapsed().as_secs(), if self.is_first { " Try:" } else { "" });

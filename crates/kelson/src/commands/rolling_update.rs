@@ -1,4 +1,5 @@
 use anyhow::Result;
+use kelson_aws::ScalingGroup;
 use kelson_ops::change::{RollPlan, Rolled, RollingUpdate};
 use kelson_ops::inspect::{GroupStatus, InstanceStatus, LifecycleState};
 use serde::Serialize;
@@ -7,6 +8,7 @@ use super::Status;
 use super::flags::ApiArgs;
 use super::roll_flags::{RollArgs, SelectionArgs};
 use crate::context::Context;
+use crate::output::limit;
 use crate::output::{Format, Table, harmless, roll_completed};
 
 #[derive(Debug, clap::Args)]
@@ -123,7 +125,7 @@ impl std::fmt::Display for Preview<'_> {
                 &count(|it| !it.is_stale() && it.lifecycle == LifecycleState::Serving),
                 &scaling.min,
                 &scaling.desired,
-                &scaling.max,
+                &limit(Some(scaling.max).filter(|max| *max != ScalingGroup::UNLIMITED)),
                 &count(|it| it.has_node),
             ];
             cells.map(ToString::to_string)

@@ -8,6 +8,7 @@ use kelson_model::Change;
 use kelson_ops::{Diagnosis, Health};
 
 use super::etcd::MemberTable;
+use super::limit;
 use super::{Table, harmless};
 
 /// How many differences from the manifest a diagnosis lists.
@@ -27,9 +28,9 @@ impl fmt::Display for ValidationTables<'_> {
             let cells: [&dyn ToString; 6] = [
                 &group.name,
                 &group.role,
-                &group.machine.instance_type,
+                &group.type_in_words(),
                 &group.min_size,
-                &group.max_size,
+                &limit(group.karpenter.as_ref().map_or(Some(*group.max_size), |it| it.max_nodes)),
                 &subnets.join(","),
             ];
             cells.map(ToString::to_string)

@@ -18,6 +18,11 @@ pub(crate) mod status;
 pub(crate) use printer::Printer;
 pub(crate) use table::Table;
 
+/// A group's greatest size, if it has one.
+pub(crate) fn limit(most: Option<u32>) -> String {
+    most.map_or_else(|| "-".to_owned(), |most| most.to_string())
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub(crate) enum Format {
     /// For people

@@ -20,6 +20,8 @@ pub(super) fn forecast(outlook: &Outlook, rolls: bool) -> Vec<String> {
             Fate::ScaleIn => "above the new maxSize will be terminated, with no drain by kelson",
             Fate::Delete => "will be terminated, as the group is deleted",
             Fate::Replace => "will be terminated at once, as the group is made anew",
+            Fate::Drift => "will be replaced by Karpenter, which begins at once",
+            Fate::Shrink => "above the new minSize will be drained and terminated by Karpenter",
             Fate::Roll if rolls => "will be replaced in a rolling update",
             Fate::Roll => "will need a rolling update",
         };

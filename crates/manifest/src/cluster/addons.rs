@@ -86,6 +86,7 @@ pub struct Addons {
     pub storage_classes: bool,
     pub load_balancer_controller: Option<Options>,
     pub cluster_autoscaler: Option<Options>,
+    pub karpenter: Option<Options>,
     /// `nodeTerminationHandler`. On by default.
     pub termination_handler: Option<TerminationHandler>,
     /// `externalDns`, with the provider `external-dns`.

@@ -6,7 +6,7 @@ use kelson_protocol::roster::Taint;
 use kelson_protocol::user_data::Part;
 use kelson_protocol::{Arch, ComponentSettings, HostSettings, Role};
 
-use crate::{Span, Spanned};
+use crate::{KarpenterGroup, Span, Spanned};
 
 pub type Tags = BTreeMap<String, Spanned<String>>;
 
@@ -21,7 +21,10 @@ pub struct Group {
     /// The subnets' names. There is at least one.
     pub subnets: Vec<Spanned<String>>,
     pub min_size: Spanned<u32>,
+    /// For a group of Karpenter's that has no limit, a size that it is sure to be able to reach.
     pub max_size: Spanned<u32>,
+    /// Set if Karpenter launches the machines, and no Auto Scaling group does.
+    pub karpenter: Option<Spanned<KarpenterGroup>>,
     pub machine: MachineSpec,
     pub scaling: Scaling,
     pub rolling_update: RollingUpdate,
@@ -47,6 +50,18 @@ pub struct Group {
     pub mount_spans: BTreeMap<String, Span>,
     /// The settings of the components that the group's machines run; the others' are empty.
     pub components: Components,
+}
+
+impl Group {
+    /// Whether Karpenter chooses the instance types, so that `machine.instance_type` stands for none.
+    pub fn takes_any_type(&self) -> bool {
+        self.karpenter.is_some() && self.scaling.mixed.iter().all(|mixed| mixed.types.is_empty())
+    }
+
+    /// The instance type as a table shows it.
+    pub fn type_in_words(&self) -> &str {
+        if self.takes_any_type() { "any" } else { &self.machine.instance_type }
+    }
 }
 
 #[derive(Clone, Debug, Default)]

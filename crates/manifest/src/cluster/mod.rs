@@ -8,6 +8,7 @@ mod api;
 mod etcd;
 mod group;
 mod iam;
+mod karpenter;
 mod network;
 
 use std::collections::BTreeMap;
@@ -23,6 +24,7 @@ pub use self::api::*;
 pub use self::etcd::*;
 pub use self::group::*;
 pub use self::iam::*;
+pub use self::karpenter::*;
 pub use self::network::*;
 use crate::Spanned;
 

@@ -8,6 +8,7 @@ use super::keys::{Step, changed_keys};
 use super::secrecy::Secrecy;
 use crate::document::CLUSTER_LABEL;
 use crate::fields::Shape;
+use crate::fields::annotations::OF_GROUP;
 use crate::yaml::{self, Budget, Yaml};
 use crate::{Document, Documents, Kind, Span};
 
@@ -113,7 +114,7 @@ fn settings(document: &Document) -> Value {
     let (mut all, mut metadata) = (entries(&json["spec"]), Map::new());
     for section in ["annotations", "labels"] {
         for (name, value) in entries(&json["metadata"][section]) {
-            if name.starts_with(ADDON_ANNOTATION) {
+            if name.starts_with(ADDON_ANNOTATION) || name == OF_GROUP {
                 all.insert(name, embedded(&value).unwrap_or(value));
             } else if name.starts_with(OWN_ANNOTATION) {
                 all.insert(name, value);

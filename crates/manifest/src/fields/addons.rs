@@ -156,9 +156,9 @@ pub(super) const TERMINATION_HANDLER: &[Field] = &[
 ];
 
 pub(super) const KARPENTER: &[Field] = &[
-    refused("enabled", "kelson has no Karpenter: use `clusterAutoscaler`").unless(&["false"]),
-    ignored(
-        "cpuRequest featureGates image logEncoding logLevel memoryLimit memoryRequest",
-        "kelson has no Karpenter",
-    ),
+    boolean("enabled"),
+    text("image featureGates"),
+    choice("logLevel", &["debug", "info", "error"]),
+    ignored("logEncoding", "Karpenter logs only in JSON"),
+    quantity("cpuRequest memoryRequest memoryLimit"),
 ];

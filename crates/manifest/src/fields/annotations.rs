@@ -1,8 +1,11 @@
-//! kelson's own settings, which are annotations of the Cluster so that kOps passes over them.
+//! kelson's own settings, which are annotations so that kOps passes over them.
 
 pub(crate) const PREFIX: &str = "kelson/";
 
-/// Each setting's name after [`PREFIX`], and what it does.
+/// The one setting that is an InstanceGroup's.
+pub(crate) const OF_GROUP: &str = "kelson/disruption";
+
+/// Each of the Cluster's settings: its name after [`PREFIX`], and what it does.
 pub(crate) const ALL: [(&str, &str); 12] = [
     ("protect", "`\"true\"` makes `delete cluster` and `pause` refuse."),
     (

@@ -1,15 +1,11 @@
-use super::common::{HEAD, NOT_READ_BY_KOPS, OTHER_CLOUD, RECORDS, ROLLING_UPDATE};
+use super::common::{ANNOTATED_METADATA, HEAD, NOT_READ_BY_KOPS, OTHER_CLOUD, ROLLING_UPDATE};
 use super::table::{
-    Field, Shape, bookkeeping, boolean, choice, duration, ignored, integer, object, objects,
-    refused, text, text_map, texts,
+    Field, Shape, boolean, choice, duration, ignored, integer, object, objects, refused, text,
+    text_map, texts,
 };
 use super::{addons, components, host, kubelet, networking};
 
-pub(crate) const CLUSTER: Shape = Shape::Object(&[
-    HEAD,
-    object("metadata", &[text("name"), text_map("annotations"), bookkeeping("labels"), RECORDS]),
-    object("spec", SPEC),
-]);
+pub(crate) const CLUSTER: Shape = Shape::Object(&[HEAD, ANNOTATED_METADATA, object("spec", SPEC)]);
 
 const SPEC: &[Field] = &[
     text("kubernetesVersion")

@@ -1,4 +1,6 @@
-use super::table::{Field, Shape, bookkeeping, boolean, field, object, objects, refused, text};
+use super::table::{
+    Field, Shape, bookkeeping, boolean, field, object, objects, refused, text, text_map,
+};
 
 /// What every kind of document has beside its `spec`.
 pub(super) const HEAD: Field = bookkeeping("apiVersion kind status");
@@ -10,6 +12,10 @@ pub(super) const RECORDS: Field = bookkeeping(
 
 pub(super) const METADATA: Field =
     object("metadata", &[text("name"), bookkeeping("annotations labels"), RECORDS]);
+
+/// The metadata of a document whose annotations may hold kelson's own settings.
+pub(super) const ANNOTATED_METADATA: Field =
+    object("metadata", &[text("name"), text_map("annotations"), bookkeeping("labels"), RECORDS]);
 
 pub(super) const FEATURE_GATES: Field = field("featureGates", Shape::Map(&Shape::Boolean));
 

@@ -1,20 +1,19 @@
-use super::common::{HEAD, METADATA, OTHER_CLOUD, ROLLING_UPDATE};
+use super::common::{ANNOTATED_METADATA, HEAD, OTHER_CLOUD, ROLLING_UPDATE};
 use super::table::{
     Field, Shape, boolean, choice, duration, ignored, integer, object, objects, quantity, refused,
     text, text_map, texts,
 };
 use super::{host, kubelet};
 
-pub(crate) const GROUP: Shape = Shape::Object(&[HEAD, METADATA, object("spec", SPEC)]);
+pub(crate) const GROUP: Shape = Shape::Object(&[HEAD, ANNOTATED_METADATA, object("spec", SPEC)]);
 
 const SPEC: &[Field] = &[
     choice("role", host::ROLES),
-    refused("manager", "kelson has no Karpenter: write `CloudGroup`, and use `clusterAutoscaler`")
-        .unless(&["CloudGroup"]),
+    choice("manager", &["CloudGroup", "Karpenter"]),
     texts("subnets").but("several are refused in a control-plane group"),
     texts("zones").but("it is ignored beside `subnets`"),
     integer("minSize maxSize").but("more than 1 is refused in a control-plane group"),
-    text("machineType").but("of several, with commas between, only the first is used"),
+    text("machineType").but("of several, with commas between, Auto Scaling gets only the first"),
     text("image").but("kOps' own retired images are refused"),
     text("maxPrice"),
     choice("tenancy", &["default", "dedicated", "host"]),

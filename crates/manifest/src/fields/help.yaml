@@ -734,7 +734,23 @@ Cluster:
     If true, kelson installs the controller, and lets the EBS driver take snapshots. The default is
     false.
   karpenter: >-
-    kelson has no Karpenter, so nothing in this section has an effect. Use `clusterAutoscaler`.
+    Settings for Karpenter, which launches the machines of the groups with `manager: Karpenter`.
+  karpenter.enabled: >-
+    If true, kelson installs Karpenter, with its role and its interruption queue. It needs
+    `serviceAccountIssuerDiscovery.enableAWSOIDCProvider`. The default is false.
+  karpenter.image: >-
+    The controller's image. The default is the chart's.
+  karpenter.featureGates: >-
+    Karpenter's gates, such as `NodeRepair=true,SpotToSpotConsolidation=true`. `StaticCapacity` and
+    `ReservedCapacity` are on unless they are turned off here.
+  karpenter.logLevel: >-
+    How much the controller logs. The default is `info`.
+  karpenter.cpuRequest: >-
+    The CPU that the controller requests on a control-plane node. The default is `500m`.
+  karpenter.memoryRequest: >-
+    The memory that the controller requests. The default is `1Gi`, or `memoryLimit` if that is set.
+  karpenter.memoryLimit: >-
+    The most memory that the controller may use. The default is what it requests.
 
 InstanceGroup:
   role: >-
@@ -747,16 +763,21 @@ InstanceGroup:
   zones: >-
     Limits the default `subnets` to those in these availability zones. It has no effect if `subnets`
     is written.
+  manager: >-
+    What launches the machines: an Auto Scaling group, which is the default, or for workers
+    Karpenter. It cannot change once the group exists.
   minSize: >-
     The fewest machines that the Auto Scaling group keeps, and the number that it starts with. The
-    default is 2 for workers and 1 for other roles, but no more than `maxSize`.
+    default is 2 for workers and 1 for other roles, but no more than `maxSize`. Karpenter keeps
+    exactly this many, or without it as many as the pods need.
   maxSize: >-
     The most machines that the group may be scaled to; a control-plane group has at most 1. The
-    default is 2 for workers and 1 for other roles, but no less than `minSize`.
+    default is 2 for workers and 1 for other roles, but no less than `minSize`. Karpenter has no
+    limit by default.
   machineType: >-
     The EC2 instance type, which also decides the architecture. The default is the first of
     `mixedInstancesPolicy.instances`, or else `t3.medium` (a bastion: `t3.micro`), with `t4g` for
-    `t3` if the image's name has `arm64`.
+    `t3` if the image's name has `arm64`. Karpenter by default chooses among all types.
   image: >-
     The AMI to boot, as `ami-…`, `ssm:PARAMETER`, or `OWNER/NAME` for the newest that matches; what
     is looked up stays pinned until `kelson upgrade cluster`. The default is Canonical's Ubuntu

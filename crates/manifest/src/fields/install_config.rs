@@ -1,4 +1,4 @@
-use super::common::RECORDS;
+use super::common::ANNOTATED_METADATA;
 use super::table::{
     Field, Shape, bookkeeping, choice, ignored, integer, object, objects, refused, text, text_map,
     texts,
@@ -7,7 +7,7 @@ use super::table::{
 pub(crate) const INSTALL_CONFIG: Shape = Shape::Object(&[
     choice("apiVersion", &["v1", "v1beta3", "v1beta4"]),
     bookkeeping("kind"),
-    object("metadata", &[text("name"), text_map("annotations"), bookkeeping("labels"), RECORDS]),
+    ANNOTATED_METADATA,
     text("baseDomain sshKey additionalTrustBundle"),
     choice("additionalTrustBundlePolicy", &["Proxyonly", "Always"]),
     choice("publish", &["External", "Internal"]),

@@ -25,7 +25,7 @@ pub(crate) use self::cluster::CLUSTER;
 pub(crate) use self::group::GROUP;
 pub(crate) use self::install_config::INSTALL_CONFIG;
 pub(crate) use self::misplaced::hint_for_unknown;
-pub(crate) use self::other::{CREDENTIALS_REQUEST, SSH_CREDENTIAL, USER_ADDON};
+pub(crate) use self::other::{CREDENTIALS_REQUEST, DISRUPTION, SSH_CREDENTIAL, USER_ADDON};
 pub use self::reference::{Leaf, leaves, reference};
 pub use self::schema::schema;
 pub use self::table::Status;

@@ -77,7 +77,8 @@ fn rows_below(parents: &[String], caveats: &[&'static str], fields: &'static [Fi
 const ANNOTATIONS: &str = "
 ## kelson's own settings
 
-They are annotations of the Cluster, so kOps can still read the file. An unknown one is an error.";
+They are annotations of the Cluster, so kOps can still read the file. An unknown one is an error.
+A group of Karpenter's takes one of its own, [`kelson/disruption`](../guides/karpenter.md#disruption).";
 
 pub fn reference() -> String {
     let mut page = format!("{ANNOTATIONS}\n\n| Annotation | Value |\n|---|---|\n");

@@ -66,6 +66,7 @@ pub(super) fn read<'a>(
         storage_classes: !spec.at("cloudConfig.manageStorageClasses").is_off(),
         load_balancer_controller: opt_in("awsLoadBalancerController"),
         cluster_autoscaler: opt_in("clusterAutoscaler"),
+        karpenter: opt_in("karpenter"),
         termination_handler: enabled(spec.at("nodeTerminationHandler"), true)
             .map(termination_handler),
         external_dns: external_dns(spec.at("externalDns")),

@@ -10,8 +10,8 @@ use super::forms::{is_arn, is_dns_label, is_name, is_relative_path};
 use super::log::FindingLog;
 use super::units;
 use crate::fields::USER_ADDON;
-use crate::fields::annotations::{ALL, PREFIX};
-use crate::yaml::{self, Budget, nearest};
+use crate::fields::annotations::{ALL, OF_GROUP, PREFIX};
+use crate::yaml::{self, Budget, Node, nearest};
 use crate::{Document, Finding, Kind, Spanned, UserAddon, Zone, codes};
 
 #[derive(Default)]
@@ -59,6 +59,9 @@ impl Annotations {
                 ("service-account-roles", _) => read.existing_roles = roles(item),
                 ("disable-addons", _) => read.disabled_addons = set(item),
                 (_, Some(name)) => read.addons.extend(addon(name, item, &mut budget)),
+                _ if item.key() == OF_GROUP => {
+                    item.error(codes::REFUSED, "is a group's", "move it to the InstanceGroup");
+                }
                 // It would be unsafe to pass over a misspelt `kelson/protect`.
                 _ => {
                     let names = ALL.map(|(name, _)| name);
@@ -79,10 +82,14 @@ pub(super) fn warn_of_misplaced(document: &Document, report: &FindingLog) {
         Kind::InstanceGroup => &["annotations", "labels"],
         _ => &[],
     };
-    let maps = places.iter().filter_map(|place| document.root.get("metadata")?.get(place));
-    for entry in maps.flat_map(|map| map.entries()).filter(|it| it.key.starts_with(PREFIX)) {
-        let why = "kelson's settings are annotations of the Cluster";
-        report.ignored(&entry.key.escape_debug().to_string(), why, entry.key.span);
+    for place in places {
+        let map = document.root.get("metadata").and_then(|metadata| metadata.get(place));
+        let own = map.iter().flat_map(|map| map.entries()).filter(|it| it.key.starts_with(PREFIX));
+        for entry in own.filter(|it| (*place, it.key.as_str()) != ("annotations", OF_GROUP)) {
+            let why = "kelson's settings are annotations of the Cluster, but for a group's \
+                       kelson/disruption";
+            report.ignored(&entry.key.escape_debug().to_string(), why, entry.key.span);
+        }
     }
 }
 
@@ -138,18 +145,21 @@ fn roles(item: Cursor<'_>) -> BTreeMap<String, Spanned<String>> {
     item.parse(expected, |text| words(text).map(role).collect()).unwrap_or_default().value
 }
 
+/// The YAML that an annotation's text is.
+pub(super) fn embedded(item: Cursor<'_>, budget: &mut Budget) -> Option<Node> {
+    let report = |cause: Finding| {
+        item.report().add(Finding { message: format!("{item}: {}", cause.message), ..cause });
+    };
+    yaml::parse(item.str().unwrap_or_default(), &|_| item.span(), budget).map_err(report).ok()
+}
+
 fn addon(name: &str, item: Cursor<'_>, budget: &mut Budget) -> Option<Spanned<UserAddon>> {
     // Helm allows no longer name for a release.
     if !is_dns_label(name) || name.len() > 53 {
         let hint = "use at most 53 lower-case letters, digits and `-` after `addon.`";
         item.error(codes::INVALID, "does not end in a release's name", hint);
     }
-    let parsed = yaml::parse(item.str().unwrap_or_default(), &|_| item.span(), budget);
-    let root = parsed
-        .map_err(|cause| {
-            item.report().add(Finding { message: format!("{item}: {}", cause.message), ..cause });
-        })
-        .ok()?;
+    let root = embedded(item, budget)?;
     let tree =
         Tree::new(&root, item.span(), USER_ADDON, format!(" of the add-on {name}"), item.report());
     let files = tree.at("files");

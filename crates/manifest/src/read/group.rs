@@ -11,7 +11,7 @@ use super::api::subnet_name;
 use super::cursor::Cursor;
 use super::forms::{is_arn, is_label_key, is_label_value, is_name, role};
 use super::inherited::Inherited;
-use super::{components, host, ignition, machine, rolling, scaling};
+use super::{components, host, ignition, karpenter, machine, rolling, scaling};
 use crate::{Finding, Group, MAX_TAGS, Profile, Spanned, Subnet, SubnetKind, Tags, codes};
 
 /// The group, unless it has no role, on which all else depends.
@@ -19,7 +19,9 @@ pub(super) fn read<'a>(root: Cursor<'a>, inherited: &Inherited<'a>) -> Option<Gr
     let name = root.require("metadata.name", "name the group, such as `nodes`").name();
     let spec = root.at("spec");
     let role = role(root.require("spec.role", "write Master, Node, APIServer or Bastion").str()?);
-    let (min_size, max_size) = sizes(spec, role);
+    let pool = karpenter::read(inherited.spec, root, role);
+    let (min_size, max_size) =
+        pool.as_ref().map_or_else(|| sizes(spec, role), |pool| karpenter::sizes(spec, pool));
     let machine = machine::read(spec, role, inherited);
     let kubelets = components::kubelet_layers(inherited.spec, spec, role);
     let has_gpu = role == Role::Node && host::has_gpu(inherited.spec, spec, &machine.instance_type);
@@ -48,7 +50,12 @@ pub(super) fn read<'a>(root: Cursor<'a>, inherited: &Inherited<'a>) -> Option<Gr
         subnets: subnets(spec, role, inherited.subnets),
         min_size,
         max_size,
-        scaling: scaling::read(inherited.spec, spec, role, &machine),
+        scaling: match &pool {
+            Some(pool) => karpenter::scaling(spec, pool),
+            None => scaling::read(inherited.spec, spec, role, &machine),
+        },
+        compress_user_data: spec.at("compressUserData").is_on() && pool.is_none(),
+        karpenter: pool,
         rolling_update: rolling::read(
             inherited.spec.at("rollingUpdate"),
             spec.at("rollingUpdate"),
@@ -64,7 +71,6 @@ pub(super) fn read<'a>(root: Cursor<'a>, inherited: &Inherited<'a>) -> Option<Gr
         taints,
         host_spans: host::spans(inherited.spec, spec, role),
         user_data: user_data(spec.at("additionalUserData")),
-        compress_user_data: spec.at("compressUserData").is_on(),
         host: host::read(inherited, spec, role, &kubelets, has_gpu),
         mount_spans: host::mount_spans(spec, role),
         components,

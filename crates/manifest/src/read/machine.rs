@@ -5,8 +5,8 @@ use kelson_protocol::Role;
 
 use super::cursor::Cursor;
 use super::forms::{id_prefix, is_name, is_word};
-use super::ignition;
 use super::inherited::Inherited;
+use super::{ignition, karpenter};
 use crate::instance_types::{architecture, default_image, default_instance_type};
 use crate::{ExtraVolume, Image, MachineSpec, Spanned, Spot, Volume, codes};
 
@@ -75,7 +75,8 @@ fn instance_type(spec: Cursor<'_>, role: Role) -> Spanned<String> {
     let first = field.parse(INSTANCE_TYPE, |text| {
         text.split(',').next().filter(|first| is_instance_type(first)).map(str::to_owned)
     });
-    if let Some(first) = first.as_ref().filter(|first| Some(first.as_str()) != field.str()) {
+    let is_cut_short = |first: &&Spanned<String>| Some(first.as_str()) != field.str();
+    if let Some(first) = first.as_ref().filter(is_cut_short).filter(|_| !karpenter::manages(spec)) {
         field.translated(
             format_args!("is read as {first} alone"),
             "list several in `mixedInstancesPolicy`",
@@ -115,7 +116,7 @@ fn image(text: &str, partition: Partition) -> Option<Image> {
         .then(|| Image::Named { owner: owner.to_owned(), name: name.to_owned() })
 }
 
-fn spot(spec: Cursor<'_>) -> Option<Spanned<Spot>> {
+pub(super) fn spot(spec: Cursor<'_>) -> Option<Spanned<Spot>> {
     let is_price =
         |text: &str| text.parse::<f64>().is_ok_and(|price| price.is_finite() && price >= 0.0);
     let price = spec.at("maxPrice").checked("dollars an hour, such as \"0.05\"", is_price)?;

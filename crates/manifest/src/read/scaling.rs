@@ -69,7 +69,7 @@ fn mixed_instances(
     }))
 }
 
-fn instance_requirements(requirements: Cursor<'_>) -> InstanceRequirements {
+pub(super) fn instance_requirements(requirements: Cursor<'_>) -> InstanceRequirements {
     const MIB: f64 = 1024.0 * 1024.0;
     let amount = |path, unit: f64| {
         let parse = |text| units::whole(units::amount(text)? / unit);

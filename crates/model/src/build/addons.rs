@@ -3,10 +3,11 @@
 
 use std::collections::BTreeMap;
 
-use kelson_addons::{Issuer, KeyError, LateValues, TerminationQueue};
+use kelson_addons::{Issuer, KeyError, LateValues, NoticeQueue, karpenter};
 use kelson_iam::policy::{Operator, PrincipalKind, Statement};
+use kelson_protocol::addon::Document;
 
-use super::{Builder, Infrastructure, int};
+use super::{Builder, Infrastructure, NewResource, int};
 use crate::kind::{Key, Ref};
 use crate::kinds::{Caller, EventRule, EventTarget, Object, OidcProvider, Queue};
 use crate::late::Attr;
@@ -26,21 +27,25 @@ impl Builder<'_> {
             zone_id: names.zone_id.clone(),
             ..LateValues::default()
         };
-        context.queue_url =
-            kelson_addons::termination_queue(self.cluster).map(|queue| self.queue(&queue));
+        context.queue_url = kelson_addons::termination_queue(self.cluster)
+            .map(|it| self.queue(&names::queue(self.name), &it.queue).late(Attr::Url));
+        let interruptions = karpenter::interruption_queue(self.cluster)
+            .map(|queue| self.queue(&names::interruption_queue(self.name), &queue));
+        context.interruption_queue = interruptions.as_ref().map(|queue| queue.name.clone());
         if let Some(issuer) = self.issuer.clone() {
             self.discovery_documents(&issuer)?;
             context.role_arns = self.service_account_roles(&issuer, names.zone_id.as_deref());
         }
         for addon in kelson_addons::select(self.cluster) {
-            let document = addon.document(&context).to_json();
-            self.publish(
-                &format!("{}{}", names::ADDON_DOCUMENT, addon.name()),
-                self.inputs.state.addon(addon.name()),
-                document,
-            );
+            let queue = interruptions.clone().filter(|_| addon.name() == karpenter::NAME);
+            self.publish_addon(&addon.document(&context)).after(queue);
         }
         Ok(())
+    }
+
+    pub(super) fn publish_addon(&mut self, document: &Document) -> NewResource<'_, Object> {
+        let name = format!("{}{}", names::ADDON_DOCUMENT, document.name);
+        self.publish(&name, self.inputs.state.addon(&document.name), document.to_json())
     }
 
     fn discovery_documents(&mut self, issuer: &Issuer) -> Result<(), KeyError> {
@@ -72,7 +77,10 @@ impl Builder<'_> {
             return BTreeMap::new();
         };
         let mut arns = BTreeMap::new();
-        for identity in kelson_addons::service_account_roles(self.cluster, zone_id) {
+        for mut identity in kelson_addons::service_account_roles(self.cluster, zone_id) {
+            if karpenter::has_role(self.cluster, &identity) {
+                identity.grants.extend(self.passing_of_roles());
+            }
             let own = names::service_account_role(self.name, &identity.namespace, &identity.name);
             let model = RoleModel {
                 name: identity.existing_role.clone().unwrap_or(own),
@@ -115,28 +123,27 @@ impl Builder<'_> {
         Some(arn)
     }
 
-    /// The termination handler's queue, with the rules that feed it. Gives its URL.
-    fn queue(&mut self, wanted: &TerminationQueue) -> String {
+    /// A queue, with the rules that feed it.
+    fn queue(&mut self, name: &str, wanted: &NoticeQueue) -> Key {
         let account = self.ask("current", Caller, self.cluster.name.span).late(Attr::AccountId);
-        let name = names::queue(self.name);
-        let arn = self.cluster.partition().arn("sqs", &self.cluster.region, &account, &name);
+        let arn = self.cluster.partition().arn("sqs", &self.cluster.region, &account, name);
         let send = Statement::allow(["sqs:SendMessage"], [arn])
             .to(PrincipalKind::Service, &wanted.senders)
-            // Otherwise a rule in any account could make the handler drain nodes.
+            // Otherwise a rule in any account could make its reader drain nodes.
             .when(Operator::STRING_EQUALS, "aws:SourceAccount", [account]);
         let settings = Queue {
-            name: name.clone(),
+            name: name.to_owned(),
             retention: int(wanted.retention_seconds),
             policy: [send].into_iter().collect(),
         };
-        let queue = self.add(&name, settings).key();
+        let queue = self.add(name, settings).key();
 
         for rule in &wanted.rules {
             let rule_name = format!("{}-{}", names::event_rule_prefix(self.name), rule.suffix);
             let settings = EventRule { name: rule_name.clone(), pattern: rule.pattern.clone() };
             let rule = self.add(&rule_name, settings).reference();
-            self.add(format!("{rule_name}-Target"), EventTarget { rule, queue: Ref::to(&name) });
+            self.add(format!("{rule_name}-Target"), EventTarget { rule, queue: Ref::to(name) });
         }
-        queue.late(Attr::Url)
+        queue
     }
 }

@@ -139,5 +139,11 @@ fn taints(group: &Group) -> Vec<Taint> {
     {
         taints.push(Taint { key: key.into(), value: String::new(), effect: "NoSchedule".into() });
     }
+    // Karpenter lifts it once the Node has its NodeClaim's labels and taints.
+    taints.extend(group.karpenter.as_ref().map(|_| Taint {
+        key: "karpenter.sh/unregistered".into(),
+        value: String::new(),
+        effect: "NoExecute".into(),
+    }));
     taints
 }

@@ -7,6 +7,7 @@ use kelson_protocol::config::WarmPool as WarmPoolConfig;
 use super::firewall::egress_rule;
 use super::roles::GroupBoot;
 use super::{Builder, Infrastructure, int};
+use crate::karpenter::NodePool;
 use crate::kind::{Key, Ref, Tags};
 use crate::kinds::{
     AutoscalingGroup, Bounds, InstanceTypes, LifecycleHook, MixedInstancesPolicy, Placement,
@@ -29,7 +30,7 @@ const METRICS: [&str; 8] = [
 const LOWEST_PRICE: &str = "lowest-price";
 
 impl<'a> Builder<'a> {
-    /// Declares the roles, templates and Auto Scaling groups of `groups`.
+    /// Declares the roles of `groups`, and what launches their machines.
     pub(super) fn place(
         &mut self,
         infra: &Infrastructure,
@@ -47,10 +48,18 @@ impl<'a> Builder<'a> {
             let (template, image) = self.template(infra, group, config.as_ref(), identity.profile);
             let needs =
                 prerequisites(infra, group).chain(identity.rights).chain(node.and(roster).cloned());
-            let scaling_group = self.scaling_group(infra, group, &template, needs);
-            self.hooks(group, &scaling_group);
+            let (launcher, template) = if let Some(settings) = &group.karpenter {
+                let document = self.node_pool(infra, (group, settings), (template, &image), needs);
+                (document.clone(), document)
+            } else {
+                let template = self.launch_template(group, template);
+                let scaling_group = self.scaling_group(infra, group, &template, needs);
+                self.hooks(group, &scaling_group);
+                (scaling_group, template)
+            };
             let model = GroupModel {
-                scaling_group,
+                pool: self.resources.get(&launcher).and_then(|it| NodePool::within(&it.resource)),
+                launcher,
                 template,
                 image,
                 interface: node.map(|node| node.interface.clone()),

@@ -11,6 +11,7 @@ mod dns;
 mod firewall;
 mod groups;
 mod network;
+mod node_pools;
 mod outputs;
 mod roles;
 mod templates;
@@ -52,7 +53,8 @@ pub fn build(cluster: &Cluster, inputs: &Inputs) -> Result<Model, BuildError> {
 
     builder.addons(&infra)?;
     let roster = builder.roster(&infra);
-    let published = builder.publish(crate::names::ROSTER, inputs.state.roster(), roster.to_json());
+    let published =
+        builder.publish(crate::names::ROSTER, inputs.state.roster(), roster.to_json()).key();
     let mut groups = builder.place(&infra, &cluster.groups, Some(&published));
     builder.outputs(&infra.network, &groups);
     let mut cluster = cluster.clone();
@@ -175,11 +177,11 @@ impl<'a> Builder<'a> {
     }
 
     /// Publishes a document in the state, for the running cluster to read.
-    fn publish(&mut self, name: &str, key: String, content: String) -> Key {
+    fn publish(&mut self, name: &str, key: String, content: String) -> NewResource<'_, Object> {
         let state = &self.inputs.state;
         let (bucket, region) = (state.bucket.clone(), state.region.clone());
         let cluster_id = self.inputs.cluster_id.clone();
-        self.add(name, Object { bucket, region, key, content, public: false, cluster_id }).key()
+        self.add(name, Object { bucket, region, key, content, public: false, cluster_id })
     }
 
     /// The user's tags, and over them those that say whose a thing is.

@@ -41,7 +41,8 @@ impl Builder<'_> {
                 .filter_map(|group| groups.get(group.name.as_str()))
                 .collect();
             let singular = names::plural(role).trim_end_matches('s');
-            let scaling_groups = models.iter().map(|model| model.scaling_group.late(Attr::Id));
+            let scaling_groups = models.iter().filter(|model| model.pool.is_none());
+            let scaling_groups = scaling_groups.map(|model| model.launcher.late(Attr::Id));
             let security_groups: BTreeSet<_> =
                 models.iter().flat_map(|model| &model.security_groups).collect();
             self.output(&format!("{singular}_autoscaling_group_ids"), Value::list(scaling_groups));

@@ -19,14 +19,14 @@ use crate::model::Inputs;
 use crate::names;
 
 impl Builder<'_> {
-    /// Declares the template of `group`, and gives it with the look-up of its image.
+    /// What the machines of `group` are, with the look-up of their image. It has no key pair yet.
     pub(super) fn template(
         &mut self,
         Infrastructure { firewall, control_plane, .. }: &Infrastructure,
         group: &Group,
         config: Option<&NodeConfig>,
         profile: Ref<InstanceProfile>,
-    ) -> (Key, Key) {
+    ) -> (LaunchTemplate, Key) {
         let (name, machine) =
             (names::scaling_group(self.name, &group.name, group.role), &group.machine);
         let image = self.image(&machine.image);
@@ -40,7 +40,6 @@ impl Builder<'_> {
             disk: disk(&extra.volume),
             delete_on_termination: extra.delete_on_termination,
         });
-        let (key_name, key_pair) = self.key_pair().unzip();
         let mut machine_tags = self.machine_tags(group);
         let interface_tags = match group.role {
             // Its interface exists already, and EC2 tags only one that a launch makes.
@@ -53,10 +52,10 @@ impl Builder<'_> {
         };
         machine_tags.extend(config.map(|it| (tags::CONFIG.to_owned(), it.hash().to_string())));
         let template = LaunchTemplate {
-            name: name.clone(),
+            name,
             image: image.late(Attr::Id),
             instance_type: machine.instance_type.to_string(),
-            key_name,
+            key_name: None,
             profile,
             network: match control_plane.get(group.name.as_str()) {
                 Some(node) => InterfaceAttachment::Fixed(node.interface.clone()),
@@ -85,7 +84,14 @@ impl Builder<'_> {
             machine_tags,
             interface_tags,
         };
-        (self.add(name, template).at(group.name.span).after(key_pair.flatten()).key(), image)
+        (template, image)
+    }
+
+    /// Declares `template` as a resource, with the cluster's key pair.
+    pub(super) fn launch_template(&mut self, group: &Group, template: LaunchTemplate) -> Key {
+        let (key_name, key_pair) = self.key_pair().unzip();
+        let declared = self.add(template.name.clone(), LaunchTemplate { key_name, ..template });
+        declared.at(group.name.span).after(key_pair.flatten()).key()
     }
 
     /// Groups with the same image share one look-up.

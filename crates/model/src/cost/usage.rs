@@ -8,6 +8,7 @@ use kelson_protocol::tags;
 
 use super::Product;
 use crate::account::{Found, Inventory, Owner};
+use crate::karpenter::{Launched, NodePool};
 use crate::kind::{Key, Tags};
 use crate::kinds::{
     AutoscalingGroup, Disk, InstanceTypes, InterfaceAttachment, LaunchTemplate, Resource, Variant,
@@ -91,6 +92,10 @@ impl Usage {
                         usage.add_machines(cluster, user, group, template, size);
                     }
                 }
+                Resource::Object(_) if let Some(pool) = NodePool::within(resource) => {
+                    let size = sizes.get(&pool.name).copied().or(pool.replicas).unwrap_or(0);
+                    usage.add_pool(cluster, &pool, size.into());
+                }
                 Resource::Volume(volume) => usage.add_disks(&volume.disk, "etcd", 1),
                 Resource::NatGateway(_) => usage.add(Product::NatGateway, short, 1),
                 Resource::ElasticIp(_) => usage.add(Product::PublicAddress, short, 1),
@@ -129,22 +134,47 @@ impl Usage {
             }
             None => size * i64::from(template.spot.is_some()),
         };
+        self.add_instances(user, template, (types, zones(cluster, user)), [size - spot, spot]);
+        // A machine in a warm pool is stopped, so only its disks are charged for.
+        let warm = group.warm_pool.map_or(0, |WarmPool { min, max_prepared }| {
+            (i64::from(max_prepared.unwrap_or(group.max)) - size).max(min.into())
+        });
+        template.devices.iter().for_each(|it| self.add_disks(&it.disk, user, warm));
+    }
+
+    /// Machines that Karpenter has yet to choose. It takes Spot where it may.
+    fn add_pool(&mut self, cluster: &Cluster, pool: &NodePool, size: i64) {
+        let choice = (pool.instance_types(), zones(cluster, &pool.name));
+        let counts = if pool.takes(true) { [0, size] } else { [size, 0] };
+        self.add_instances(&pool.name, &pool.template, choice, counts);
+    }
+
+    /// Adds a machine of `pool` as Karpenter has chosen it.
+    pub fn add_launched(&mut self, pool: &NodePool, machine: &Launched) {
+        let choice = (std::slice::from_ref(&machine.instance_type), [machine.zone.clone()].into());
+        let counts = [!machine.is_spot, machine.is_spot].map(i64::from);
+        self.add_instances(&pool.name, &pool.template, choice, counts);
+    }
+
+    fn add_instances(
+        &mut self,
+        user: &str,
+        template: &LaunchTemplate,
+        (types, zones): (&[String], BTreeSet<String>),
+        [on_demand, spot]: [i64; 2],
+    ) {
+        let size = on_demand + spot;
         if let Some(instance_type) = types.first().cloned() {
             let is_dedicated = template.tenancy.as_ref().is_some_and(|it| it != "default");
-            self.add(Product::Instance { instance_type, is_dedicated }, user, size - spot);
-            let (types, zones) = (types.iter().cloned().collect(), zones(cluster, user));
-            self.add(Product::Spot { types, zones }, user, spot);
+            self.add(Product::Instance { instance_type, is_dedicated }, user, on_demand);
+            self.add(Product::Spot { types: types.iter().cloned().collect(), zones }, user, spot);
         } else {
             self.add(Product::UnnamedInstance, user, size);
         }
         if matches!(template.network, InterfaceAttachment::Own { public_ip: true, .. }) {
             self.add(Product::PublicAddress, user, size);
         }
-        // A machine in a warm pool is stopped, so only its disks are charged for.
-        let warm = group.warm_pool.map_or(0, |WarmPool { min, max_prepared }| {
-            (i64::from(max_prepared.unwrap_or(group.max)) - size).max(min.into())
-        });
-        template.devices.iter().for_each(|it| self.add_disks(&it.disk, user, size + warm));
+        template.devices.iter().for_each(|it| self.add_disks(&it.disk, user, size));
     }
 
     fn add_disks(&mut self, disk: &Disk, user: &str, count: i64) {

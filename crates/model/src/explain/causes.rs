@@ -27,7 +27,7 @@ impl<'a> Comparison<'a> {
     pub fn configs_to_read(self) -> impl Iterator<Item = (&'a str, Sha256)> {
         self.changed_templates().filter_map(move |(group, [found, _])| {
             let expected = self.reference(group).groups[group].config.as_ref()?.hash();
-            Some((group, config_of(found).filter(|hash| *hash != expected)?))
+            Some((group, config_of(&found).filter(|hash| *hash != expected)?))
         })
     }
 
@@ -38,13 +38,12 @@ impl<'a> Comparison<'a> {
         configs: &BTreeMap<Sha256, Value>,
     ) -> Vec<Cause> {
         let mut causes = BTreeMap::<_, Vec<_>>::new();
-        for (group, [found, wanted]) in self.changed_templates() {
-            let (reference, key) = (self.reference(group), &self.model.groups[group].template);
-            let Some(declared) = reference.get::<LaunchTemplate>(key) else { continue };
+        for (group, [ref found, wanted]) in self.changed_templates() {
+            let reference = self.reference(group);
+            let Some(declared) = reference.template_of(&reference.groups[group]) else { continue };
             let expected = self.plan.known.resolve(declared);
             let mut messages = Vec::new();
-            let names_same_image =
-                self.model.get::<LaunchTemplate>(key).is_some_and(|it| it.image == declared.image);
+            let names_same_image = self.model.groups[group].image == reference.groups[group].image;
             if names_same_image && found.image != wanted.image {
                 let image = late::readable(&wanted.image);
                 messages.push(format!("a new image: {} -> {image}", found.image));

@@ -49,11 +49,13 @@ pub struct Explanation {
 }
 
 impl<'a> Comparison<'a> {
-    /// Each group whose launch template the plan changes, with that as it is and as it is to be.
-    fn changed_templates(self) -> impl Iterator<Item = (&'a str, [&'a LaunchTemplate; 2])> {
+    /// Each group whose launch template or EC2NodeClass the plan changes, with what that launches
+    /// before and after.
+    fn changed_templates(self) -> impl Iterator<Item = (&'a str, [LaunchTemplate; 2])> {
         self.model.groups.iter().filter_map(move |(name, group)| {
             let change = self.plan.change(&group.template)?;
-            Some((name.as_str(), [change.before()?, change.after()?]))
+            let before = change.found.as_ref()?.resource.launch_template()?;
+            Some((name.as_str(), [before, change.wanted.as_ref()?.resource.launch_template()?]))
         })
     }
 }

@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
+use kelson_protocol::Role;
 use kelson_protocol::addon::marks::CHANGES_WITH_MACHINES;
-use kelson_protocol::{Role, tags};
 use serde::Serialize;
 
 use super::Comparison;
 use super::launch::outdates;
 use crate::account::Inventory;
+use crate::karpenter::{Launched, NodePool};
 use crate::kinds::{AutoscalingGroup, KindId, LaunchTemplate, Object};
 use crate::names;
 use crate::plan::{Action, Change};
@@ -22,13 +23,14 @@ pub struct Machine {
     pub launch: Launch,
 }
 
-/// The version of its group's launch template that a machine was started from.
+/// What a machine was started from: a version of its group's launch template, or a NodePool.
 #[derive(Clone, Debug)]
 pub enum Launch {
     Latest,
     Earlier(Box<LaunchTemplate>),
     /// The version is gone, or a roll has set the machine aside. Either way it is to be replaced.
     Obsolete,
+    Karpenter(Launched),
 }
 
 #[derive(Clone, Debug, Default)]
@@ -61,6 +63,10 @@ pub enum Fate {
     Replace,
     /// They are out of date until a rolling update replaces them.
     Roll,
+    /// Karpenter replaces them by itself, as they have drifted from their pool.
+    Drift,
+    /// Karpenter drains and ends them, as their static pool shrinks.
+    Shrink,
 }
 
 impl Outlook {
@@ -76,8 +82,8 @@ impl Outlook {
 impl Comparison<'_> {
     /// Whether the plan changes a group that may have machines.
     pub fn touches_machines(self) -> bool {
-        let is_of_group = |kind| matches!(kind, KindId::LaunchTemplate | KindId::AutoscalingGroup);
-        self.plan.changes.iter().any(|it| is_of_group(it.key.kind) && it.found.is_some())
+        let mut changed = self.plan.changes.iter().flat_map(|change| &change.found);
+        changed.any(|it| it.resource.kind() == KindId::LaunchTemplate || it.launcher_of().is_some())
     }
 
     pub fn outlook(self, inventory: &Inventory, machines: &[Machine]) -> Outlook {
@@ -93,7 +99,13 @@ impl Comparison<'_> {
         for group in &self.model.cluster.groups {
             let Some(keys) = self.model.groups.get(&*group.name) else { continue };
             let (name, machines) = (group.name.as_str(), of(&group.name));
-            let scaling = self.plan.change(&keys.scaling_group);
+            let scaling = self.plan.change(&keys.launcher);
+            if keys.pool.is_some() {
+                let replaces = group.rolling_update.drain_and_terminate;
+                let fates = scaling.and_then(|change| of_pool(change, machines, replaces));
+                fates.into_iter().flatten().for_each(|(fate, count)| add(fate, name, count));
+                continue;
+            }
             if scaling.is_some_and(|change| change.action == Action::Replace) {
                 add(Fate::Replace, name, machines.len());
                 continue;
@@ -111,16 +123,14 @@ impl Comparison<'_> {
             let stale = machines.iter().filter(|machine| match &machine.launch {
                 Launch::Latest => is_latest_outdated,
                 Launch::Earlier(template) => is_outdated(Some(template)),
-                Launch::Obsolete => true,
+                Launch::Obsolete | Launch::Karpenter(_) => true,
             });
             if group.role != Role::Bootstrap {
                 add(Fate::Roll, name, stale.count().min(machines.len() - scale_in));
             }
         }
-        let deleted = (self.plan.changes.iter())
-            .filter(|it| it.action == Action::Delete && it.key.kind == KindId::AutoscalingGroup);
-        for group in deleted.filter_map(|it| it.found.as_ref()?.tags.get(tags::INSTANCE_GROUP)) {
-            add(Fate::Delete, group, of(group).len());
+        for (group, _) in self.plan.deleted_groups() {
+            add(Fate::Delete, &group, of(&group).len());
         }
         effects.sort();
         Outlook {
@@ -128,6 +138,20 @@ impl Comparison<'_> {
             rolled_addons: self.plan.changes.iter().filter_map(rolled_addon).collect(),
         }
     }
+}
+
+/// What Karpenter does about a `change` of its objects. Unless it `replaces`, it only resizes.
+fn of_pool(change: &Change, machines: &[&Machine], replaces: bool) -> Option<[(Fate, usize); 3]> {
+    let pool = NodePool::within(&change.wanted.as_ref()?.resource)?;
+    let size = pool.replicas.map_or(machines.len(), |replicas| replicas as usize);
+    let has_drifted = |machine: &&&Machine| {
+        replaces && matches!(&machine.launch, Launch::Karpenter(it) if !pool.drift(it).is_empty())
+    };
+    Some([
+        (Fate::Start, size.saturating_sub(machines.len())),
+        (Fate::Shrink, machines.len().saturating_sub(size)),
+        (Fate::Drift, machines.iter().filter(has_drifted).count().min(size)),
+    ])
 }
 
 /// How many machines start, stay above the minimum, and go, in a group that has `serving`.

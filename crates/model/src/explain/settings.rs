@@ -8,7 +8,6 @@ use serde::Serialize;
 
 use super::Comparison;
 use super::launch::outdates;
-use crate::kinds::LaunchTemplate;
 use crate::model::Model;
 use crate::plan::Action;
 
@@ -77,9 +76,9 @@ impl Comparison<'_> {
     /// The groups whose templates the plan changes, and whose machines `other` has otherwise.
     fn groups_unlike(self, other: Option<&Model>) -> Vec<String> {
         let differs = |name: &&str| {
-            let key = &self.model.groups[*name].template;
-            let theirs = other.and_then(|other| other.get::<LaunchTemplate>(key));
-            self.model.get(key).zip(theirs).is_none_or(|(ours, theirs)| outdates(ours, theirs))
+            let ours = self.model.template_of(&self.model.groups[*name]);
+            let theirs = other.and_then(|other| other.template_of(other.groups.get(*name)?));
+            ours.zip(theirs).is_none_or(|(ours, theirs)| outdates(ours, theirs))
         };
         self.changed_templates().map(|(name, _)| name).filter(differs).map(Into::into).collect()
     }

@@ -18,7 +18,7 @@ pub struct SecurityGroup {
 impl Kind for SecurityGroup {
     const TERRAFORM_TYPE: &'static str = "aws_security_group";
     const TAKES_USERS_ALONG: bool = true;
-    const OUTLIVES: &'static [KindId] = &[KindId::AutoscalingGroup];
+    const OUTLIVES: &'static [KindId] = &[KindId::AutoscalingGroup, KindId::Instance];
 
     fn fields(&self) -> Vec<Field> {
         let Self { name, description, vpc } = self;

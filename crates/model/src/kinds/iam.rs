@@ -110,7 +110,7 @@ pub struct InstanceProfile {
 impl Kind for InstanceProfile {
     const TERRAFORM_TYPE: &'static str = "aws_iam_instance_profile";
     const NAMED_BY: Attr = Attr::Name;
-    const OUTLIVES: &'static [KindId] = &[KindId::AutoscalingGroup];
+    const OUTLIVES: &'static [KindId] = &[KindId::AutoscalingGroup, KindId::Instance];
 
     fn fields(&self) -> Vec<Field> {
         let Self { name, role } = self;

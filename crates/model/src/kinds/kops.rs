@@ -82,6 +82,7 @@ impl KindId {
             Self::Caller | Self::Parameter | Self::Image | Self::HostedZone => (Cluster, &[]),
             Self::ExistingVpc
             | Self::ExistingAddress
+            | Self::ExistingProfile
             | Self::AttachedGateway
             | Self::NatInstance => (Cluster, &[]),
         }

@@ -190,6 +190,21 @@ impl Kind for NatInstance {
     }
 }
 
+/// An instance profile that the user brought.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ExistingProfile {
+    pub name: String,
+}
+
+impl Kind for ExistingProfile {
+    const TERRAFORM_TYPE: &'static str = "aws_iam_instance_profile";
+
+    fn fields(&self) -> Vec<Field> {
+        let Self { name } = self;
+        vec![Field::identity("name", name)]
+    }
+}
+
 impl HostedZone {
     /// The question for the `zone` of `cluster`, unless that is kelson's to make.
     pub fn of(cluster: &str, zone: &Zone, private: bool, vpc: Option<String>) -> Option<Self> {

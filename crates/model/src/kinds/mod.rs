@@ -150,7 +150,10 @@ macro_rules! declare {
 
 resource_kinds!(
     declare,
-    [Caller Parameter Image HostedZone ExistingVpc ExistingAddress AttachedGateway NatInstance]
+    [
+        Caller Parameter Image HostedZone ExistingVpc ExistingAddress AttachedGateway NatInstance
+        ExistingProfile
+    ]
 );
 
 /// One of the kinds that `Any`, a [`Resource`] or a [`Lookup`], can hold.

@@ -7,6 +7,7 @@ use itertools::{EitherOrBoth, Itertools};
 use super::{Action, Blocker, Change, Difference, Plan, unseen};
 use crate::account::{Found, Inventory, Owner};
 use crate::field::{Field, OnChange};
+use crate::karpenter::NodePool;
 use crate::kind::{Key, Tagging, Tags};
 use crate::kinds::{KindId, Resource};
 use crate::late;
@@ -32,7 +33,23 @@ pub fn diff(model: &Model, inventory: &Inventory) -> Plan {
     let unwanted = unclaimed.into_values().flatten().filter(|found| found.owner == Owner::Kelson);
     plan.changes.extend(unwanted.map(Change::delete));
     plan.changes.sort_by(|a, b| a.key.cmp(&b.key));
+    let launchers = plan.changes.iter().flat_map(|change| &change.found);
+    plan.blockers.extend(launchers.filter_map(|found| other_launcher(model, found)));
     plan
+}
+
+/// Why `found` cannot become what the model wants to launch its group's machines, if it cannot.
+fn other_launcher(model: &Model, found: &Found) -> Option<Blocker> {
+    let group = found.launcher_of()?;
+    let is_static = |pool: &NodePool| pool.replicas.is_some();
+    let before = NodePool::within(&found.resource).as_ref().map(is_static);
+    let change = match (before, model.groups.get(&group)?.pool.as_ref().map(is_static)) {
+        (None, Some(_)) | (Some(_), None) => "cannot change its manager",
+        (Some(true), Some(false)) => "is a static pool of Karpenter's, and cannot lose its minSize",
+        (Some(false), Some(true)) => "is a dynamic pool of Karpenter's, and cannot get a minSize",
+        _ => return None,
+    };
+    Some(Blocker::OtherLauncher { group, change })
 }
 
 /// What two resources have in common if they are the same one.

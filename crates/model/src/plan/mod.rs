@@ -73,6 +73,11 @@ pub enum Blocker {
     /// Somebody else's resource has the name or the place of one of the cluster's.
     #[error("{0} exists already and is not this cluster's; remove it, or choose another name")]
     Taken(Key),
+    /// A group's machines would change hands, or its NodePool its mode, which Karpenter refuses.
+    #[error(
+        "instance group {group} {change}; add a group of another name, and then delete this one"
+    )]
+    OtherLauncher { group: String, change: &'static str },
 }
 
 /// The plan that removes everything which belongs to the cluster.
@@ -99,6 +104,12 @@ impl Plan {
     pub fn new_subnet_tags(&self) -> impl Iterator<Item = (String, String)> {
         let wanted = self.changes.iter().filter_map(|change| change.wanted.as_ref());
         wanted.filter_map(|it| SharedTag::within(&it.resource)).map(SharedTag::place)
+    }
+
+    /// The instance groups that go, each with what launches its machines.
+    pub fn deleted_groups(&self) -> impl Iterator<Item = (String, &Found)> {
+        let deleted = self.changes.iter().filter(|change| change.action == Action::Delete);
+        deleted.flat_map(|change| &change.found).filter_map(|it| Some((it.launcher_of()?, it)))
     }
 
     /// The changes that lose data or the VPC, or all of a group's machines at once.

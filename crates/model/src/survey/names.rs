@@ -6,7 +6,7 @@ use kelson_manifest::{
 
 pub fn instance_types(group: &Group) -> &[Spanned<String>] {
     match group.scaling.mixed.as_deref() {
-        Some(mixed) if !mixed.types.is_empty() => &mixed.types,
+        Some(mixed) if !mixed.types.is_empty() || group.takes_any_type() => &mixed.types,
         _ => std::slice::from_ref(&group.machine.instance_type),
     }
 }

@@ -43,7 +43,7 @@ fn every_dependency_is_declared_and_references_follow_the_list_of_kinds() {
 #[test]
 fn a_control_plane_node_keeps_its_interface_and_names_a_zone() {
     let model = model(MINIMAL, &[]);
-    let group: &AutoscalingGroup = model.get(&model.groups[CONTROL_PLANE].scaling_group).unwrap();
+    let group: &AutoscalingGroup = model.get(&model.groups[CONTROL_PLANE].launcher).unwrap();
     assert_eq!(group.placement, Placement::Zone("us-east-1a".into()));
     assert_eq!(
         template(&model, CONTROL_PLANE).network,

@@ -3,13 +3,13 @@
 use std::cell::OnceCell;
 
 use kelson_model::kinds::LoadBalancer;
-use kelson_model::{Action, Attr, Key, KindId, Known, Model};
+use kelson_model::{Action, Attr, Key, Known, Model};
 
 use super::bootstrap::bring_keys;
 use super::etcd::Departures;
 use super::operation::Leased;
 use super::publish::{publish_downloads, publish_draft};
-use super::roll::{DrainOptions, doomed_groups, lift_cordons};
+use super::roll::{DrainOptions, doomed_groups, lift_cordons, touches_karpenter};
 use crate::cluster::OpenCluster;
 use crate::review::Review;
 use crate::{Error, Event, Result};
@@ -40,7 +40,9 @@ pub(super) async fn converge(
     let mut plan = std::mem::take(&mut review.plan);
 
     // A removed group is drained when its successors are there, unless they need its place.
-    let cleanup = (!doomed_groups(&plan).is_empty()).then(|| plan.split_off_cleanup());
+    let removes_pools = touches_karpenter(&plan, cluster);
+    let cleanup =
+        (removes_pools || !doomed_groups(&plan).is_empty()).then(|| plan.split_off_cleanup());
     drain.empty(leased, cluster, &doomed_groups(&plan), false).await?;
 
     // Machines wait for their agent, so the one large upload need not hold up the plan.
@@ -55,9 +57,13 @@ pub(super) async fn converge(
     cluster.address = address.clone().map_or_else(OnceCell::new, OnceCell::from);
 
     lift_cordons(leased, cluster).await?;
-    if let Some(cleanup) = cleanup {
-        let has_successors = plan.changes.iter().any(|it| it.key.kind == KindId::AutoscalingGroup);
+    if let Some(mut cleanup) = cleanup {
+        let mut groups = review.draft.model.groups.values();
+        let has_successors = groups.any(|group| plan.change(&group.launcher).is_some());
         drain.empty(leased, cluster, &doomed_groups(&cleanup), has_successors).await?;
+        if removes_pools {
+            Box::pin(drain.remove_pools(leased, cluster, &mut cleanup, has_successors)).await?;
+        }
         leased.execute(&cluster.cloud, &cleanup, &options).await?;
     }
     if review.is_whole {

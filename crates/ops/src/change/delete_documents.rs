@@ -2,7 +2,8 @@
 //! groups. It makes none of the other changes that may be pending.
 
 use kelson_manifest::{Cluster, Documents, Group, Kind, Sources};
-use kelson_model::{Action, Change, KindId, names};
+use kelson_model::kinds::LaunchTemplate;
+use kelson_model::{Action, Change, Found, Key, names};
 use kelson_protocol::Role;
 
 use super::edit::Edit;
@@ -69,8 +70,8 @@ impl Operation for DeleteDocuments {
 }
 
 impl DeleteDocuments {
-    /// Drains `groups`, and deletes their Auto Scaling groups and launch templates. Under Terraform
-    /// it drains them, and then fails with [`Error::ManagedByTerraform`].
+    /// Drains `groups`, and deletes what launches their machines. Under Terraform it drains those
+    /// that Karpenter will not, and then fails with [`Error::ManagedByTerraform`].
     async fn remove_machines(&self, leased: &Leased, groups: &[Group]) -> Result<()> {
         let StoredManifest { opener, store, state, .. } = self.stored.clone();
         let mut cluster = opener.open_stored(store, state).await?;
@@ -78,20 +79,27 @@ impl DeleteDocuments {
         cluster.spec.groups.retain(|group| groups.iter().all(|it| *it.name != *group.name));
 
         let Review { mut plan, refusal, .. } = cluster.review_unchecked(leased).await?;
+        let (pools, others): (Vec<_>, Vec<_>) =
+            groups.iter().partition(|it| it.karpenter.is_some());
         if matches!(refusal, None | Some(Error::ManagedByTerraform(_))) {
-            let nodes = groups.iter().filter(|group| group.role.is_node());
+            let nodes = others.iter().filter(|group| group.role.is_node());
             let nodes: Vec<_> = nodes.map(|group| group.name.to_string()).collect();
             self.drain.empty(leased, &mut cluster, &nodes, false).await?;
         }
         refusal.map_or(Ok(()), Err)?;
 
-        let name =
-            |group: &Group| names::scaling_group(&cluster.spec.name, &group.name, group.role);
-        plan.changes.retain(|Change { key, action, .. }| {
+        let is_of = |group: &Group, found: &Found| {
+            let name = names::scaling_group(&cluster.spec.name, &group.name, group.role);
+            found.launcher_of().as_ref() == Some(&group.name)
+                || found.key() == Key::of::<LaunchTemplate>(name)
+        };
+        plan.changes.retain(|Change { action, found, .. }| {
             *action == Action::Delete
-                && matches!(key.kind, KindId::AutoscalingGroup | KindId::LaunchTemplate)
-                && groups.iter().any(|group| key.name == name(group))
+                && found.iter().any(|found| groups.iter().any(|group| is_of(group, found)))
         });
+        if !pools.is_empty() {
+            Box::pin(self.drain.remove_pools(leased, &mut cluster, &mut plan, false)).await?;
+        }
         leased.execute(&cluster.cloud, &plan, &leased.execution()).await.map(drop)
     }
 }

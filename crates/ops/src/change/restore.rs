@@ -163,7 +163,7 @@ async fn await_kubelets(
             heard.extend(renewed.map(|(node, _)| node));
         }
         if machines.is_subset(&heard)
-            && let Ok(objects) = Box::pin(ApiObjects::of(kubernetes)).await
+            && let Ok(objects) = Box::pin(ApiObjects::without_addons(kubernetes)).await
         {
             let Some(pod) = objects.pods.iter().find(|pod| is_stranded(pod, &heard)) else { break };
             let name = pod.name_any();
@@ -272,7 +272,7 @@ fn control_plane_resources(model: &Model) -> Vec<Key> {
     let groups = model.cluster.groups_of(Role::ControlPlane);
     let keys = groups.filter_map(|group| model.groups.get(&*group.name)).flat_map(|node| {
         let interface = node.interface.as_ref().and_then(kelson_model::Ref::key);
-        node.volumes.iter().cloned().chain(interface).chain([node.scaling_group.clone()])
+        node.volumes.iter().cloned().chain(interface).chain([node.launcher.clone()])
     });
     keys.collect()
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use kelson_protocol::pki::Authority;
-use kube::api::ListParams;
+use kube::api::{ApiResource, DynamicObject, ListParams};
 use kube::config::KubeConfigOptions;
 use kube::{Api, Client, Config, Resource};
 use serde::de::DeserializeOwned;
@@ -158,16 +158,15 @@ impl Kubernetes {
     where
         K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned,
     {
-        let (api, mut params, mut kept) =
-            (Api::<K>::all(self.client()), params.limit(PAGE), Vec::new());
-        loop {
-            let page =
-                api.list(&params).await.map_err(self.failed(format!("list {}", K::plural(&()))))?;
-            kept.extend(page.items.into_iter().filter(&keep));
-            match page.metadata.continue_.filter(|token| !token.is_empty()) {
-                Some(token) => params = params.continue_token(&token),
-                None => return Ok(kept),
-            }
+        let listed = pages(&Api::all(self.client()), params, keep).await;
+        listed.map_err(self.failed(format!("list {}", K::plural(&()))))
+    }
+
+    /// The objects of a kind that an add-on defines. There are none until it has.
+    pub(crate) async fn list_custom(&self, kind: &ApiResource) -> Result<Vec<DynamicObject>> {
+        match pages(&Api::all_with(self.client(), kind), ListParams::default(), |_| true).await {
+            Err(kube::Error::Api(status)) if status.code == 404 => Ok(Vec::new()),
+            listed => listed.map_err(self.failed(format!("list {}", kind.plural))),
         }
     }
 
@@ -176,6 +175,22 @@ impl Kubernetes {
             action: action.into(),
             url: self.url.clone(),
             source: Box::new(source),
+        }
+    }
+}
+
+async fn pages<K: Clone + Debug + DeserializeOwned>(
+    api: &Api<K>,
+    params: ListParams,
+    keep: impl Fn(&K) -> bool,
+) -> kube::Result<Vec<K>> {
+    let (mut params, mut kept) = (params.limit(PAGE), Vec::new());
+    loop {
+        let page = api.list(&params).await?;
+        kept.extend(page.items.into_iter().filter(&keep));
+        match page.metadata.continue_.filter(|token| !token.is_empty()) {
+            Some(token) => params = params.continue_token(&token),
+            None => return Ok(kept),
         }
     }
 }

@@ -4,9 +4,11 @@ use std::cell::OnceCell;
 use std::path::PathBuf;
 
 use aws_config::SdkConfig;
+use futures::future::try_join_all;
 use kelson_aws::{Cloud, Fleet};
 use kelson_check::codes;
 use kelson_manifest::{Cluster, Finding, Reading, Sources};
+use kelson_model::karpenter::{self, NodePool};
 use kelson_protocol::pki::{Keys, PublicKeys};
 use kelson_store::{Header, State, Store, StoreUrl};
 use url::Url;
@@ -179,8 +181,20 @@ impl OpenCluster {
         }
     }
 
-    pub(crate) async fn fleet(&self) -> Result<Fleet, kelson_aws::Error> {
-        self.cloud.fleet(&self.spec.name).await
+    pub(crate) async fn fleet(&self) -> Result<Fleet> {
+        let fleet = async { Ok(self.cloud.fleet(&self.spec.name).await?) };
+        let (fleet, pools) = tokio::try_join!(fleet, Box::pin(self.pools()))?;
+        Ok(fleet.with_pools(pools, self.is_paused()))
+    }
+
+    /// The pools of Karpenter's groups as they were last applied, whatever the manifest says now.
+    async fn pools(&self) -> Result<Vec<NodePool>> {
+        let (bucket, location) = (self.store.bucket(), self.store.location());
+        let groups = self.spec.groups.iter().filter(|group| group.karpenter.is_some());
+        let keys = groups.map(|group| location.addon(&karpenter::addon(&group.name)));
+        let documents = try_join_all(keys.map(async |key| bucket.get(&key).await)).await?;
+        let texts = documents.iter().flatten().map(|it| String::from_utf8_lossy(&it.value));
+        Ok(texts.filter_map(|text| NodePool::parse(&text)).collect())
     }
 
     pub(crate) async fn reopen(&mut self) -> Result<()> {

@@ -93,10 +93,22 @@ pub(super) async fn troubles(
         machines.map(move |machine| (group, machine))
     });
     let inquiries = suspects.map(async |(group, machine)| match machine {
+        None if group.karpenter.is_some() => Some(of_pool(probe, fleet, group, health)),
         None => Some(of_group(probe, fleet, group).await),
         Some(machine) => probe.trouble(group, machine, health).await,
     });
     stream::iter(inquiries).buffered(AT_ONCE).filter_map(std::future::ready).collect().await
+}
+
+fn of_pool(probe: &impl Probe, fleet: &Fleet, group: &Group, health: &Health) -> Trouble {
+    let trouble = Trouble::new(group, None, Trouble::LAUNCH, "Karpenter");
+    if fleet.pool(&group.name).is_none() {
+        let cause = Some(format!("it has no NodePool; `{}` makes one", probe.maker()));
+        return Trouble { cause, permanent: true, ..trouble };
+    }
+    let mut problems = health.failures.iter();
+    let problem = problems.find(|it| it.kind == "NodePool" && it.name == *group.name);
+    Trouble { cause: problem.map(|problem| problem.message.clone()), ..trouble }
 }
 
 async fn of_group(probe: &impl Probe, fleet: &Fleet, group: &Group) -> Trouble {

@@ -12,9 +12,9 @@ use kelson_protocol::{KubernetesVersion, Role, Sha256, tags};
 use kube::ResourceExt;
 use kube::api::ListParams;
 
-use super::daemons;
 use super::readiness::{is_cordoned, is_ready, serving};
-use super::reasons::{Launch, changes_between};
+use super::reasons::{Launch, changed_settings, changes_between};
+use super::{KarpenterObjects, daemons};
 use crate::cluster::{Kubernetes, NodeConfigs, OpenCluster};
 use crate::{Error, Event, Result, Session};
 
@@ -25,7 +25,7 @@ const READS_AT_ONCE: usize = 8;
 /// A cluster's groups, in the order in which they are rolled.
 #[derive(Clone, Debug)]
 pub struct FleetStatus {
-    /// The groups of the manifest that have an Auto Scaling group.
+    /// The groups of the manifest that have an Auto Scaling group or a NodePool.
     pub groups: Vec<GroupStatus>,
 }
 
@@ -34,6 +34,8 @@ pub struct GroupStatus {
     pub name: String,
     pub role: Role,
     pub(crate) rolling_update: RollingUpdate,
+    /// Whether Karpenter launches and replaces its machines.
+    pub(crate) is_pool: bool,
     /// The user's load balancers and target groups that its machines are in.
     pub(crate) balancers: BTreeSet<String>,
     pub scaling: ScalingGroup,
@@ -98,19 +100,34 @@ impl FleetStatus {
             let Some(kubernetes) = kubernetes else { return Ok(BTreeMap::new()) };
             daemons::outdated(kubernetes).await
         };
-        let (history, nodes, daemons) =
-            tokio::try_join!(LaunchHistory::of(cluster), nodes, Box::pin(daemons))?;
+        let karpenter = async {
+            let Some(kubernetes) = kubernetes else { return Ok(KarpenterObjects::default()) };
+            KarpenterObjects::of(kubernetes, &cluster.spec).await
+        };
+        let (history, nodes, daemons, karpenter) = tokio::try_join!(
+            LaunchHistory::of(cluster),
+            nodes,
+            Box::pin(daemons),
+            Box::pin(karpenter),
+        )?;
+        let drifted: BTreeMap<_, _> = karpenter
+            .claims()
+            .filter_map(|(_, instance, drift)| Some((instance, drift?)))
+            .collect();
         let groups = cluster.spec.groups.iter();
         let mut groups: Vec<_> =
             groups.filter_map(|group| history.group(cluster, group, nodes.as_ref())).collect();
         for machine in groups.iter_mut().flat_map(|group| &mut group.machines) {
             let outdated = daemons.get(&machine.id).into_iter().flatten();
             machine.reasons.extend(outdated.map(|name| format!("its pod of {name}")));
+            if let Some(reason) = drifted.get(&*machine.id).filter(|_| !machine.is_stale()) {
+                machine.reasons.push(format!("Karpenter finds that it has drifted ({reason})"));
+            }
         }
         // Of one role, a group with a broken machine is first: no other may lose one before that.
         groups.sort_by_cached_key(|group| {
             let is_sound = !group.machines.iter().any(InstanceStatus::is_broken);
-            (group.role != Role::Bastion, group.role, is_sound, group.name.clone())
+            (group.role != Role::Bastion, group.role, group.is_pool, is_sound, group.name.clone())
         });
         Ok(Self { groups })
     }
@@ -171,7 +188,8 @@ impl LaunchHistory {
         let templates: BTreeMap<_, _> = reads.try_collect().await?;
 
         let of_machines = fleet.machines.iter().filter_map(|it| Some((&*it.group, it.config?)));
-        let of_templates = templates.values().flatten().filter_map(|template| {
+        let of_pools = fleet.pools.iter().map(|pool| &pool.template);
+        let of_templates = templates.values().flatten().chain(of_pools).filter_map(|template| {
             Some((template.machine_tags.get(tags::INSTANCE_GROUP)?.as_str(), config_of(template)?))
         });
         let configs = NodeConfigs::read(cluster, of_machines.chain(of_templates)).await?;
@@ -222,6 +240,7 @@ impl LaunchHistory {
             name: group.name.to_string(),
             role: group.role,
             rolling_update: group.rolling_update,
+            is_pool: group.karpenter.is_some(),
             scaling: scaling.clone(),
             machines: machines.collect(),
         })
@@ -231,6 +250,14 @@ impl LaunchHistory {
     fn changes_since_launch(&self, machine: &Ec2Instance, agent: Option<Sha256>) -> Vec<String> {
         if !machine.outdated {
             return Vec::new();
+        }
+        if let Some((launched, pool)) =
+            machine.karpenter.as_ref().zip(self.fleet.pool(&machine.group))
+        {
+            let [then, now] =
+                [machine.config, config_of(&pool.template)].map(|hash| self.configs.0.get(&hash?));
+            let settings = then.zip(now).map(|(then, now)| changed_settings(then, now));
+            return [settings.unwrap_or_default(), pool.drift(launched)].concat();
         }
         let launch = |version: &TemplateVersion| {
             let template = self.templates.get(version)?.as_ref()?;

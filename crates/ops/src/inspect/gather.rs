@@ -101,7 +101,7 @@ async fn collect(
     let (fleet, nodes) =
         tokio::join!(cluster.fleet(), kubernetes.list::<Node>(ListParams::default(), |_| true));
     let fleet = fleet.unwrap_or_else(|error| {
-        bundle.add("machines", Err(error.into()));
+        bundle.add("machines", Err(error));
         Fleet::default()
     });
     let machines = fleet.machines;

@@ -22,7 +22,7 @@ pub struct ListedInstance {
     pub internal_ip: String,
     #[serde(rename = "externalIP")]
     pub external_ip: String,
-    /// The name of the Auto Scaling group, as kOps has it.
+    /// The name of the Auto Scaling group, as kOps has it, or else of the NodePool.
     pub instance_group: String,
     pub machine_type: String,
     /// The state in the group, or else in EC2.
@@ -35,9 +35,8 @@ pub(crate) async fn instances(
     cluster: &OpenCluster,
     kubernetes: Option<&Kubernetes>,
 ) -> Result<Vec<ListedInstance>> {
-    let fleet = async { Ok(cluster.fleet().await?) };
     let (fleet, status) =
-        tokio::try_join!(fleet, FleetStatus::lenient(session, cluster, kubernetes))?;
+        tokio::try_join!(cluster.fleet(), FleetStatus::lenient(session, cluster, kubernetes))?;
     Ok(ListedInstance::all(&cluster.spec, fleet, |machine| {
         let status = status.machines().find(|each| each.id == machine.id);
         status.map_or((false, machine.outdated), |it| (it.has_node, it.is_stale()))
@@ -48,7 +47,7 @@ impl ListedInstance {
     /// `standing` says whether a machine has a Node, and whether it is out of date.
     pub(crate) fn all(
         spec: &Cluster,
-        Fleet { groups, machines }: Fleet,
+        Fleet { groups, machines, .. }: Fleet,
         standing: impl Fn(&Ec2Instance) -> (bool, bool),
     ) -> Vec<Self> {
         let describe = |machine: Ec2Instance| {
@@ -57,7 +56,12 @@ impl ListedInstance {
             Self {
                 node_name: has_node.then(|| machine.id.clone()),
                 status: match is_stale {
-                    _ if machine.lifecycle.is_none() && !machine.warm => "Detached",
+                    _ if machine.lifecycle.is_none()
+                        && !machine.warm
+                        && machine.karpenter.is_none() =>
+                    {
+                        "Detached"
+                    }
                     true => "NeedsUpdate",
                     false => "UpToDate",
                 },

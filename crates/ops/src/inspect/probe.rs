@@ -25,7 +25,7 @@ pub(crate) trait Probe {
     /// The command that makes what the account lacks.
     fn maker(&self) -> String;
 
-    async fn examine(&self) -> Result<(Fleet, Health), kelson_aws::Error>;
+    async fn examine(&self) -> Result<(Fleet, Health)>;
 
     /// Where a machine that is no Ready Node is stuck. There is no trouble to tell if it has booted
     /// and only the API could say more.
@@ -95,9 +95,10 @@ impl Probe for HealthProbe<'_> {
         Recheck::of(self.cluster).await
     }
 
-    async fn examine(&self) -> Result<(Fleet, Health), kelson_aws::Error> {
+    async fn examine(&self) -> Result<(Fleet, Health)> {
         let OpenCluster { spec, store, .. } = self.cluster;
-        let (fleet, objects) = tokio::join!(self.cluster.fleet(), ApiObjects::of(self.kubernetes));
+        let (fleet, objects) =
+            tokio::join!(self.cluster.fleet(), ApiObjects::of(self.kubernetes, spec));
         let fleet = fleet?;
         let mut health = match objects {
             Ok(objects) => Health::judge(spec, &fleet, &objects, &self.addons, self.goal),

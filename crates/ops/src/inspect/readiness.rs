@@ -11,6 +11,7 @@ use kelson_protocol::{Role, Sha256};
 use kube::ResourceExt;
 use kube::api::ListParams;
 
+use super::KarpenterObjects;
 use crate::cluster::Kubernetes;
 use crate::{Error, Health, NodeHealth, Problem, Result};
 
@@ -30,6 +31,9 @@ pub enum Goal {
         /// kOps' `--max-unready-nodes`.
         spare_workers: usize,
     },
+    /// As `Ready`, but a machine of Karpenter's need not have joined. It may be a successor that
+    /// only the rolled control plane can let in.
+    ReadyToRoll { spare_workers: usize },
 }
 
 #[derive(Default)]
@@ -39,13 +43,17 @@ pub(crate) struct ApiObjects {
     pub(crate) pods: Vec<Pod>,
     pub(crate) deployments: Vec<Deployment>,
     pub(crate) addons: Vec<ConfigMap>,
+    pub(crate) karpenter: KarpenterObjects,
 }
 
 impl ApiObjects {
-    pub(crate) async fn of(kubernetes: &Kubernetes) -> Result<Self> {
-        let (objects, addons) =
-            tokio::try_join!(Self::without_addons(kubernetes), addon_statuses(kubernetes))?;
-        Ok(Self { addons, ..objects })
+    pub(crate) async fn of(kubernetes: &Kubernetes, cluster: &Cluster) -> Result<Self> {
+        let (objects, addons, karpenter) = tokio::try_join!(
+            Self::without_addons(kubernetes),
+            addon_statuses(kubernetes),
+            Box::pin(KarpenterObjects::of(kubernetes, cluster)),
+        )?;
+        Ok(Self { addons, karpenter, ..objects })
     }
 
     pub(crate) async fn without_addons(kubernetes: &Kubernetes) -> Result<Self> {
@@ -57,7 +65,7 @@ impl ApiObjects {
                 is_critical(deployment.spec.as_ref().and_then(|spec| spec.template.spec.as_ref()))
             }),
         )?;
-        Ok(Self { nodes, pods, deployments, addons: Vec::new() })
+        Ok(Self { nodes, pods, deployments, ..Self::default() })
     }
 }
 
@@ -86,7 +94,14 @@ impl Health {
             objects.nodes.iter().map(|node| (node.name_any(), node)).collect();
         let (mut health, mut unready_workers) = (Self::default(), Vec::new());
         for group in &cluster.groups {
-            let matters = goal != Goal::ControlPlane || group.role == Role::ControlPlane;
+            let matters = match goal {
+                Goal::ControlPlane => group.role == Role::ControlPlane,
+                // Karpenter cannot run without a pod network.
+                Goal::Registered => group.karpenter.is_none(),
+                Goal::Ready { .. } | Goal::ReadyToRoll { .. } => true,
+            };
+            let pool = objects.karpenter.problem(&group.name);
+            health.failures.extend(pool.filter(|_| matters && group.karpenter.is_some()));
             health.failures.extend(shortfall(group, fleet).filter(|_| matters));
             for machine in serving(fleet, group).filter(|_| group.role.is_node()) {
                 let node =
@@ -97,7 +112,7 @@ impl Health {
                 health.nodes.extend(node);
             }
         }
-        let Goal::Ready { spare_workers } = goal else {
+        let (Goal::Ready { spare_workers } | Goal::ReadyToRoll { spare_workers }) = goal else {
             health.failures.extend(unready_workers);
             return health;
         };
@@ -138,12 +153,7 @@ pub(crate) fn serving<'a>(
     fleet: &'a Fleet,
     group: &'a Group,
 ) -> impl Iterator<Item = &'a Ec2Instance> {
-    fleet.machines.iter().filter(|machine| {
-        let state = machine.lifecycle.as_deref().unwrap_or_default();
-        machine.group == *group.name
-            && (state == "InService" || state.starts_with("Pending"))
-            && is_up(machine)
-    })
+    fleet.machines.iter().filter(|it| it.group == *group.name && it.is_in_service() && is_up(it))
 }
 
 fn is_up(machine: &Ec2Instance) -> bool {
@@ -171,8 +181,8 @@ pub(super) fn shortfall(group: &Group, fleet: &Fleet) -> Option<Problem> {
 
 /// Whether Auto Scaling has started every machine. No more can be known without the API.
 pub(crate) fn has_its_machines(cluster: &Cluster, fleet: &Fleet) -> bool {
-    let mut groups = fleet.groups.iter().filter_map(|it| cluster.group(&it.group));
-    groups.all(|group| shortfall(group, fleet).is_none())
+    let groups = fleet.groups.iter().filter_map(|it| cluster.group(&it.group));
+    groups.filter(|group| group.karpenter.is_none()).all(|group| shortfall(group, fleet).is_none())
         && fleet.machines.iter().all(|machine| machine.state != "pending")
 }
 
@@ -216,13 +226,12 @@ fn node_problem(
 ) -> Option<Problem> {
     let id = &machine.id;
     let Some(node) = node else {
-        return Some(Problem::new(
-            "Machine",
-            id,
-            format!("machine {id:?} has not yet joined cluster"),
-        ));
+        let is_excused = machine.karpenter.is_some() && matches!(goal, Goal::ReadyToRoll { .. });
+        let message = format!("machine {id:?} has not yet joined cluster");
+        return (!is_excused).then(|| Problem::new("Machine", id, message));
     };
-    let complaint = node.complaint.as_ref().filter(|_| matches!(goal, Goal::Ready { .. }))?;
+    let must_be_ready = matches!(goal, Goal::Ready { .. } | Goal::ReadyToRoll { .. });
+    let complaint = node.complaint.as_ref().filter(|_| must_be_ready)?;
     Some(Problem::new(
         "Node",
         id,

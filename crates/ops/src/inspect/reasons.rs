@@ -24,7 +24,7 @@ pub(super) fn changes_between(
     let [mut old_text, new_text] =
         [&mut old, &mut new].map(|it| it.user_data.take().map(|it| it.text).unwrap_or_default());
     if let Some(((old_hash, old), (new_hash, new))) = then.config.zip(now.config) {
-        settings("", old, new, &mut reasons);
+        reasons = changed_settings(old, new);
         if !reasons.is_empty() {
             old_text = old_text.replace(&old_hash.to_string(), &new_hash.to_string());
         }
@@ -53,7 +53,14 @@ pub(super) fn changes_between(
     reasons
 }
 
-/// Names the settings that differ. Only versions are shown, since any other value may be a secret.
+/// Names the settings in which two node configurations differ. Only versions are shown, since any
+/// other value may be a secret.
+pub(super) fn changed_settings(old: &Value, new: &Value) -> Vec<String> {
+    let mut reasons = Vec::new();
+    settings("", old, new, &mut reasons);
+    reasons
+}
+
 fn settings(path: &str, old: &Value, new: &Value, reasons: &mut Vec<String>) {
     match (old, new, path.strip_prefix("versions.")) {
         _ if old == new => {}
@@ -82,8 +89,7 @@ mod tests {
     fn versions_are_shown_and_other_settings_only_named() {
         let old = json!({"versions": {"kubernetes": "1.33.4"}, "kubelet": {"env": {"TOKEN": "old"}}, "ecr": true});
         let new = json!({"versions": {"kubernetes": "1.34.3"}, "kubelet": {"env": {"TOKEN": "new", "B": "1"}}, "ecr": true});
-        let mut reasons = Vec::new();
-        settings("", &old, &new, &mut reasons);
+        let mut reasons = changed_settings(&old, &new);
         reasons.sort();
         assert_eq!(reasons, ["kubelet.env.B", "kubelet.env.TOKEN", "kubernetes 1.33.4 -> 1.34.3"]);
     }

@@ -180,7 +180,7 @@ impl Probe for KopsProbe<'_> {
         format!("kops update cluster {}", self.cluster.stored.name())
     }
 
-    async fn examine(&self) -> Result<(Fleet, Health), kelson_aws::Error> {
+    async fn examine(&self) -> Result<(Fleet, Health)> {
         let cluster = self.cluster;
         let (fleet, volumes, objects) = tokio::join!(
             cluster.cloud.fleet(cluster.stored.name()),

@@ -41,6 +41,6 @@ impl OpenCluster {
             session.emit(Event::Warning(&warning));
             Fleet::default()
         });
-        Ok(Usage::of(&model, &fleet.sizes()))
+        Ok(fleet.usage(&model))
     }
 }

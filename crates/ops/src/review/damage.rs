@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use futures::future::try_join_all;
 use kelson_check::codes::STATE_DAMAGED;
 use kelson_manifest::Finding;
-use kelson_model::kinds::{LaunchTemplate, Object};
+use kelson_model::kinds::Object;
 use kelson_model::{Action, Change, Inventory, Key, Model};
 use kelson_protocol::etcd::Generation;
 use kelson_protocol::{Sha256, tags};
@@ -77,9 +77,9 @@ impl Repairs {
     /// The repairs as changes of a plan, which take no step of the executor. A configuration counts
     /// only if a launch template names it already.
     pub(super) fn changes(&self, model: &Model, inventory: &Inventory) -> Vec<Change> {
-        let templates = inventory.all::<LaunchTemplate>();
+        let templates = inventory.found.iter().filter_map(|it| it.resource.launch_template());
         let named: BTreeSet<_> =
-            templates.filter_map(|(_, it)| it.machine_tags.get(tags::CONFIG)).collect();
+            templates.filter_map(|mut it| it.machine_tags.remove(tags::CONFIG)).collect();
         let lacking = model.configs().filter(|config| self.configs.contains(&config.group));
         let lost = lacking.filter(|config| named.contains(&config.hash().to_string()));
         let configs = lost.map(|config| model.state.node_config(&config.group, config.hash()));

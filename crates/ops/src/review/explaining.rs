@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures::{StreamExt, TryStreamExt, stream};
-use kelson_aws::{Ec2Instance, TemplateVersion};
+use kelson_aws::TemplateVersion;
 use kelson_manifest::compare::changed_settings;
 use kelson_manifest::{Documents, Sources};
 use kelson_model::cost::{Sizes, Usage};
@@ -98,6 +98,9 @@ impl OpenCluster {
         for machine in machines.iter().filter(|machine| machine.is_serving) {
             *sizes.entry(machine.group.clone()).or_default() += 1;
         }
+        // A static pool has as many machines as each side of the plan says.
+        let pools = self.spec.groups.iter().filter(|it| it.karpenter.is_some() && *it.min_size > 0);
+        pools.for_each(|group| _ = sizes.remove(&*group.name));
         let usage = Usage::of_plan(&self.spec, inventory, plan, &sizes);
         usage.products().next()?;
         Some(self.opener.cost_of(&usage, &self.spec.region, Effort::InPassing).await)
@@ -125,12 +128,8 @@ impl OpenCluster {
 
     /// The machines that a roll would look at, each with what it was launched from.
     async fn launched_machines(&self) -> Result<Vec<Machine>> {
-        let is_serving = |machine: &Ec2Instance| {
-            let state = machine.lifecycle.as_deref().unwrap_or_default();
-            state == "InService" || state.starts_with("Pending")
-        };
         let mut machines = self.fleet().await?.machines;
-        machines.retain(|it| !it.is_ending() && (is_serving(it) || it.detached || it.warm));
+        machines.retain(|it| !it.is_ending() && (it.is_in_service() || it.detached || it.warm));
 
         let outdated = machines.iter().filter(|machine| machine.outdated);
         let versions: BTreeSet<_> = outdated.filter_map(|it| it.source.clone()).collect();
@@ -143,12 +142,13 @@ impl OpenCluster {
         let launched = machines.into_iter().map(|machine| {
             let earlier = machine.source.as_ref().and_then(|it| templates.get(it)?.clone());
             let launch = match earlier {
+                _ if let Some(launched) = &machine.karpenter => Launch::Karpenter(launched.clone()),
                 _ if machine.detached => Launch::Obsolete,
                 _ if !machine.outdated => Launch::Latest,
                 Some(template) => Launch::Earlier(template.into()),
                 None => Launch::Obsolete,
             };
-            Machine { is_serving: is_serving(&machine), group: machine.group, launch }
+            Machine { is_serving: machine.is_in_service(), group: machine.group, launch }
         });
         Ok(launched.collect())
     }

@@ -4,8 +4,7 @@ use itertools::Itertools;
 use kelson_check::codes::UNDOES_EDIT;
 use kelson_manifest::compare::{SettingChange, changed_settings};
 use kelson_manifest::{Cluster, Documents, Finding, Kind, Sources};
-use kelson_model::{Action, KindId, Plan};
-use kelson_protocol::tags;
+use kelson_model::Plan;
 
 use crate::cluster::OpenCluster;
 use crate::{Error, Result};
@@ -55,20 +54,13 @@ impl OpenCluster {
 
     /// A group that the stored manifest lacks too has been removed by name already.
     pub(super) async fn omissions(&self, plan: &Plan) -> Result<Vec<Omission>> {
-        let deleted = plan
-            .changes
-            .iter()
-            .filter(|it| it.action == Action::Delete && it.key.kind == KindId::AutoscalingGroup);
-        let mut groups = deleted
-            .filter_map(|it| it.found.as_ref()?.tags.get(tags::INSTANCE_GROUP))
-            .collect_vec();
-        groups.retain(|group| {
-            self.spec.group(group).is_none() && **group != Cluster::BOOTSTRAP_GROUP
-        });
+        let mut groups = plan.deleted_groups().map(|(group, _)| group).collect_vec();
+        groups
+            .retain(|group| self.spec.group(group).is_none() && group != Cluster::BOOTSTRAP_GROUP);
         if !groups.is_empty()
             && let Some(stored) = self.stored_documents()
         {
-            groups.retain(|group| stored.of(Kind::InstanceGroup).any(|it| it.name() == *group));
+            groups.retain(|group| stored.of(Kind::InstanceGroup).any(|it| it.name() == group));
         }
         if groups.is_empty() || !self.is_from_files {
             return Ok(Vec::new());
@@ -81,7 +73,7 @@ impl OpenCluster {
             let machines = wanted.fold(running.count(), usize::max);
             (machines > 0).then(|| Omission { group: group.clone(), machines })
         };
-        Ok(groups.into_iter().filter_map(omission).collect())
+        Ok(groups.iter().filter_map(omission).collect())
     }
 
     /// What was edited in the store, and differs in the files.

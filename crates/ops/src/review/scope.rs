@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::str::FromStr;
 
-use kelson_model::kinds::{AutoscalingGroup, LaunchTemplate};
+use kelson_model::kinds::AutoscalingGroup;
 use kelson_model::{Action, Blocker, Change, Declared, Key, KindId, Phase, Plan, Variant};
 use kelson_protocol::{Role, tags};
 
@@ -126,7 +126,7 @@ impl Scope {
         }
         let is_spared = |change: &&Change| {
             let group = change.wanted.as_ref().and_then(group_of);
-            group.is_some_and(|(name, role)| !self.groups.has_group(name, role))
+            group.is_some_and(|(name, role)| !self.groups.has_group(&name, role))
         };
         let spared: BTreeSet<_> =
             plan.changes.iter().filter(is_spared).map(|it| it.key.clone()).collect();
@@ -177,14 +177,15 @@ fn out_of_scope(action: Action, key: &Key) -> Error {
     ))
 }
 
-/// The instance group of a launch template or an Auto Scaling group.
-fn group_of(declared: &Declared) -> Option<(&str, Role)> {
-    let tags = match LaunchTemplate::within(&declared.resource) {
+/// The instance group of a launch template, of Karpenter's objects or of an Auto Scaling group.
+fn group_of(declared: &Declared) -> Option<(String, Role)> {
+    let template = declared.resource.launch_template();
+    let tags = match &template {
         Some(template) => &template.machine_tags,
         None => AutoscalingGroup::within(&declared.resource).and(Some(&declared.tags))?,
     };
     let role = Role::ALL.into_iter().find(|role| tags.contains_key(&tags::role(*role)))?;
-    Some((tags.get(tags::INSTANCE_GROUP)?, role))
+    Some((tags.get(tags::INSTANCE_GROUP)?.clone(), role))
 }
 
 /// The phase of each change: its kind's, or that of the latest change which it waits for.

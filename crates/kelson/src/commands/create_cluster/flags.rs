@@ -139,6 +139,13 @@ pub(super) enum Topology {
     Private,
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+pub(super) enum InstanceManager {
+    #[default]
+    Cloudgroups,
+    Karpenter,
+}
+
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Access")]
 pub(super) struct AccessArgs {
@@ -198,7 +205,10 @@ pub(super) struct MachineArgs {
     /// How many machines run nothing but an API server
     #[arg(long, hide = true, default_value_t = 0)]
     pub(super) api_server_count: usize,
-    /// How many workers [default: one in each zone]
+    /// What launches the workers
+    #[arg(long, value_enum, ignore_case = true, default_value_t)]
+    pub(super) instance_manager: InstanceManager,
+    /// How many workers [default: one in each zone, or with Karpenter as many as the pods need]
     #[arg(long, value_name = "COUNT")]
     pub(super) node_count: Option<usize>,
     /// The workers' image
@@ -230,8 +240,6 @@ pub(super) struct FixedArgs {
     authorization: Option<String>,
     #[arg(long, hide = true, value_parser = ["containerd"])]
     container_runtime: Option<String>,
-    #[arg(long, hide = true, ignore_case = true, value_parser = ["cloudgroups"])]
-    instance_manager: Option<String>,
     #[arg(long, hide = true, ignore_case = true, value_parser = ["network"])]
     api_loadbalancer_class: Option<String>,
     #[arg(long, hide = true)]

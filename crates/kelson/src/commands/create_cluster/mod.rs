@@ -13,7 +13,7 @@ use kelson_text::json::merge;
 use serde_json::{Map, json};
 
 pub(crate) use self::flags::Args;
-use self::flags::Topology;
+use self::flags::{InstanceManager, Topology};
 
 use super::apply_flags::{ApplyArgs, TargetFlag};
 use super::applying::ApplyRequest;
@@ -83,6 +83,11 @@ impl Args {
         ensure!(!self.fixed.ipv6, "--ipv6 is not supported: kelson builds no IPv6 clusters");
         let is_private = network.topology == Topology::Private;
         ensure!(is_private || !network.bastion, "--bastion needs --topology private");
+        let has_karpenter = machines.instance_manager == InstanceManager::Karpenter;
+        ensure!(
+            !has_karpenter || kubernetes.discovery_store.is_some(),
+            "--instance-manager karpenter needs --discovery-store, for Karpenter's own role"
+        );
         let vpc = context.opener.vpc(network.request()).await?;
         let mut zones = network.zones.clone();
         if zones.is_empty() {
@@ -101,6 +106,9 @@ impl Args {
         ] {
             merge(&mut cluster, part.as_object().cloned().unwrap_or_default());
         }
+        if has_karpenter {
+            cluster.insert("karpenter".into(), json!({"enabled": true}));
+        }
         if ssh_key.is_some() && access.ssh_access.is_empty() {
             cluster.insert("sshAccess".into(), json!(access.admin_access));
         }
@@ -114,6 +122,7 @@ impl Args {
             control_plane_zones: network.control_plane_zones.clone(),
             control_plane_count: count(machines.control_plane_count),
             node_count: count(machines.node_count),
+            has_karpenter,
             api_server_count: machines.api_server_count,
             is_private,
             range: vpc.range,

@@ -8,11 +8,14 @@ mod error;
 mod start;
 mod stop;
 
+use std::time::Duration;
+
 use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 use kelson_aws::Fleet;
 use kelson_manifest::Group;
 use kelson_model::cost::Usage;
+use kelson_model::karpenter::NodePool;
 use kelson_model::kinds::AutoscalingGroup;
 use kelson_model::{Blocker, Inventory, KindId, Model, Owner, Plan};
 use kelson_protocol::{Role, tags};
@@ -28,6 +31,9 @@ use crate::{Error, Event, Result, Session};
 
 /// Auto Scaling throttles an account at a few writes a second.
 const RESIZES_AT_ONCE: usize = 4;
+
+/// How long a machine or a gateway may take to go, where the user has set no limit.
+const SHUTDOWN: Duration = Duration::from_mins(10);
 
 /// What a pause or a resumption changes.
 #[derive(Serialize)]
@@ -53,9 +59,10 @@ pub struct Resizing {
     pub to: u32,
     #[serde(skip)]
     role: Role,
-    /// The Auto Scaling group, with the bounds and the warm pool that it is to have.
+    /// The Auto Scaling group, with the bounds and the warm pool that it is to have. A pool of
+    /// Karpenter's has none: its machines end and start with the control plane.
     #[serde(skip)]
-    scaling: AutoscalingGroup,
+    scaling: Option<AutoscalingGroup>,
 }
 
 /// One look at a cluster that is kelson's to resize.
@@ -96,6 +103,18 @@ impl Standing {
         })
     }
 
+    /// Each of Karpenter's pools, on its way to the size that `to` gives.
+    fn pools(&self, to: fn(&NodePool) -> u32) -> impl Iterator<Item = Resizing> {
+        let sizes = self.fleet.sizes();
+        self.fleet.pools.iter().map(move |pool| Resizing {
+            name: pool.name.clone(),
+            from: sizes.get(&pool.name).copied().unwrap_or(0),
+            to: to(pool),
+            role: Role::Node,
+            scaling: None,
+        })
+    }
+
     /// The shift to `goal`, with its `groups` and the changes to the `network` that lead there.
     async fn shift(
         self,
@@ -104,7 +123,7 @@ impl Standing {
         groups: Vec<Resizing>,
         network: Plan,
     ) -> Shift {
-        let now = Usage::of(&self.model.paused(&self.inventory), &self.fleet.sizes());
+        let now = self.fleet.usage(&self.model.paused(&self.inventory));
         let then = Usage::of(goal, &groups.iter().map(|it| (it.name.clone(), it.to)).collect());
         let price = async |usage: &Usage| {
             cluster.opener.cost_of(usage, &cluster.spec.region, Effort::InPassing).await
@@ -119,6 +138,7 @@ impl Standing {
 
 async fn resize(leased: &Leased, cluster: &OpenCluster, groups: &[&Resizing]) -> Result<()> {
     let resize = async |Resizing { name, from, to, scaling, .. }: &&Resizing| {
+        let Some(scaling) = scaling else { return Ok(()) };
         leased.resize(&cluster.cloud, scaling, *to).await?;
         if from != to {
             leased.emit(Event::Happened(&format!("Resized {name} from {from} to {to}")));

@@ -12,16 +12,13 @@ use kelson_protocol::Role;
 use kelson_store::Header;
 
 use super::error::PauseError;
-use super::{Resizing, Shift, Standing, resize};
+use super::{Resizing, SHUTDOWN, Shift, Standing, resize};
 use crate::change::operation::{Leased, Operation};
 use crate::change::roll::lift_cordons;
 use crate::change::waiting::until;
 use crate::cluster::{Claim, OpenCluster};
 use crate::inspect::{Validation, WaitOptions, has_its_machines, validate};
 use crate::{Result, Session};
-
-/// How long a machine or a gateway may take to go, after a pause that has not waited for it.
-const SHUTDOWN: Duration = Duration::from_mins(10);
 
 pub struct Resume {
     pub cluster: OpenCluster,
@@ -50,7 +47,7 @@ impl Operation for Resume {
         for group in standing.groups() {
             let (group, found, from) = group?;
             let (name, role) = (group.name.to_string(), group.role);
-            let key = &model.groups[&name].scaling_group;
+            let key = &model.groups[&name].launcher;
             let wanted = model.get::<AutoscalingGroup>(key).filter(|it| it.name == found.name);
             let wanted = wanted.ok_or_else(|| PauseError::Unknown(found.name.clone()))?;
             // One that runs already may have been scaled since.
@@ -58,9 +55,10 @@ impl Operation for Resume {
             let to = size.min(wanted.max.cast_unsigned()).max(wanted.min.cast_unsigned());
             // A pool that only the stored manifest has is for an apply to make.
             let warm_pool = found.warm_pool.and(wanted.warm_pool);
-            let scaling = AutoscalingGroup { warm_pool, ..wanted.clone() };
+            let scaling = Some(AutoscalingGroup { warm_pool, ..wanted.clone() });
             groups.push(Resizing { name, from, to, role, scaling });
         }
+        groups.extend(standing.pools(|pool| pool.replicas.unwrap_or(0)));
 
         let without = model.with_nat_gateways(|_| false);
         let mut network = kelson_model::diff(&model, &standing.inventory);
@@ -124,7 +122,8 @@ async fn await_free_interfaces(
     cluster: &OpenCluster,
     groups: &[&Resizing],
 ) -> Result<()> {
-    let empty = groups.iter().filter(|it| it.from == 0).map(|it| &*it.scaling.name).collect_vec();
+    let empty = groups.iter().filter(|it| it.from == 0).flat_map(|it| &it.scaling);
+    let empty = empty.map(|scaling| &*scaling.name).collect_vec();
     let are_free = async || {
         let interfaces = cluster.cloud.fixed_interfaces(&cluster.spec.name, &empty).await?;
         Ok(interfaces.iter().all(|interface| interface.is_free))

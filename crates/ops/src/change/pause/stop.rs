@@ -16,7 +16,7 @@ use kube::ResourceExt;
 use kube::api::ListParams;
 
 use super::error::PauseError;
-use super::{Resizing, Shift, Standing, resize};
+use super::{Resizing, SHUTDOWN, Shift, Standing, resize};
 use crate::change::etcd::{EtcdError, backup_as, has_quorum};
 use crate::change::operation::{Leased, Operation};
 use crate::change::roll::{self, DrainOptions, has_booted};
@@ -58,7 +58,7 @@ impl Operation for Pause {
         }
         let standing = Standing::of(session, cluster).await?;
         let groups = standing.groups().map(|group| stopping(group?));
-        let groups = groups.collect::<Result<_>>()?;
+        let groups = groups.chain(standing.pools(|_| 0).map(Ok)).collect::<Result<_>>()?;
 
         let gateways = standing.inventory.all::<NatGateway>().map(|(found, _)| found.clone());
         let found = gateways.filter(|_| !self.deletes_nat_gateways).collect();
@@ -73,7 +73,9 @@ impl Operation for Pause {
     async fn carry_out(&mut self, leased: &Leased, shift: Shift) -> Result<()> {
         let (workers, others): (Vec<_>, Vec<_>) =
             shift.groups.iter().partition(|group| group.role == Role::Node);
-        let names = workers.iter().map(|group| group.name.clone()).collect_vec();
+        let of_karpenter = shift.fleet.machines.iter().filter(|it| it.karpenter.is_some());
+        let names = workers.iter().map(|group| &group.name).chain(of_karpenter.map(|it| &it.group));
+        let names = names.unique().cloned().collect_vec();
         // After an earlier run, workers may still be on their way out while the API is gone.
         let is_up = others.iter().any(|it| it.role == Role::ControlPlane && it.from > 0);
         let has_booted = is_up && has_booted(&self.cluster, &shift.fleet.machines).await?;
@@ -87,15 +89,25 @@ impl Operation for Pause {
         roll::resume(leased, &self.cluster, &self.drain.options).await?;
         self.record(leased, &shift).await?;
 
+        let has_karpenter = self.cluster.spec.addons.karpenter.is_some()
+            || shift.fleet.machines.iter().any(|machine| machine.karpenter.is_some());
         if has_booted && !self.drain.cloud_only {
             // Otherwise an autoscaler answers the pods that wait with new machines.
+            if has_karpenter {
+                Box::pin(roll::stop_karpenter(leased, &mut self.cluster)).await?;
+            }
             let held = workers.iter().map(|group| group.held()).collect_vec();
             resize(leased, &self.cluster, &held.iter().collect_vec()).await?;
             self.drain.options.disable_eviction = true;
             self.drain.empty(leased, &mut self.cluster, &names, false).await?;
         }
-        self.stop(leased, &workers, "the workers to end").await?;
-        self.stop(leased, &others, "the control plane to end").await?;
+        self.stop(leased, &workers, "the workers to end", self.wait).await?;
+        // Only without a control plane is Karpenter sure to launch no more.
+        let wait = if has_karpenter && self.wait.is_zero() { SHUTDOWN } else { self.wait };
+        self.stop(leased, &others, "the control plane to end", wait).await?;
+        if has_karpenter {
+            self.terminate_karpenters(leased).await?;
+        }
         if !shift.network.changes.is_empty() {
             leased.execute(&self.cluster.cloud, &shift.network, &leased.execution()).await?;
         }
@@ -155,11 +167,17 @@ impl Pause {
         Ok(leased.state()?.record(&mut self.cluster.state, note).await?)
     }
 
-    async fn stop(&self, leased: &Leased, groups: &[&Resizing], what: &str) -> Result<()> {
+    async fn stop(
+        &self,
+        leased: &Leased,
+        groups: &[&Resizing],
+        what: &str,
+        wait: Duration,
+    ) -> Result<()> {
         resize(leased, &self.cluster, groups).await?;
         let names: BTreeSet<_> = groups.iter().map(|group| &group.name).collect();
         let is_set_aside = |it: &Ec2Instance| match it.lifecycle.as_deref() {
-            None => !it.detached && !it.warm && !it.is_ending(),
+            None => it.karpenter.is_some() || !it.detached && !it.warm && !it.is_ending(),
             Some(state) => state.contains("Standby"),
         };
         let have_ended = async || {
@@ -173,18 +191,42 @@ impl Pause {
             }
             Ok(machines.is_empty())
         };
-        if until(leased, what, self.wait, have_ended).await? || self.wait.is_zero() {
-            return Ok(());
-        }
-        Err(PauseError::TimedOut(what.to_owned()).into())
+        await_end(leased, what, wait, have_ended).await
     }
+
+    async fn terminate_karpenters(&self, leased: &Leased) -> Result<()> {
+        let have_ended = async || {
+            let mut machines = self.cluster.fleet().await?.machines;
+            machines.retain(|machine| machine.karpenter.is_some());
+            for Ec2Instance { id, group, .. } in machines.iter().filter(|it| !it.is_ending()) {
+                leased.terminate_loose(&self.cluster.cloud, id).await?;
+                leased.emit(Event::Happened(&format!("Terminated {id} ({group})")));
+            }
+            Ok(machines.is_empty())
+        };
+        await_end(leased, "Karpenter's machines to end", self.wait, have_ended).await
+    }
+}
+
+/// With no time to `wait`, one look is enough whatever it shows.
+async fn await_end(
+    leased: &Leased,
+    what: &str,
+    wait: Duration,
+    have_ended: impl AsyncFn() -> Result<bool>,
+) -> Result<()> {
+    if until(leased, what, wait, have_ended).await? || wait.is_zero() {
+        return Ok(());
+    }
+    Err(PauseError::TimedOut(what.to_owned()).into())
 }
 
 impl Resizing {
     /// The group, held to the size that it has.
     fn held(&self) -> Self {
         let size = self.from.cast_signed();
-        let scaling = AutoscalingGroup { min: size, max: size, ..self.scaling.clone() };
+        let scaling =
+            self.scaling.clone().map(|it| AutoscalingGroup { min: size, max: size, ..it });
         Self { name: self.name.clone(), to: self.from, scaling, ..*self }
     }
 }
@@ -197,7 +239,7 @@ fn stopping((group, found, from): (&Group, &AutoscalingGroup, u32)) -> Result<Re
         return Err(PauseError::Suspended(name.to_owned(), process.clone()).into());
     }
     let warm_pool = found.warm_pool.map(|_| WarmPool::EMPTY);
-    let scaling = AutoscalingGroup { min: 0, max: 0, warm_pool, ..found.clone() };
+    let scaling = Some(AutoscalingGroup { min: 0, max: 0, warm_pool, ..found.clone() });
     Ok(Resizing { name: name.to_owned(), from, to: 0, role: group.role, scaling })
 }
 

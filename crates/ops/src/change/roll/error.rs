@@ -8,6 +8,8 @@ pub(super) enum RollError {
     Unready(String),
     #[error("{node} was not drained in time: {blocked}")]
     Undrained { node: String, blocked: String },
+    #[error("Karpenter has not replaced {0} in time")]
+    Undisrupted(String),
     #[error("waited too long for {0}")]
     TimedOut(String),
 }
@@ -25,6 +27,10 @@ impl From<RollError> for Error {
             }
             RollError::Undrained { .. } => {
                 "run the command again once the pod may leave, or pass --fail-on-drain-error=false"
+            }
+            RollError::Undisrupted(_) => {
+                "it goes on trying, and the Node's events name any budget or do-not-disrupt pod in \
+                 the way; `kelson delete instance --surge=false` does not wait for Karpenter"
             }
             RollError::TimedOut(_) => "`kelson diagnose` says why",
         };

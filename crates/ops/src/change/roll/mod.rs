@@ -5,8 +5,10 @@
 
 mod control_plane;
 mod drain;
+mod drift;
 mod error;
 mod options;
+mod pools;
 mod removal;
 mod replace;
 mod replicas;
@@ -17,6 +19,7 @@ mod simulation;
 mod wave;
 
 pub use options::RollOptions;
+pub(super) use pools::{stop_karpenter, touches_karpenter};
 pub use removal::DrainOptions;
 pub(super) use removal::{doomed_groups, has_booted, lift_cordons, nodes_group};
 pub(super) use replace::{replace_instance, resume, roll};

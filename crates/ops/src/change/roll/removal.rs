@@ -56,14 +56,7 @@ impl DrainOptions {
             return Ok(());
         }
         let mut machines = machines_of(cluster, groups).await?;
-        if !self.cloud_only && has_booted(cluster, &machines).await? {
-            let kubernetes = cluster.connect().await?;
-            kubernetes.version().await.map_err(|silence| RollError::Silent(silence.into()))?;
-            if await_others {
-                // Pods without a place are for their budgets to object to.
-                let lenient = RollOptions { fail_on_validate_error: false, ..self.options.clone() };
-                await_ready(leased, cluster, &kubernetes, &lenient, 0).await?;
-            }
+        if let Some(kubernetes) = self.reach(leased, cluster, &machines, await_others).await? {
             let note = |header: &mut Header| header.cordoned.extend(groups.iter().cloned());
             leased.state()?.record(&mut cluster.state, note).await?;
             machines = match self.drain_groups(leased, cluster, &kubernetes, groups).await {
@@ -80,6 +73,27 @@ impl DrainOptions {
             leased.emit(Event::Happened(&format!("Terminated {id} ({group})")));
         }
         Ok(())
+    }
+
+    /// The API, unless `machines` go undrained.
+    pub(super) async fn reach(
+        &self,
+        leased: &Leased,
+        cluster: &OpenCluster,
+        machines: &[Ec2Instance],
+        await_others: bool,
+    ) -> Result<Option<Kubernetes>> {
+        if self.cloud_only || !has_booted(cluster, machines).await? {
+            return Ok(None);
+        }
+        let kubernetes = cluster.connect().await?;
+        kubernetes.version().await.map_err(|silence| RollError::Silent(silence.into()))?;
+        if await_others {
+            // Pods without a place are for their budgets to object to.
+            let lenient = RollOptions { fail_on_validate_error: false, ..self.options.clone() };
+            await_ready(leased, cluster, &kubernetes, &lenient, 0).await?;
+        }
+        Ok(Some(kubernetes))
     }
 
     /// Gives the machines that the groups have in the end.
@@ -152,7 +166,10 @@ async fn uncordon(leased: &Leased, cluster: &OpenCluster, groups: &[String]) -> 
     Box::pin(lift).await.inspect_err(warn).is_ok()
 }
 
-async fn machines_of(cluster: &OpenCluster, groups: &[String]) -> Result<Vec<Ec2Instance>> {
+pub(super) async fn machines_of(
+    cluster: &OpenCluster,
+    groups: &[String],
+) -> Result<Vec<Ec2Instance>> {
     let mut machines = cluster.fleet().await?.machines;
     machines.retain(|machine| groups.contains(&machine.group) && !machine.is_ending());
     Ok(machines)

@@ -48,6 +48,10 @@ pub(crate) async fn roll(
         let doomed: Vec<_> = groups
             .flat_map(|group| group.machines.iter().filter(is_doomed).map(move |it| (group, it)))
             .collect();
+        if doomed.iter().any(|(group, _)| group.is_pool) {
+            tally.replaced += Box::pin(roller.have_replaced(&doomed)).await?;
+            continue;
+        }
         let moves_etcd =
             roller.guards_etcd && doomed.iter().any(|(group, _)| group.role == Role::ControlPlane);
         if moves_etcd && status.awaits_upgrade(&cluster.spec.versions) {
@@ -107,6 +111,9 @@ pub(crate) async fn replace_instance(
         && machine.lifecycle == LifecycleState::Serving
         && !machine.is_broken()
     {
+        if group.is_pool {
+            return Box::pin(roller.drift(&[(group, machine)])).await;
+        }
         roller.surge(&[(group, machine)]).await?;
     } else if machine.lifecycle == LifecycleState::Detached {
         // The run that detached it may have ended before its successor was ready.

@@ -33,12 +33,12 @@ const TAINTS_AT_ONCE: usize = 8;
 pub(super) struct Roller<'a> {
     pub(super) leased: &'a Leased,
     pub(super) cluster: &'a OpenCluster,
-    kubernetes: Option<&'a Kubernetes>,
+    pub(super) kubernetes: Option<&'a Kubernetes>,
     pub(super) options: &'a RollOptions,
     /// Whether a control-plane node goes only when etcd can do without it.
     pub(super) guards_etcd: bool,
     /// Whether the cluster has been found ready since it was last touched.
-    is_settled: bool,
+    pub(super) is_settled: bool,
     /// How many workers are not ready and about to be replaced, and so are not waited for.
     written_off: usize,
 }
@@ -139,7 +139,7 @@ impl<'a> Roller<'a> {
         if group.role.serves_api() && self.has_api() {
             let OpenCluster { cloud, spec, .. } = self.cluster;
             let (id, address) = (&machine.id, machine.address.as_deref());
-            let can_go = async || cloud.has_stand_ins(&spec.name, id, address).await;
+            let can_go = async || Ok(cloud.has_stand_ins(&spec.name, id, address).await?);
             self.until("the load balancer to use the other API servers", can_go).await?;
         }
         self.terminate(group, machine).await
@@ -155,10 +155,10 @@ impl<'a> Roller<'a> {
             LifecycleState::Serving if group.role == Role::ControlPlane => {
                 return Box::pin(self.replace_control_plane_node(group, machine)).await;
             }
-            LifecycleState::Serving => self.leased.terminate(cloud, &machine.id).await?,
-            LifecycleState::Detached | LifecycleState::Warm => {
-                self.leased.terminate_loose(cloud, &machine.id).await?;
+            LifecycleState::Serving if !group.is_pool => {
+                self.leased.terminate(cloud, &machine.id).await?;
             }
+            _ => self.leased.terminate_loose(cloud, &machine.id).await?,
         }
         self.tell(group, &machine.id, "Terminated");
         Ok(())
@@ -177,16 +177,16 @@ impl<'a> Roller<'a> {
     }
 
     async fn until_fleet(&self, what: &str, holds: impl Fn(&Fleet) -> bool) -> Result<()> {
-        self.until(what, async || Ok(holds(&self.cluster.fleet().await?))).await
+        self.until(what, async || self.cluster.fleet().await.map(|fleet| holds(&fleet))).await
     }
 
     pub(super) async fn until(
         &self,
         what: &str,
-        holds: impl AsyncFn() -> Result<bool, kelson_aws::Error>,
+        holds: impl AsyncFn() -> Result<bool>,
     ) -> Result<()> {
         let patience = self.options.validation_timeout;
-        if until(self.leased, what, patience, async || Ok(holds().await?)).await? {
+        if until(self.leased, what, patience, holds).await? {
             return Ok(());
         }
         let late = RollError::TimedOut(what.to_owned());
@@ -311,7 +311,7 @@ pub(super) async fn await_ready(
     spare_workers: usize,
 ) -> Result<()> {
     let waiting = WaitOptions {
-        goal: Goal::Ready { spare_workers },
+        goal: Goal::ReadyToRoll { spare_workers },
         wait: options.validation_timeout,
         interval: LOOK_EVERY,
         count: options.validate_count,

@@ -31,8 +31,9 @@ pub(super) trait Acts {
 pub(super) fn stages(status: &FleetStatus, options: &RollOptions) -> Vec<Vec<String>> {
     let selected = status.groups.iter().filter(|it| options.selection.has_group(&it.name, it.role));
     let selected = selected.collect_vec();
-    let stages =
-        selected.chunk_by(|a, b| !options.sequential && [a.role, b.role] == [Role::Node; 2]);
+    let stages = selected.chunk_by(|a, b| {
+        !options.sequential && [a.role, b.role] == [Role::Node; 2] && a.is_pool == b.is_pool
+    });
     stages.map(|stage| stage.iter().map(|group| group.name.clone()).collect()).collect()
 }
 

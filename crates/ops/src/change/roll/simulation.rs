@@ -46,6 +46,7 @@ impl Simulation {
             });
             let (min, max, desired, group) = (size, size, size, name.clone());
             GroupStatus {
+                is_pool: false,
                 machines: old.collect(),
                 balancers: BTreeSet::new(),
                 rolling_update: RollingUpdate {

@@ -141,6 +141,7 @@ mod tests {
         GroupStatus {
             name: "workers".to_owned(),
             role: Role::Node,
+            is_pool: false,
             balancers: BTreeSet::new(),
             rolling_update: RollingUpdate { max_surge, max_unavailable, drain_and_terminate: true },
             scaling: ScalingGroup { name, group, min: 0, max: 20, desired: 10 },

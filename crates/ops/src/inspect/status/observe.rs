@@ -28,7 +28,7 @@ impl Observation {
             let api = see(async {
                 cluster.unless_paused()?;
                 let kubernetes = cluster.connect_as_able().await?;
-                Ok::<_, Error>((ApiObjects::of(&kubernetes).await?, kubernetes))
+                Ok::<_, Error>((ApiObjects::of(&kubernetes, &cluster.spec).await?, kubernetes))
             });
             let api = api.await;
             let kubernetes = api.known().map(|(_, kubernetes)| kubernetes);
