@@ -5,12 +5,11 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 use kelson_protocol::tags;
 
-use crate::karpenter::NodePool;
 use crate::kind::{Key, Tags};
-use crate::kinds::{KindId, Resource, Variant};
+use crate::kinds::{KindId, Object, Resource, Variant};
 use crate::late::{Attr, Attrs, Known};
-use crate::names;
 use crate::survey::Survey;
+use crate::{karpenter, names};
 
 /// One observation of an account. It feeds both the check and the diff.
 #[derive(Clone, Debug, Default)]
@@ -95,7 +94,7 @@ impl Found {
     pub fn launcher_of(&self) -> Option<String> {
         match self.resource.kind() {
             KindId::AutoscalingGroup => self.tags.get(tags::INSTANCE_GROUP).cloned(),
-            _ => NodePool::within(&self.resource).map(|pool| pool.name),
+            _ => karpenter::group_of(Object::within(&self.resource)?).map(Into::into),
         }
     }
 

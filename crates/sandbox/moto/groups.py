@@ -14,7 +14,8 @@ from moto.core.utils import utcnow
 from moto.elbv2.models import ELBv2Backend
 
 import clock
-from account import ACCOUNT, known_profile
+import launches
+from account import ACCOUNT
 from clock import BACKOFF, DRAINING, HEALTH_CHECK
 from instances import is_over
 from repairs import Method, around, drop_hooks, method_of, named_group
@@ -33,70 +34,20 @@ def record(group: Any, description: str, failure: str | None = None) -> None:
     activities.insert(0, activity)
 
 
-def placement(group: Any, data: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-    """The subnet of the next instance, and its primary interface."""
-    ec2 = group.ec2_backend
-    [asked, *_] = data.get("NetworkInterfaces") or [{}]
-    if fixed := asked.get("NetworkInterfaceId"):
-        eni = ec2.get_network_interface(fixed)
-        if eni.instance:
-            raise ServiceException("InvalidNetworkInterface.InUse", f"Interface: [{fixed}] in use.")
-        return eni.subnet, {"DeviceIndex": 0, "NetworkInterfaceId": fixed}
-    if not group.vpc_zone_identifier:
-        raise ServiceException("VPCIdNotSpecified", "No default VPC for this user.")
-    used = [state.instance.subnet_id for state in group.instance_states]
-    subnet = ec2.get_subnet(min(group.vpc_zone_identifier.split(","), key=used.count))
-    return subnet, {
-        "DeviceIndex": 0,
-        "DeleteOnTermination": True,
-        "AssociatePublicIpAddress": asked.get("AssociatePublicIpAddress", subnet.map_public_ip_on_launch is True),
-        "Groups": list(asked.get("Groups") or data.get("SecurityGroupIds") or []),
-    }
-
-
 def launch(group: Any) -> Any:
-    ec2 = group.ec2_backend
     version = group.ec2_launch_template.get_version(group.launch_template_version)
-    data, template = version.data, {"LaunchTemplateId": version.template.id, "Version": str(version.number)}
-    ec2.describe_images(ami_ids=[version.image_id])
-    profile = (named := data.get("IamInstanceProfile")) and known_profile(ec2.region_name, named)
-    if named and not profile:
-        raise ServiceException("InvalidParameterValue", "Invalid IAM Instance Profile name.")
-    subnet, nic = placement(group, data)
+    used = [state.instance.subnet_id for state in group.instance_states]
+    subnets = group.vpc_zone_identifier.split(",") if group.vpc_zone_identifier else []
     mixed = group.mixed_instances_policy or {}
     [override, *_] = mixed.get("LaunchTemplate", {}).get("Overrides") or [{}]
-    all_spot = mixed.get("InstancesDistribution", {}).get("OnDemandPercentageAboveBaseCapacity") == 0
-    volume_tags = [tag for s in data.get("TagSpecifications", []) if s["ResourceType"] == "volume" for tag in s["Tags"]]
-    [instance] = ec2.run_instances(
-        version.image_id,
-        1,
-        version.user_data,
-        [],
-        instance_type=override.get("InstanceType", version.instance_type),
-        is_instance_type_default=False,
-        instance_market_options=all_spot or data.get("InstanceMarketOptions"),
-        tags={
-            "instance": {**group.get_propagated_tags(), autoscaling.ASG_NAME_TAG: group.name},
-            "volume": {tag["Key"]: tag.get("Value", "") for tag in volume_tags},
-        },
-        launch_template=template,
-        region_name=ec2.region_name,
-        subnet_id=subnet.id,
-        nics=[nic],
-        block_device_mappings=[each for each in data.get("BlockDeviceMappings", []) if "Ebs" in each],
-        metadata_options=data.get("MetadataOptions", {}),
-    ).instances
-    eni = instance.nics[0]
-    if "NetworkInterfaceId" in nic and subnet.map_public_ip_on_launch is True and not eni.public_ip:
-        # An interface inherits this from its subnet, and has the address while it is an instance's first.
-        eni.public_ip_auto_assign = True
-        eni.start()
-    instance.security_groups = eni._group_set
-    instance.placement.tenancy = data.get("Placement", {}).get("Tenancy", "default")
+    instance = launches.from_template(
+        group.ec2_backend,
+        version,
+        {**override, "SubnetId": min(subnets, key=used.count, default=None)},
+        {"instance": {**group.get_propagated_tags(), autoscaling.ASG_NAME_TAG: group.name}},
+        spot=mixed.get("InstancesDistribution", {}).get("OnDemandPercentageAboveBaseCapacity") == 0,
+    )
     instance.autoscaling_group = group
-    instance.launched_from = {**template, "LaunchTemplateName": version.template.name}
-    if profile:
-        ec2.associate_iam_instance_profile(instance.id, profile.name)
     return instance
 
 

@@ -13,6 +13,7 @@ from moto.events.models import events_backends
 from moto.sqs.models import sqs_backends
 
 from account import ACCOUNT, iam, instance_profile
+from launches import first_choice
 from refusals import Call, walk
 
 Json = dict[str, Any]
@@ -71,6 +72,11 @@ def ec2(call: Call) -> Iterator[Resource]:
     acted_on = {name: value for name, value in call.params.items() if name not in EC2_MENTIONS}
     if call.action in ("CreateRoute", "ReplaceRoute"):
         acted_on = {"RouteTableId": call["RouteTableId"]}
+    if call.action == "CreateFleet":
+        yield from ((arn(call, f"{kind}/*"), None) for kind in ("fleet", "instance", "network-interface", "volume"))
+        version, override = first_choice(call.ec2, call.params)
+        yield f"arn:{call.partition}:ec2:{call.region}::image/{override.get('ImageId', version.image_id)}", {}
+        acted_on = {"": [version.template.id, override, version.data]}
     for _, value in walk(acted_on):
         if (match := re.fullmatch(r"([a-z]+)-[0-9a-f]{8,17}", str(value))) and match[1] in EC2_KINDS:
             yield arn(call, f"{EC2_KINDS[match[1]]}/{value}"), dict(call.ec2.tags.get(value, {}))
@@ -194,7 +200,7 @@ def of(call: Call) -> list[Json]:
             tagging = TAGGING.get(call.service) or call.action.replace("Create", "Tag")
             context = {**context, f"{prefix}:CreateAction": [call.action]}
             needs.append({"action": f"{prefix}:{tagging}", "resource": name, "context": context})
-    if call.service in ("iam", "autoscaling") and not is_listing:
+    if (call.service in ("iam", "autoscaling") and not is_listing) or call.action == "CreateFleet":
         context = {"iam:PassedToService": ["ec2.amazonaws.com"]}
         needs += [{"action": "iam:PassRole", "resource": role.arn, "context": context} for role in passed_roles(call)]
     return needs

@@ -31,6 +31,7 @@ import clock
 import groups
 import identity
 import instances
+import launches
 import names
 import needs
 import refusals
@@ -137,7 +138,8 @@ def serve(request: dict[str, Any], respond: Callable[..., Any]) -> Iterable[byte
 
 def main() -> None:
     os.environ["MOTO_IAM_LOAD_MANAGED_POLICIES"] = "true"
-    for module in (base_repairs, repairs, catalog, addresses, identity, instances, groups, targets, names, refusals):
+    of_machines = (instances, launches, groups)
+    for module in (base_repairs, repairs, catalog, addresses, identity, *of_machines, targets, names, refusals):
         module.apply()
     repairs.around(BaseResponse, "call_action")(describe_or_carry_out)
     # The benchmark is compared with figures that were taken without this.

@@ -7,7 +7,7 @@ use aws_sdk_s3::types::ObjectCannedAcl;
 use futures::future::{try_join, try_join_all, try_join3};
 use kelson_iam::Partition;
 use kelson_model::kinds::Object;
-use kelson_model::{Attrs, Found, Model, Owner, Tags};
+use kelson_model::{Attrs, Found, Model, Owner, Tags, karpenter};
 use kelson_protocol::footprint::ObjectAddress;
 use kelson_protocol::state::Location;
 use kelson_store::{Bucket, ETag};
@@ -81,19 +81,19 @@ async fn in_state(scan: &Scan<'_>, model: &Model) -> Result<Vec<Found<Object>>> 
     }))
     .await?;
     let Location { bucket, region, .. } = &model.state;
-    let unwanted = published.into_keys().map(|key| {
+    let unwanted = try_join_all(published.into_keys().map(async |key| {
         let file = key.rsplit('/').next().unwrap_or_default();
         let name = format!("addon-{}", file.trim_end_matches(".json"));
-        own(
-            name,
-            empty(
-                model,
-                ObjectAddress { bucket: bucket.clone(), region: region.clone(), key },
-                false,
-            ),
-        )
-    });
-    Ok(others.into_iter().chain(addons).flatten().chain(unwanted).collect())
+        let address = ObjectAddress { bucket: bucket.clone(), region: region.clone(), key };
+        let object = empty(model, address, false);
+        // Only a pool's content says anything of what its removal does.
+        match karpenter::group_of(&object) {
+            Some(_) => fetch(scan, &name, &object).await,
+            None => Ok(Some(own(name, object))),
+        }
+    }))
+    .await?;
+    Ok(others.into_iter().chain(addons).chain(unwanted).flatten().collect())
 }
 
 /// The issuer's documents where the manifest has them.

@@ -15,6 +15,7 @@ mod govcloud;
 mod harness;
 mod hosts;
 mod ignition;
+mod karpenter;
 mod keys;
 mod kops;
 mod live;

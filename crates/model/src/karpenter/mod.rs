@@ -27,6 +27,11 @@ pub fn addon(group: &str) -> String {
     format!("{ADDON}{group}")
 }
 
+/// The group whose document `object` is, whatever it holds.
+pub fn group_of(object: &Object) -> Option<&str> {
+    object.key.rsplit('/').next()?.strip_prefix(ADDON)?.strip_suffix(".json")
+}
+
 /// A group's NodePool together with its EC2NodeClass.
 #[derive(Clone, Debug)]
 pub struct NodePool {
@@ -76,8 +81,8 @@ impl NodePool {
 
     /// The pool that `resource` publishes, if it is a group's document.
     pub fn within(resource: &Resource) -> Option<Self> {
-        let Object { key, content, .. } = Object::within(resource)?;
-        key.rsplit('/').next()?.starts_with(ADDON).then(|| Self::parse(content))?
+        let object = Object::within(resource).filter(|object| group_of(object).is_some())?;
+        Self::parse(&object.content)
     }
 
     /// The instance types that the pool is limited to, if it names any.

@@ -43,8 +43,9 @@ fn other_launcher(model: &Model, found: &Found) -> Option<Blocker> {
     let group = found.launcher_of()?;
     let is_static = |pool: &NodePool| pool.replicas.is_some();
     let before = NodePool::within(&found.resource).as_ref().map(is_static);
-    let change = match (before, model.groups.get(&group)?.pool.as_ref().map(is_static)) {
-        (None, Some(_)) | (Some(_), None) => "cannot change its manager",
+    let wanted = model.groups.get(&group)?;
+    let change = match (before, wanted.pool.as_ref().map(is_static)) {
+        _ if found.resource.kind() != wanted.launcher.kind => "cannot change its manager",
         (Some(true), Some(false)) => "is a static pool of Karpenter's, and cannot lose its minSize",
         (Some(false), Some(true)) => "is a dynamic pool of Karpenter's, and cannot get a minSize",
         _ => return None,

@@ -25,6 +25,7 @@ const SOURCES: &[(&str, &str)] = embed![
     "groups.py",
     "identity.py",
     "instances.py",
+    "launches.py",
     "names.py",
     "needs.py",
     "refusals.py",

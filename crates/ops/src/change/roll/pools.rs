@@ -9,7 +9,7 @@ use itertools::Itertools;
 use k8s_openapi::api::core::v1::Pod;
 use kelson_addons::karpenter::{NAME, NAMESPACE, PODS};
 use kelson_aws::Ec2Instance;
-use kelson_model::karpenter::NodePool;
+use kelson_model::karpenter::group_of;
 use kelson_model::kinds::Object;
 use kelson_model::{Action, Change, Plan};
 use kelson_protocol::Role;
@@ -37,8 +37,8 @@ pub(crate) fn touches_karpenter(plan: &Plan, cluster: &OpenCluster) -> bool {
     })
 }
 
-fn deleted_pool(change: &Change) -> Option<NodePool> {
-    NodePool::within(&change.found.as_ref().filter(|_| change.action == Action::Delete)?.resource)
+fn deleted_pool(change: &Change) -> Option<&str> {
+    group_of(change.before().filter(|_| change.action == Action::Delete)?)
 }
 
 impl DrainOptions {
@@ -56,7 +56,7 @@ impl DrainOptions {
         // A killed run leaves machines whose pool is gone already.
         let mut machines = cluster.fleet().await?.machines;
         machines.retain(|it| is_of_a_group(it) && cluster.spec.group(&it.group).is_none());
-        let pools = changes.iter().filter_map(deleted_pool).map(|pool| pool.name);
+        let pools = changes.iter().filter_map(deleted_pool).map(str::to_owned);
         let groups = pools.chain(machines.iter().map(|it| it.group.clone())).unique().collect_vec();
 
         let kubernetes = self.reach(leased, cluster, &machines, await_others).await?;
