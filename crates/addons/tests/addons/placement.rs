@@ -14,7 +14,7 @@ const CORDON: [&str; 3] = ["node.kubernetes.io/unschedulable", "", "NoSchedule"]
 const DEDICATED: [&str; 3] = ["dedicated", "master", "NoExecute"];
 const DEDICATE: &str = "control-plane:spec.taints=['dedicated=master:NoExecute']";
 
-/// Each part of the add-ons that places a pod, by the add-on's name and its path there.
+/// Each part of the add-ons but Karpenter that places a pod, by the add-on's name and its path.
 fn pods(cluster: &Cluster) -> BTreeMap<String, Value> {
     fn collect(path: &str, value: &Value, found: &mut BTreeMap<String, Value>) {
         if value.get("tolerations").is_some() || value.get("nodeSelector").is_some() {
@@ -27,7 +27,7 @@ fn pods(cluster: &Cluster) -> BTreeMap<String, Value> {
         }
     }
     let mut found = BTreeMap::new();
-    for (name, document) in documents(cluster) {
+    for (name, document) in documents(cluster).into_iter().filter(|(name, _)| name != "karpenter") {
         collect(&name, &json!(document), &mut found);
     }
     found
@@ -77,6 +77,16 @@ fn a_controller_that_can_run_on_workers_stays_off_a_drained_one() {
     let controller = &pods["aws-ebs-csi-driver.release.values.controller"];
     assert!(toleration(controller, DEDICATED).is_some());
     assert_eq!(toleration(controller, CORDON), None);
+}
+
+#[test]
+fn karpenter_keeps_to_the_control_plane_and_off_a_cordoned_one() {
+    let document = json!(documents(&edited(EVERYTHING, &[DEDICATE]))["karpenter"]);
+    let pod = &document["release"]["values"];
+    assert_eq!(pod["nodeSelector"], json!({CONTROL_PLANE: ""}));
+    assert!(toleration(pod, [CONTROL_PLANE, "", "NoSchedule"]).is_some());
+    assert!(toleration(pod, DEDICATED).is_some());
+    assert_eq!(toleration(pod, CORDON), None);
 }
 
 fn dns(changes: &[&str], kind: &str) -> Value {

@@ -33,7 +33,7 @@ pub(super) fn check(group: &Group, out: &mut Outcomes) {
     rules.machine();
     rules.processes();
     rules.warm_pool();
-    if let Some(mixed) = group.scaling.mixed.as_ref().filter(|_| group.karpenter.is_none()) {
+    if let Some(mixed) = &group.scaling.mixed {
         rules.mixed(mixed);
     }
 }
@@ -173,9 +173,11 @@ impl ScalingRules<'_> {
         self.within("onDemandAboveBase", mixed.on_demand_above_base, 0, 100);
         self.within("onDemandBase", mixed.on_demand_base, 0, *self.group.max_size);
         self.within("spotInstancePools", mixed.spot_pools, 1, 20);
+        let count =
+            u32::try_from(mixed.types.len()).ok().filter(|_| self.group.karpenter.is_none());
         self.within(
             "number of instance types",
-            u32::try_from(mixed.types.len()).ok().map(|count| Spanned::new(count, mixed.span)),
+            count.map(|it| Spanned::new(it, mixed.span)),
             0,
             40,
         );

@@ -6,7 +6,7 @@ use kelson_model::survey::{
     Acl, AclRule, Endpoint, NatGateway, Peer, Route, RouteOrigin, RouteTable, Rule, SecurityGroup,
     Seen, Subnet, Survey, Traffic, Vpc,
 };
-use kelson_model::{Attr, Key, Known, Model, Plan, Resource, any_kind};
+use kelson_model::{Attr, Key, Known, Model, Plan, Resource, Tags, any_kind};
 
 use super::{Network, PlannedIds, id};
 
@@ -53,7 +53,18 @@ impl Network {
         }
         // Keys sort by kind, and kinds are listed with containers before their contents.
         for (key, declared) in &model.resources {
-            network.add(id(known, &key.late(Attr::Id)), &declared.resource, known);
+            let own = id(known, &key.late(Attr::Id));
+            network.add(own.clone(), &declared.resource, known);
+            match &declared.resource {
+                Resource::Subnet(_) | Resource::SecurityGroup(_) => {
+                    network.tag(&own, declared.tags.clone());
+                }
+                Resource::SharedTag(tag) => {
+                    let pair = (tag.key.clone(), tag.value.clone());
+                    network.tag(&id(known, tag.subnet.as_str()), [pair].into());
+                }
+                _ => {}
+            }
         }
         network.spell_out_list_routes();
         network
@@ -193,6 +204,14 @@ impl Network {
             }
             // The first three were surveyed, and are not changed in place.
             any_kind!(NatGateway RouteTable SecurityGroup) | off_the_path!() => {}
+        }
+    }
+
+    fn tag(&mut self, id: &str, tags: Tags) {
+        let subnets = self.subnets.iter_mut().map(|it| (&it.id, &mut it.tags));
+        let groups = self.groups.iter_mut().map(|it| (&it.id, &mut it.tags));
+        if let Some((_, has)) = subnets.chain(groups).find(|(found, _)| *found == id) {
+            has.extend(tags);
         }
     }
 

@@ -64,6 +64,10 @@ impl Case {
         Self { text: self.text.replace(from, to), ..self }
     }
 
+    pub(crate) fn with_document(self, document: &str) -> Self {
+        Self { text: format!("{}\n---\n{document}\n", self.text), ..self }
+    }
+
     pub(crate) fn survey(mut self, change: impl FnOnce(&mut Survey)) -> Self {
         change(&mut self.survey);
         self

@@ -13,6 +13,7 @@ mod documents;
 mod graph;
 mod host;
 mod internet_block;
+mod karpenter;
 mod kubernetes;
 mod layout;
 mod options;

@@ -142,7 +142,7 @@ impl Ending {
         let nodes = counted(health.nodes.len(), "node");
         let state = match goal {
             Goal::Registered => format!("has {nodes}, which wait for your pod network"),
-            Goal::ControlPlane | Goal::Ready { .. } | Goal::ReadyToRoll { .. } => {
+            Goal::ControlPlane | Goal::Ready { .. } | Goal::ReadyToRotate { .. } => {
                 format!("is ready, with {nodes}")
             }
         };

@@ -11,6 +11,8 @@ fn the_examples_pass_without_credentials() {
     project.write("ha.yaml", include_str!("../../../../examples/ha.yaml"));
     project.ok("check --offline --fail-on warning -f cluster.yaml");
     project.ok("check --offline --fail-on warning -f - < ha.yaml");
+    project.write("karpenter.yaml", include_str!("../../../../examples/karpenter.yaml"));
+    project.ok("check --offline --fail-on warning -f karpenter.yaml");
 }
 
 #[test]

@@ -12,6 +12,11 @@ pub struct KarpenterGroup {
     pub disruption: Disruption,
 }
 
+impl KarpenterGroup {
+    /// The taint that a Node has until Karpenter has given it its NodeClaim's labels and taints.
+    pub const UNREGISTERED: &str = "karpenter.sh/unregistered";
+}
+
 /// `kelson/disruption`, in the forms that Karpenter's definitions take. What is absent is left to
 /// Karpenter.
 #[derive(Clone, Debug, Default)]

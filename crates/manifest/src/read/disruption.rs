@@ -1,5 +1,7 @@
 //! Reads `kelson/disruption`: when Karpenter may take a group's machines away.
 
+use itertools::Itertools;
+
 use super::annotations::embedded;
 use super::cursor::{Cursor, Tree};
 use super::units;
@@ -57,15 +59,12 @@ fn budget(item: Cursor<'_>) -> DisruptionBudget {
     let is_windowed = item.at("schedule").exists() || item.at("duration").exists();
     DisruptionBudget {
         nodes: nodes.checked("a number, or 0% to 100%", is_amount).unwrap_or_default().value,
-        reasons: item.at("reasons").strings(),
+        reasons: item.at("reasons").strings().into_iter().unique().collect(),
         window: is_windowed.then(|| window(item)),
     }
 }
 
 fn window(budget: Cursor<'_>) -> (String, String) {
-    const WORDS: [&str; 7] =
-        ["@annually", "@yearly", "@monthly", "@weekly", "@daily", "@midnight", "@hourly"];
-    let is_cron = |text: &str| WORDS.contains(&text) || text.split_whitespace().count() == 5;
     let in_minutes = |text| {
         let seconds: u32 = units::whole(units::seconds(text)?)?;
         (seconds > 0 && seconds.is_multiple_of(60)).then(|| format!("{}m", seconds / 60))
@@ -73,9 +72,42 @@ fn window(budget: Cursor<'_>) -> (String, String) {
     let schedule = budget.require("schedule", "write when the budget comes into force");
     let duration = budget.require("duration", "write how long it stays in force, such as 8h");
     (
-        schedule.checked("cron's five fields, or @daily", is_cron).unwrap_or_default().value,
+        schedule
+            .checked("cron's five fields in UTC, such as `0 8 * * mon-fri`, or @daily", is_cron)
+            .unwrap_or_default()
+            .value,
         duration.parse("whole minutes or hours, such as 8h", in_minutes).unwrap_or_default().value,
     )
+}
+
+/// Whether Karpenter can read `text` as a schedule. With one that it cannot, it disrupts nothing.
+fn is_cron(text: &str) -> bool {
+    const WORDS: &str = "@annually @yearly @monthly @weekly @daily @midnight @hourly";
+    /// Each field's least and greatest value, and the names for them.
+    const FIELDS: [(usize, usize, &str); 5] = [
+        (0, 59, ""),
+        (0, 23, ""),
+        (1, 31, ""),
+        (1, 12, "jan feb mar apr may jun jul aug sep oct nov dec"),
+        (0, 6, "sun mon tue wed thu fri sat"),
+    ];
+    let is_field = |(field, (least, most, names)): (&str, (usize, usize, &str))| {
+        let value = |text: &str| {
+            let named = names.split_whitespace().position(|name| name.eq_ignore_ascii_case(text));
+            let value = named.map(|place| place + least).or_else(|| text.parse().ok());
+            value.filter(|value| (least..=most).contains(value))
+        };
+        field.split(',').all(|item| {
+            let (range, step) = item.split_once('/').unwrap_or((item, "1"));
+            let (first, last) = range.split_once('-').unwrap_or((range, range));
+            let is_range = value(first).zip(value(last)).is_some_and(|(first, last)| first <= last);
+            step.parse::<u8>().is_ok_and(|step| step > 0)
+                && (is_range || ["*", "?"].contains(&range))
+        })
+    };
+    let fields = text.split_whitespace();
+    WORDS.split(' ').contains(&text)
+        || fields.clone().count() == 5 && fields.zip(FIELDS).all(is_field)
 }
 
 /// Karpenter would take a lifetime of zero at its word, and end each machine as it starts.

@@ -12,7 +12,9 @@ use super::cursor::Cursor;
 use super::forms::{is_arn, is_label_key, is_label_value, is_name, role};
 use super::inherited::Inherited;
 use super::{components, host, ignition, karpenter, machine, rolling, scaling};
-use crate::{Finding, Group, MAX_TAGS, Profile, Spanned, Subnet, SubnetKind, Tags, codes};
+use crate::{
+    Finding, Group, KarpenterGroup, MAX_TAGS, Profile, Spanned, Subnet, SubnetKind, Tags, codes,
+};
 
 /// The group, unless it has no role, on which all else depends.
 pub(super) fn read<'a>(root: Cursor<'a>, inherited: &Inherited<'a>) -> Option<Group> {
@@ -29,6 +31,8 @@ pub(super) fn read<'a>(root: Cursor<'a>, inherited: &Inherited<'a>) -> Option<Gr
     let of_workers = (role == Role::ControlPlane).then(|| inherited.spec.at("kubelet"));
     let tainting = of_workers.into_iter().chain(kubelets.iter().copied()).collect_vec();
     let (mut labels, mut taints) = (labels(spec, &kubelets), taints(spec, &tainting));
+    // kelson gives that one itself, and a Node cannot have a taint twice.
+    taints.retain(|taint| pool.is_none() || taint.key != KarpenterGroup::UNREGISTERED);
     if has_gpu {
         labels.insert("kops.k8s.io/gpu".into(), "1".into());
         if taints.iter().all(|taint| taint.key != "nvidia.com/gpu") {

@@ -4,7 +4,7 @@ use itertools::Itertools;
 use kelson_protocol::Role;
 
 use super::cursor::Cursor;
-use super::forms::is_dns_name;
+use super::forms::{is_dns_label, is_dns_name};
 use super::machine::{INSTANCE_TYPE, is_instance_type};
 use super::scaling::instance_requirements;
 use super::{disruption, machine};
@@ -104,7 +104,8 @@ pub(super) fn scaling(spec: Cursor<'_>, pool: &KarpenterGroup) -> Scaling {
     let requirements = policy.at("instanceRequirements");
     for excluded in requirements.at("excludedInstanceTypes").items() {
         let expected = "a type such as t2.micro, or a whole family such as t2.*";
-        excluded.checked(expected, |text| is_instance_type(&text.replace(".*", ".any")));
+        let is_family = |text: &str| text.strip_suffix(".*").is_some_and(is_dns_label);
+        excluded.checked(expected, |text| is_instance_type(text) || is_family(text));
     }
     // As under Auto Scaling, `machineType` does not narrow what the requirements admit.
     if requirements.exists() && !policy.at("instances").exists() {

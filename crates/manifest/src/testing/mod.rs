@@ -12,6 +12,17 @@ pub const MINIMAL: &str = include_str!("minimal.yaml");
 /// group `nodes`, Cilium, and a public load balancer with public DNS.
 pub const PRIVATE_HA: &str = include_str!("private-ha.yaml");
 
+/// The changes that give [`MINIMAL`] or [`PRIVATE_HA`] Karpenter, and `nodes` as a dynamic pool of
+/// any type.
+pub const WITH_KARPENTER: [&str; 6] = [
+    "spec.serviceAccountIssuerDiscovery={discoveryStore: 's3://issuer/oidc', enableAWSOIDCProvider: true}",
+    "spec.karpenter.enabled=true",
+    "nodes:spec.manager=Karpenter",
+    "nodes:spec.minSize",
+    "nodes:spec.maxSize",
+    "nodes:spec.machineType",
+];
+
 /// The cluster that `text` describes.
 ///
 /// # Panics

@@ -38,6 +38,7 @@ spec:
   certManager: {enabled: true}
   clusterAutoscaler: {enabled: true}
   externalDns: {provider: external-dns}
+  karpenter: {enabled: true}
   kubeDNS: {nodeLocalDNS: {enabled: true}}
   metricsServer: {enabled: true}
   nodeProblemDetector: {enabled: true}

@@ -7,6 +7,7 @@ mod errors;
 mod files;
 mod habits;
 mod install_config;
+mod karpenter;
 mod late;
 mod lifecycle;
 mod reference;

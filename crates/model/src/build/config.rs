@@ -1,6 +1,6 @@
 //! What machines are told: each group's immutable configuration, and the roster.
 
-use kelson_manifest::{Cluster, Cni, Group};
+use kelson_manifest::{Cluster, Cni, Group, KarpenterGroup};
 use kelson_protocol::assets::Versions;
 use kelson_protocol::config::{self, ControlPlane, EtcdCluster, WarmPool};
 use kelson_protocol::roster::{self, IamIdentity, PodDependencies, Taint};
@@ -139,9 +139,8 @@ fn taints(group: &Group) -> Vec<Taint> {
     {
         taints.push(Taint { key: key.into(), value: String::new(), effect: "NoSchedule".into() });
     }
-    // Karpenter lifts it once the Node has its NodeClaim's labels and taints.
     taints.extend(group.karpenter.as_ref().map(|_| Taint {
-        key: "karpenter.sh/unregistered".into(),
+        key: KarpenterGroup::UNREGISTERED.into(),
         value: String::new(),
         effect: "NoExecute".into(),
     }));

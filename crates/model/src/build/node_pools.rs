@@ -79,9 +79,17 @@ impl Builder<'_> {
         if !self.cluster.cni.uses_vpc_addresses() {
             settings.insert("maxPods".to_owned(), MAX_PODS.into());
         }
-        for name in ["evictionHard", "kubeReserved", "maxPods", "podsPerCore", "systemReserved"] {
+        for name in ["kubeReserved", "maxPods", "podsPerCore", "systemReserved"] {
             settings.extend(written.get(name).map(|value| (name.to_owned(), value.clone())));
         }
+        // These two are all that Karpenter counts, and its definition takes two decimals at most.
+        let thresholds =
+            ["memory.available", "nodefs.available"].into_iter().filter_map(|signal| {
+                let amount = written.get("evictionHard")?[signal].as_str()?;
+                let decimals = amount.strip_suffix('%').and_then(|share| share.split_once('.'));
+                decimals.is_none_or(|(_, it)| it.len() <= 2).then_some((signal, amount))
+            });
+        settings.insert("evictionHard".to_owned(), thresholds.collect());
         settings
     }
 }
@@ -121,7 +129,11 @@ fn pool(group: &Group, settings: &KarpenterGroup) -> NodePoolSpec {
                 requirements: requirements(group, settings),
                 taints,
                 startup_taints,
-                expire_after: disruption.expire_after.clone(),
+                // Expiry keeps to no budget, and a static pool's machines are all of one age.
+                expire_after: disruption
+                    .expire_after
+                    .clone()
+                    .or(replicas.map(|_| "Never".to_owned())),
                 termination_grace_period: disruption.termination_grace_period.clone(),
             },
         },

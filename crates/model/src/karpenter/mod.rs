@@ -8,6 +8,7 @@ pub(crate) mod objects;
 use kelson_protocol::addon::Document;
 use kelson_protocol::tags;
 use serde::Deserialize;
+use serde_json::Value;
 
 use self::objects::{
     CAPACITY_TYPE, INSTANCE_TYPE, NodeClassSpec, NodePoolSpec, Requirement, TENANCY,
@@ -30,6 +31,18 @@ pub fn addon(group: &str) -> String {
 /// The group whose document `object` is, whatever it holds.
 pub fn group_of(object: &Object) -> Option<&str> {
     object.key.rsplit('/').next()?.strip_prefix(ADDON)?.strip_suffix(".json")
+}
+
+/// Whether these are two forms of a group's document that differ in more than the user data.
+pub fn changes_more_than_user_data(before: &Object, after: &Object) -> bool {
+    let rest = |object: &Object| {
+        let mut document: Value = serde_json::from_str(&object.content).ok()?;
+        let class = document.pointer_mut("/objects/0/spec")?.as_object_mut()?;
+        class.remove("userData");
+        class.get_mut("tags")?.as_object_mut()?.remove(tags::LAUNCH);
+        Some(document)
+    };
+    group_of(after).is_some() && rest(before) != rest(after)
 }
 
 /// A group's NodePool together with its EC2NodeClass.

@@ -61,6 +61,7 @@ const FIXED: [&str; 3] = [
 const TEXTS: &[&str] = &[
     "x",
     "1m",
+    "NodeRepair=true",
     "7",
     "/x",
     "a=1",

@@ -5,6 +5,7 @@ mod balancers;
 mod bootstrap;
 mod explain;
 mod fields;
+mod karpenter;
 mod kinds;
 mod late;
 mod plans;

@@ -2,6 +2,7 @@
 
 use std::cell::OnceCell;
 
+use itertools::Itertools;
 use kelson_model::kinds::LoadBalancer;
 use kelson_model::{Action, Attr, Key, Known, Model};
 
@@ -9,7 +10,7 @@ use super::bootstrap::bring_keys;
 use super::etcd::Departures;
 use super::operation::Leased;
 use super::publish::{publish_downloads, publish_draft};
-use super::roll::{DrainOptions, doomed_groups, lift_cordons, touches_karpenter};
+use super::roll::{DrainOptions, abandoned_pools, doomed_groups, doomed_pools, lift_cordons};
 use crate::cluster::OpenCluster;
 use crate::review::Review;
 use crate::{Error, Event, Result};
@@ -40,9 +41,13 @@ pub(super) async fn converge(
     let mut plan = std::mem::take(&mut review.plan);
 
     // A removed group is drained when its successors are there, unless they need its place.
-    let removes_pools = touches_karpenter(&plan, cluster);
+    let mut pools = doomed_pools(&plan);
+    if review.is_whole {
+        pools.extend(abandoned_pools(&plan, cluster).await?);
+    }
+    let pools = pools.into_iter().unique().collect_vec();
     let cleanup =
-        (removes_pools || !doomed_groups(&plan).is_empty()).then(|| plan.split_off_cleanup());
+        (!pools.is_empty() || !doomed_groups(&plan).is_empty()).then(|| plan.split_off_cleanup());
     drain.empty(leased, cluster, &doomed_groups(&plan), false).await?;
 
     // Machines wait for their agent, so the one large upload need not hold up the plan.
@@ -61,9 +66,8 @@ pub(super) async fn converge(
         let mut groups = review.draft.model.groups.values();
         let has_successors = groups.any(|group| plan.change(&group.launcher).is_some());
         drain.empty(leased, cluster, &doomed_groups(&cleanup), has_successors).await?;
-        if removes_pools {
-            Box::pin(drain.remove_pools(leased, cluster, &mut cleanup, has_successors)).await?;
-        }
+        Box::pin(drain.remove_pools(leased, cluster, (&mut cleanup, &pools), has_successors))
+            .await?;
         leased.execute(&cluster.cloud, &cleanup, &options).await?;
     }
     if review.is_whole {

@@ -1,6 +1,7 @@
 //! `delete instancegroup` and `delete -f`: removes documents, and the machines of those that are
 //! groups. It makes none of the other changes that may be pending.
 
+use itertools::Itertools;
 use kelson_manifest::{Cluster, Documents, Group, Kind, Sources};
 use kelson_model::kinds::LaunchTemplate;
 use kelson_model::{Action, Change, Found, Key, names};
@@ -8,7 +9,7 @@ use kelson_protocol::Role;
 
 use super::edit::Edit;
 use super::operation::{Leased, Operation};
-use super::roll::DrainOptions;
+use super::roll::{DrainOptions, doomed_groups, doomed_pools};
 use crate::cluster::{ApiAccess, Claim, StoredManifest};
 use crate::review::Review;
 use crate::{Error, Event, Result, Session};
@@ -79,12 +80,18 @@ impl DeleteDocuments {
         cluster.spec.groups.retain(|group| groups.iter().all(|it| *it.name != *group.name));
 
         let Review { mut plan, refusal, .. } = cluster.review_unchecked(leased).await?;
+        // The manifest may name another manager than the one that the group has.
+        let (of_karpenter, of_auto_scaling) = (doomed_pools(&plan), doomed_groups(&plan));
+        let is_pool = |group: &&Group| {
+            of_karpenter.contains(&group.name)
+                || group.karpenter.is_some() && !of_auto_scaling.contains(&group.name)
+        };
         let (pools, others): (Vec<_>, Vec<_>) =
-            groups.iter().partition(|it| it.karpenter.is_some());
+            groups.iter().filter(|group| group.role.is_node()).partition(is_pool);
+        let [pools, others] =
+            [pools, others].map(|all| all.iter().map(|it| it.name.to_string()).collect_vec());
         if matches!(refusal, None | Some(Error::ManagedByTerraform(_))) {
-            let nodes = others.iter().filter(|group| group.role.is_node());
-            let nodes: Vec<_> = nodes.map(|group| group.name.to_string()).collect();
-            self.drain.empty(leased, &mut cluster, &nodes, false).await?;
+            self.drain.empty(leased, &mut cluster, &others, false).await?;
         }
         refusal.map_or(Ok(()), Err)?;
 
@@ -97,9 +104,7 @@ impl DeleteDocuments {
             *action == Action::Delete
                 && found.iter().any(|found| groups.iter().any(|group| is_of(group, found)))
         });
-        if !pools.is_empty() {
-            Box::pin(self.drain.remove_pools(leased, &mut cluster, &mut plan, false)).await?;
-        }
+        Box::pin(self.drain.remove_pools(leased, &mut cluster, (&mut plan, &pools), false)).await?;
         leased.execute(&cluster.cloud, &plan, &leased.execution()).await.map(drop)
     }
 }

@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kelson_aws::Ec2Instance;
 use kelson_model::kinds::Object;
-use kelson_model::{Action, Change, Difference, Key, Manager};
+use kelson_model::{Action, Change, Difference, Key, Manager, karpenter};
 use kelson_protocol::Role;
 use kelson_protocol::pki::{Rotated, Rotation, Stage};
 use kube::api::{DeleteParams, ListParams, Patch, PatchParams};
@@ -294,7 +294,10 @@ fn is_of_stage(change: &Change, review: &Review) -> bool {
     bootstrap.is_some_and(|bootstrap| bootstrap.resources.contains_key(&change.key))
         || (change.action == Action::Update
             && change.key != Key::of::<Object>("roster")
-            && change.differences.iter().all(carries_keys))
+            && change.differences.iter().all(carries_keys)
+            && (change.before().zip(change.after())).is_none_or(|(before, after)| {
+                !karpenter::changes_more_than_user_data(before, after)
+            }))
 }
 
 /// Whether the account has the user data and the documents of this stage, the JWKS among them, and

@@ -5,16 +5,16 @@ use std::fs;
 use std::io::{ErrorKind, Write};
 use std::path::Path;
 
-use kelson_model::KindId;
 use kelson_model::kinds::SharedTag;
 use kelson_model::terraform::{self, HEADER};
+use kelson_model::{KindId, Plan};
 use kelson_protocol::tags::INSTANCE_GROUP;
 
 use super::etcd::Departures;
 use super::hand_over::offer_keys_again;
 use super::operation::Leased;
 use super::publish::{publish_downloads, publish_draft};
-use super::roll::{lift_cordons, nodes_group};
+use super::roll::{lift_cordons, nodes_group, removes_karpenter};
 use super::terraform_targets::stage_targets;
 use crate::cluster::OpenCluster;
 use crate::review::{Review, Scope, made_by_kelson};
@@ -44,6 +44,7 @@ pub(super) async fn render(
         return Err(Error::Destructive(destroyed));
     }
     Departures::of(cluster, plan).await?.ensure_retired(cluster).await?;
+    keep_karpenter_for_its_machines(cluster, plan).await?;
     let previous = previous_output(&out.join(MAIN_FILE), &cluster.spec.name)?;
     if let (None, Some(key)) = (inventory.manager(), made_by_kelson(inventory)) {
         let warning = format!(
@@ -74,6 +75,22 @@ pub(super) async fn render(
     Box::pin(offer_keys_again(leased, cluster, &[])).await?;
     lift_cordons(leased, cluster).await?;
     write(out, &files, &previous)
+}
+
+/// Terraform would take the controller away together with the pools, and nothing would end their
+/// machines.
+async fn keep_karpenter_for_its_machines(cluster: &OpenCluster, plan: &Plan) -> Result<()> {
+    if cluster.spec.addons.karpenter.is_some() || !removes_karpenter(plan, cluster) {
+        return Ok(());
+    }
+    let machines = cluster.fleet().await?.machines;
+    match machines.iter().find(|it| it.karpenter.is_some() && !it.is_ending()) {
+        Some(machine) => Err(Error::hinted(
+            format!("Karpenter is turned off, and still has machines, such as {}", machine.id),
+            "remove its groups first and apply that; turn it off once their machines are gone",
+        )),
+        None => Ok(()),
+    }
 }
 
 /// What kelson wrote to `path` before. Anything else there belongs to another cluster or tool.

@@ -31,9 +31,9 @@ pub enum Goal {
         /// kOps' `--max-unready-nodes`.
         spare_workers: usize,
     },
-    /// As `Ready`, but a machine of Karpenter's need not have joined. It may be a successor that
-    /// only the rolled control plane can let in.
-    ReadyToRoll { spare_workers: usize },
+    /// As `Ready`, but a machine of Karpenter's need not have joined. Karpenter starts successors
+    /// at once, and only a control-plane node with the next keys lets them in.
+    ReadyToRotate { spare_workers: usize },
 }
 
 #[derive(Default)]
@@ -98,7 +98,7 @@ impl Health {
                 Goal::ControlPlane => group.role == Role::ControlPlane,
                 // Karpenter cannot run without a pod network.
                 Goal::Registered => group.karpenter.is_none(),
-                Goal::Ready { .. } | Goal::ReadyToRoll { .. } => true,
+                Goal::Ready { .. } | Goal::ReadyToRotate { .. } => true,
             };
             let pool = objects.karpenter.problem(&group.name);
             health.failures.extend(pool.filter(|_| matters && group.karpenter.is_some()));
@@ -112,7 +112,7 @@ impl Health {
                 health.nodes.extend(node);
             }
         }
-        let (Goal::Ready { spare_workers } | Goal::ReadyToRoll { spare_workers }) = goal else {
+        let (Goal::Ready { spare_workers } | Goal::ReadyToRotate { spare_workers }) = goal else {
             health.failures.extend(unready_workers);
             return health;
         };
@@ -226,11 +226,11 @@ fn node_problem(
 ) -> Option<Problem> {
     let id = &machine.id;
     let Some(node) = node else {
-        let is_excused = machine.karpenter.is_some() && matches!(goal, Goal::ReadyToRoll { .. });
+        let is_excused = machine.karpenter.is_some() && matches!(goal, Goal::ReadyToRotate { .. });
         let message = format!("machine {id:?} has not yet joined cluster");
         return (!is_excused).then(|| Problem::new("Machine", id, message));
     };
-    let must_be_ready = matches!(goal, Goal::Ready { .. } | Goal::ReadyToRoll { .. });
+    let must_be_ready = matches!(goal, Goal::Ready { .. } | Goal::ReadyToRotate { .. });
     let complaint = node.complaint.as_ref().filter(|_| must_be_ready)?;
     Some(Problem::new(
         "Node",

@@ -32,8 +32,13 @@ async fn karpenters_machines_are_listed_outdated_paused_and_deleted() {
     let refused = rig.kelson("apply -f cluster.yaml --yes").end().await;
     assert!(refused.stderr.contains("--delete-group batch"), "{refused:?}");
 
+    let objects = published(&rig, "batch").await;
     let removal = rig.kelson("apply -f cluster.yaml --yes --delete-group batch").end().await;
     assert!(removal.status == 0 && removal.stderr.contains("(batch)"), "{removal:?}");
+    // As after a removal that was killed.
+    let left = launch(&aws_sdk_ec2::Client::new(&rig.aws), NAME, &objects[0], &objects[1]).await;
+    let rest = rig.kelson("apply -f cluster.yaml --yes").end().await;
+    assert!(rest.stderr.contains(&format!("Terminated {left}")), "{rest:?}");
 
     rig.kelson(&format!("pause {NAME} --yes --cloudonly")).ok().await;
     assert_eq!(json(&rig, &format!("get instances --name {NAME}")).await, Value::Array(Vec::new()));
@@ -42,13 +47,16 @@ async fn karpenters_machines_are_listed_outdated_paused_and_deleted() {
     nothing_is_left(&rig).await;
 }
 
-/// Launches a machine from the objects that are published for `group`.
-pub(super) async fn launch_one(rig: &Rig, group: &str) -> String {
+/// The class and the pool of `group`.
+async fn published(rig: &Rig, group: &str) -> Value {
     let store = rig.store(NAME);
     let key = store.location().addon(&format!("karpenter.{group}"));
-    let document: Value = store.bucket().get_json(&key).await.unwrap().unwrap();
-    let (class, pool) = (&document["objects"][0], &document["objects"][1]);
-    launch(&aws_sdk_ec2::Client::new(&rig.aws), NAME, class, pool).await
+    store.bucket().get_json::<Value>(&key).await.unwrap().unwrap()["objects"].take()
+}
+
+async fn launch_one(rig: &Rig, group: &str) -> String {
+    let objects = published(rig, group).await;
+    launch(&aws_sdk_ec2::Client::new(&rig.aws), NAME, &objects[0], &objects[1]).await
 }
 
 async fn standing(rig: &Rig, id: &str) -> Value {

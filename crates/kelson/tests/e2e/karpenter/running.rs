@@ -62,6 +62,7 @@ async fn life_of_a_cluster(rig: &Rig) {
     eventually("batch is off", async || ids(rig, "batch").await.pop_first().map_or(Ok(()), Err))
         .await;
     assert_eq!(rig.kubectl("get nodepools -o name").ok().await, "nodepool.karpenter.sh/steady\n");
+    assert_eq!(rig.kubectl("get nodeclaims -o name").ok().await.lines().count(), 1);
     nothing_is_left(rig).await;
 }
 

@@ -178,6 +178,7 @@ impl<'a> Look<'a> {
                 "annotations": {POOL_HASH: hash},
                 "ownerReferences": [owner],
             },
+            "spec": {"nodeClassRef": pool["spec"]["template"]["spec"]["nodeClassRef"]},
             "status": {"providerID": format!("aws:///zone/{id}")},
         });
         self.rig.kubectl("create -f -").stdin(&claim.to_string()).attempt().await.map(drop)

@@ -19,7 +19,7 @@ mod simulation;
 mod wave;
 
 pub use options::RollOptions;
-pub(super) use pools::{stop_karpenter, touches_karpenter};
+pub(super) use pools::{abandoned_pools, doomed_pools, removes_karpenter, stop_karpenter};
 pub use removal::DrainOptions;
 pub(super) use removal::{doomed_groups, has_booted, lift_cordons, nodes_group};
 pub(super) use replace::{replace_instance, resume, roll};

@@ -18,84 +18,129 @@ use kube::ResourceExt;
 use kube::api::{Api, DeleteParams, DynamicObject, ListParams};
 
 use super::error::RollError;
-use super::removal::{DrainOptions, machines_of};
+use super::removal::{DrainOptions, has_booted, machines_of};
 use crate::change::operation::Leased;
 use crate::change::waiting::until;
-use crate::cluster::OpenCluster;
+use crate::cluster::{Kubernetes, OpenCluster};
 use crate::inspect::KarpenterKind;
 use crate::{Event, Result};
 
 /// How long Karpenter may take to stop, or to tidy up after its machines.
 const PATIENCE: Duration = Duration::from_mins(3);
 
-/// Whether `plan` deletes a pool, or Karpenter itself.
-pub(crate) fn touches_karpenter(plan: &Plan, cluster: &OpenCluster) -> bool {
+/// Whether `plan` deletes Karpenter itself.
+pub(crate) fn removes_karpenter(plan: &Plan, cluster: &OpenCluster) -> bool {
     let own = cluster.store.location().addon(NAME);
-    plan.changes.iter().any(|change| {
-        let is_karpenter = change.before::<Object>().is_some_and(|object| object.key == own);
-        change.action == Action::Delete && is_karpenter || deleted_pool(change).is_some()
-    })
+    plan.changes.iter().filter_map(deleted).any(|object| object.key == own)
 }
 
-fn deleted_pool(change: &Change) -> Option<&str> {
-    group_of(change.before().filter(|_| change.action == Action::Delete)?)
+/// The groups whose pools `plan` deletes.
+pub(crate) fn doomed_pools(plan: &Plan) -> Vec<String> {
+    plan.changes.iter().filter_map(deleted).filter_map(group_of).map(Into::into).collect()
+}
+
+/// The groups that the manifest lacks, and that still have machines of Karpenter's. A removal that
+/// was killed or given up leaves them.
+pub(crate) async fn abandoned_pools(plan: &Plan, cluster: &OpenCluster) -> Result<Vec<String>> {
+    if cluster.spec.addons.karpenter.is_none() && !removes_karpenter(plan, cluster) {
+        return Ok(Vec::new());
+    }
+    let is_abandoned = |machine: &Ec2Instance| {
+        // A class of the user's own gives no such hash.
+        let is_of_a_group = machine.karpenter.iter().any(|launched| !launched.settings.is_empty());
+        is_of_a_group && !machine.is_ending() && cluster.spec.group(&machine.group).is_none()
+    };
+    let machines = cluster.fleet().await?.machines.into_iter();
+    Ok(machines.filter(is_abandoned).map(|machine| machine.group).dedup().collect())
+}
+
+fn deleted(change: &Change) -> Option<&Object> {
+    change.before().filter(|_| change.action == Action::Delete)
 }
 
 impl DrainOptions {
-    /// Takes the deletions of pools out of `plan`, makes them, and drains and terminates the machines
-    /// of the groups that the cluster no longer has. What is left of the plan may then take
-    /// Karpenter away.
+    /// Deletes the pools of `groups`, which it takes out of `plan`, and drains and terminates their
+    /// machines. What is left of the plan may then take Karpenter away.
     pub(crate) async fn remove_pools(
         &self,
         leased: &Leased,
         cluster: &mut OpenCluster,
-        plan: &mut Plan,
+        (plan, groups): (&mut Plan, &[String]),
         await_others: bool,
     ) -> Result<()> {
-        let changes = plan.changes.extract_if(.., |it| deleted_pool(it).is_some()).collect_vec();
-        // A killed run leaves machines whose pool is gone already.
-        let mut machines = cluster.fleet().await?.machines;
-        machines.retain(|it| is_of_a_group(it) && cluster.spec.group(&it.group).is_none());
-        let pools = changes.iter().filter_map(deleted_pool).map(str::to_owned);
-        let groups = pools.chain(machines.iter().map(|it| it.group.clone())).unique().collect_vec();
-
-        let kubernetes = self.reach(leased, cluster, &machines, await_others).await?;
-        if !changes.is_empty() {
-            let documents = Plan { changes, ..Plan::default() };
-            leased.execute(&cluster.cloud, &documents, &leased.execution()).await?;
+        if groups.is_empty() {
+            return Ok(());
         }
-        if let Some(kubernetes) = &kubernetes {
-            // The leader would too, but the drain must not begin before it has.
-            let kind = KarpenterKind::POOL.resource();
-            let pools = Api::<DynamicObject>::all_with(kubernetes.client(), &kind);
-            for group in &groups {
-                let deleted = pools.delete_opt(group, &DeleteParams::background()).await;
-                deleted.map_err(kubernetes.failed(format!("delete the NodePool {group}")))?;
+        let machines = machines_of(cluster, groups).await?;
+        if let Some(kubernetes) = self.reach(leased, cluster, &machines, await_others).await? {
+            // With their claims, as the leader would delete them, all Nodes would be drained at once.
+            for group in groups {
+                kubernetes
+                    .delete_custom(KarpenterKind::POOL, group, DeleteParams::orphan())
+                    .await?;
             }
         }
-        self.empty(leased, cluster, &groups, false).await?;
-        for Ec2Instance { id, group, .. } in machines_of(cluster, &groups).await? {
+        let is_pool = |change: &mut Change| deleted(change).and_then(group_of).is_some();
+        let documents =
+            Plan { changes: plan.changes.extract_if(.., is_pool).collect(), ..Plan::default() };
+        if !documents.changes.is_empty() {
+            leased.execute(&cluster.cloud, &documents, &leased.execution()).await?;
+        }
+
+        self.empty(leased, cluster, groups, false).await?;
+        for Ec2Instance { id, group, .. } in machines_of(cluster, groups).await? {
             leased.terminate_loose(&cluster.cloud, &id).await?;
             leased.emit(Event::Happened(&format!("Terminated {id} ({group})")));
         }
-
-        let Some(kubernetes) = kubernetes else { return Ok(()) };
-        // A class goes last, after its claims and its launch templates.
-        let are_gone = async || {
-            let classes = kubernetes.list_custom(&KarpenterKind::CLASS.resource()).await?;
-            Ok(classes.iter().all(|class| !groups.contains(&class.name_any())))
-        };
-        if !until(leased, "Karpenter to tidy up", PATIENCE, are_gone).await? {
-            let left = format!("Karpenter has not let go of the classes {} yet", groups.join(", "));
-            leased.emit(Event::Warning(&left));
+        if !self.cloud_only && has_booted(cluster, &cluster.fleet().await?.machines).await? {
+            let tidied = Box::pin(tidy_up(leased, cluster, groups)).await;
+            leased.proceed()?;
+            if let Err(error) = tidied {
+                let left = format!("Karpenter's objects are not gone yet: {}", error.in_short());
+                leased.emit(Event::Warning(&left));
+            }
         }
         Ok(())
     }
 }
 
-/// Whether Karpenter launched `machine` from a class of kelson's.
-fn is_of_a_group(machine: &Ec2Instance) -> bool {
-    machine.karpenter.as_ref().is_some_and(|launched| !launched.settings.is_empty())
+/// Deletes the claims of `groups`, and waits for their classes to go. Karpenter lets go of a class
+/// last, after its Nodes and its launch templates.
+async fn tidy_up(leased: &Leased, cluster: &OpenCluster, groups: &[String]) -> Result<()> {
+    let kubernetes = cluster.connect().await?;
+    let is_of_groups = |claim: &&DynamicObject| {
+        groups.iter().any(|group| claim.data["spec"]["nodeClassRef"]["name"] == *group)
+    };
+    for claim in
+        kubernetes.list_custom(&KarpenterKind::CLAIM.resource()).await?.iter().filter(is_of_groups)
+    {
+        let name = claim.name_any();
+        kubernetes.delete_custom(KarpenterKind::CLAIM, &name, DeleteParams::background()).await?;
+    }
+    let are_gone = async || {
+        let classes = kubernetes.list_custom(&KarpenterKind::CLASS.resource()).await?;
+        Ok(classes.iter().all(|class| !groups.contains(&class.name_any())))
+    };
+    expect(leased, "Karpenter to tidy up", are_gone).await
+}
+
+async fn expect(leased: &Leased, what: &str, holds: impl AsyncFn() -> Result<bool>) -> Result<()> {
+    let has_come = until(leased, what, PATIENCE, holds).await?;
+    if has_come { Ok(()) } else { Err(RollError::TimedOut(what.to_owned()).into()) }
+}
+
+impl Kubernetes {
+    async fn delete_custom(
+        &self,
+        kind: KarpenterKind,
+        name: &str,
+        how: DeleteParams,
+    ) -> Result<()> {
+        let kind = kind.resource();
+        let objects = Api::<DynamicObject>::all_with(self.client(), &kind);
+        let deleted = objects.delete_opt(name, &how).await;
+        deleted.map(drop).map_err(self.failed(format!("delete the {} {name}", kind.kind)))
+    }
 }
 
 /// Cordons the control plane, where Karpenter runs, and ends its pods. Nothing has to undo this
@@ -122,9 +167,7 @@ pub(crate) async fn stop_karpenter(leased: &Leased, cluster: &mut OpenCluster) -
         }
         Ok(running.is_empty())
     };
-    if !until(leased, "Karpenter to stop", PATIENCE, has_stopped).await? {
-        return Err(RollError::TimedOut("Karpenter to stop".to_owned()).into());
-    }
+    expect(leased, "Karpenter to stop", has_stopped).await?;
     leased.emit(Event::Happened("Stopped Karpenter"));
     Ok(())
 }

@@ -310,8 +310,13 @@ pub(super) async fn await_ready(
     options: &RollOptions,
     spare_workers: usize,
 ) -> Result<()> {
+    let is_rotating = cluster.public_keys()?.rotation.is_some();
     let waiting = WaitOptions {
-        goal: Goal::ReadyToRoll { spare_workers },
+        goal: if is_rotating {
+            Goal::ReadyToRotate { spare_workers }
+        } else {
+            Goal::Ready { spare_workers }
+        },
         wait: options.validation_timeout,
         interval: LOOK_EVERY,
         count: options.validate_count,

@@ -203,3 +203,13 @@ fn a_cluster_without_its_dns_is_not_ready() {
         Health::judge(cluster, &fixture.fleet, &fixture.objects, unpublished, READY).is_ready()
     );
 }
+
+#[test]
+fn a_successor_of_karpenters_that_cannot_join_yet_holds_up_no_rotation() {
+    let mut fixture = Fixture::ready();
+    let (id, karpenter) = ("i-2".to_owned(), Some(kelson_model::karpenter::Launched::default()));
+    let worker = fixture.fleet.machines[1].clone();
+    fixture.fleet.machines.push(Ec2Instance { id, karpenter, lifecycle: None, ..worker });
+    assert_eq!(fixture.failures(READY).len(), 1);
+    assert_eq!(fixture.failures(Goal::ReadyToRotate { spare_workers: 0 }), [""; 0]);
+}
