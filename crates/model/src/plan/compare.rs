@@ -12,6 +12,7 @@ use crate::kind::{Key, Tagging, Tags};
 use crate::kinds::{KindId, Resource};
 use crate::late;
 use crate::model::{Declared, Model};
+use crate::names::TERRAFORM_TAG;
 
 /// The changes that make the inventory match the model.
 pub fn diff(model: &Model, inventory: &Inventory) -> Plan {
@@ -193,7 +194,7 @@ fn comparable_tags(found: &Found, wanted: &Declared) -> (Tags, Tags) {
         Tagging::Shared => {
             has.retain(|key, _| wanted.tags.contains_key(key) || wanted.dropped_tags.contains(key));
         }
-        Tagging::Exclusive => has.retain(|key, _| !key.starts_with("aws:")),
+        Tagging::Exclusive => has.retain(|key, _| !key.starts_with("aws:") && key != TERRAFORM_TAG),
     }
     (has, wanted.tags.clone())
 }

@@ -259,3 +259,13 @@ fn drift_is_repaired_and_others_tags_are_left_alone() {
         "update Vpc minimal.example.com enable_dns_hostnames tags.Name"
     );
 }
+
+#[test]
+fn terraforms_mark_is_no_drift() {
+    let model = model(MINIMAL, &[]);
+    let mut account = Account::with(&model);
+    for found in &mut account.inventory.found {
+        found.tags.insert("kelson/terraform".to_owned(), "true".to_owned());
+    }
+    assert_eq!(summary(&account.plan(&model)), "");
+}

@@ -26,8 +26,9 @@ impl From<PauseError> for Error {
     fn from(error: PauseError) -> Self {
         let hint = match error {
             PauseError::Terraform(_) => {
-                "run `kelson etcd backup`, set each group's minSize and maxSize to 0, render and \
-                 apply; the former sizes bring the cluster back"
+                "once no machine of Karpenter's is left, run `kelson etcd backup`, set each \
+                 group's minSize and maxSize to 0, render and apply; the former sizes bring the \
+                 cluster back"
             }
             PauseError::Protected(_) => "if the cluster may be down, remove the annotation first",
             PauseError::Unfinished(_) => "`kelson status` gives the command that finishes it",
