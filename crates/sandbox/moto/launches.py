@@ -93,7 +93,8 @@ def apply() -> None:
         asked, ec2 = response.params, response.ec2_backend
         if asked.get("Type") != "instant":
             raise ServiceException("UnsupportedOperation", "The sandbox has only fleets of the type instant.")
-        capacity, tags = asked["TargetCapacitySpecification"], {"instance": {}} | tags_by_type(asked)
+        capacity = asked["TargetCapacitySpecification"]
+        tags: dict[str, dict[str, str]] = {"instance": {}} | tags_by_type(asked)
         market = capacity.get("DefaultTargetCapacityType", "on-demand")
         made = [
             from_template(ec2, *first_choice(ec2, asked), tags, spot=market == "spot")
