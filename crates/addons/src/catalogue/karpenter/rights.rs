@@ -48,7 +48,7 @@ pub fn passing(cluster: &Cluster, roles: impl IntoIterator<Item = String>) -> Gr
 
 fn reads(cluster: &Cluster) -> Vec<Grant> {
     let (service, partition) = (|name| AwsService::new(cluster, name), cluster.partition());
-    let published = partition.arn("ssm", &cluster.region, "", "parameter/aws/service/*");
+    let published = partition.arn("ssm", &cluster.region, "*", "parameter/aws/service/*");
     let profiles = partition.arn("iam", "", "*", "instance-profile/*");
     vec![
         service("ec2")
@@ -63,8 +63,9 @@ fn reads(cluster: &Cluster) -> Vec<Grant> {
         service("pricing").unscoped("GetProducts").because("choose the cheapest type"),
         Statement::allow(["ssm:GetParameter"], [published])
             .because("find the images that AWS lists"),
-        Statement::allow(["iam:GetInstanceProfile", "iam:ListInstanceProfiles"], [profiles])
+        Statement::allow(["iam:GetInstanceProfile"], [profiles])
             .because("see that a class which is deleted leaves no instance profile"),
+        service("iam").unscoped("ListInstanceProfiles").because("find the profiles of no class"),
     ]
 }
 

@@ -206,7 +206,7 @@ pub(super) struct MachineArgs {
     #[arg(long, hide = true, default_value_t = 0)]
     pub(super) api_server_count: usize,
     /// What launches the workers
-    #[arg(long, value_enum, ignore_case = true, default_value_t)]
+    #[arg(long, value_enum, ignore_case = true, default_value_t, value_name = "MANAGER")]
     pub(super) instance_manager: InstanceManager,
     /// How many workers [default: one in each zone, or with Karpenter as many as the pods need]
     #[arg(long, value_name = "COUNT")]
