@@ -35,10 +35,6 @@ const WITHOUT_EFFECT: [(&str, &str); 4] = [
     ),
 ];
 
-pub(super) fn manages(spec: Cursor<'_>) -> bool {
-    spec.at("manager").str() == Some("Karpenter")
-}
-
 /// The group's pool, if it has `manager: Karpenter`.
 pub(super) fn read<'a>(
     cluster: Cursor<'a>,
@@ -47,7 +43,7 @@ pub(super) fn read<'a>(
 ) -> Option<Spanned<KarpenterGroup>> {
     let (spec, manager) = (root.at("spec"), root.at("spec.manager"));
     let annotation = disruption::annotation(root);
-    if !manages(spec) {
+    if !machine::is_karpenters(spec) {
         annotation.inspect(|it| it.ignore("the group has no `manager: Karpenter`"));
         return None;
     }

@@ -5,8 +5,8 @@ use kelson_protocol::Role;
 
 use super::cursor::Cursor;
 use super::forms::{id_prefix, is_name, is_word};
+use super::ignition;
 use super::inherited::Inherited;
-use super::{ignition, karpenter};
 use crate::instance_types::{architecture, default_image, default_instance_type};
 use crate::{ExtraVolume, Image, MachineSpec, Spanned, Spot, Volume, codes};
 
@@ -76,7 +76,7 @@ fn instance_type(spec: Cursor<'_>, role: Role) -> Spanned<String> {
         text.split(',').next().filter(|first| is_instance_type(first)).map(str::to_owned)
     });
     let is_cut_short = |first: &&Spanned<String>| Some(first.as_str()) != field.str();
-    if let Some(first) = first.as_ref().filter(is_cut_short).filter(|_| !karpenter::manages(spec)) {
+    if let Some(first) = first.as_ref().filter(is_cut_short).filter(|_| !is_karpenters(spec)) {
         field.translated(
             format_args!("is read as {first} alone"),
             "list several in `mixedInstancesPolicy`",
@@ -177,4 +177,8 @@ fn extra_volume(item: Cursor<'_>) -> ExtraVolume {
         volume: volume(item, &fields),
         delete_on_termination: !item.at("deleteOnTermination").is_off(),
     }
+}
+
+pub(super) fn is_karpenters(spec: Cursor<'_>) -> bool {
+    spec.at("manager").str() == Some("Karpenter")
 }
