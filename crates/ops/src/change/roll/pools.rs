@@ -11,7 +11,7 @@ use kelson_addons::karpenter::{NAME, NAMESPACE, PODS};
 use kelson_aws::Ec2Instance;
 use kelson_model::karpenter::group_of;
 use kelson_model::kinds::Object;
-use kelson_model::{Action, Change, Plan};
+use kelson_model::{Action, Change, KindId, Plan};
 use kelson_protocol::Role;
 use kelson_store::Header;
 use kube::ResourceExt;
@@ -36,7 +36,8 @@ pub(crate) fn removes_karpenter(plan: &Plan, cluster: &OpenCluster) -> bool {
 
 /// The groups whose pools `plan` deletes.
 pub(crate) fn doomed_pools(plan: &Plan) -> Vec<String> {
-    plan.changes.iter().filter_map(deleted).filter_map(group_of).map(Into::into).collect()
+    let pools = plan.deleted_groups().filter(|(_, it)| it.resource.kind() == KindId::Object);
+    pools.map(|(group, _)| group).collect()
 }
 
 /// The groups that the manifest lacks, and that still have machines of Karpenter's. A removal that

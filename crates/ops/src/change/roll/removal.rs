@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use futures::future::{join_all, try_join_all};
 use kelson_aws::Ec2Instance;
-use kelson_model::{Action, Found, KindId, Plan};
+use kelson_model::{Found, KindId, Plan};
 use kelson_protocol::{Role, tags};
 use kelson_store::Header;
 
@@ -30,8 +30,7 @@ pub struct DrainOptions {
 
 /// The groups of Nodes that `plan` deletes.
 pub(crate) fn doomed_groups(plan: &Plan) -> Vec<String> {
-    let deleted = plan.changes.iter().filter(|change| change.action == Action::Delete);
-    deleted.filter_map(|change| nodes_group(change.found.as_ref()?).cloned()).collect()
+    plan.deleted_groups().filter_map(|(_, launcher)| nodes_group(launcher).cloned()).collect()
 }
 
 /// The instance group of an Auto Scaling group of Nodes. The control plane leaves through etcd instead.
