@@ -27,10 +27,7 @@ def by_action(policy: Policy) -> Policy:
     for statement in policy["Statement"]:
         for action in listed(statement["Action"]):
             resources.setdefault(action, set()).update(listed(statement["Resource"]))
-    statements = [
-        {"Effect": "Allow", "Action": action, "Resource": sorted(arns)}
-        for action, arns in resources.items()
-    ]
+    statements = [{"Effect": "Allow", "Action": action, "Resource": sorted(arns)} for action, arns in resources.items()]
     return {"Version": policy["Version"], "Statement": statements}
 
 
