@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use kelson_manifest::{Cluster, Finding, Spanned, UserAddon};
+use kelson_manifest::{Addons, Cluster, Finding, Spanned, UserAddon};
 use kelson_protocol::Role;
 
 use crate::declaration::Workload;
@@ -14,7 +14,7 @@ pub fn findings(cluster: &Cluster) -> Vec<Finding> {
         .flat_map(|(entry, options)| (entry.findings)(cluster, options))
         .chain(shared_rights(cluster))
         .chain(cluster.addons.charts.iter().filter_map(|written| chart(cluster, written)))
-        .chain(disabled(cluster))
+        .chain(misnamed(cluster))
         .chain(roles(cluster))
         .collect()
 }
@@ -90,17 +90,20 @@ fn chart(cluster: &Cluster, written: &Spanned<UserAddon>) -> Option<Finding> {
     }
 }
 
-fn disabled(cluster: &Cluster) -> impl Iterator<Item = Finding> {
-    let unknown = cluster.addons.disabled.iter().filter(|name| {
-        let own = cluster.addons.charts.iter().any(|written| written.name == **name);
-        !own && !catalogue::contains(name)
-            && ![own::OBJECTS, own::CREDENTIALS].contains(&name.as_str())
-    });
-    unknown.map(|name| {
+fn misnamed(cluster: &Cluster) -> impl Iterator<Item = Finding> {
+    let Addons { disabled, unmanaged, .. } = &cluster.addons;
+    let named = disabled.iter().map(|name| ("disable", name));
+    let unknown =
+        named.chain(unmanaged.iter().map(|name| ("unmanaged", name))).filter(|(_, name)| {
+            let own = cluster.addons.charts.iter().any(|written| written.name == **name);
+            !own && !catalogue::contains(name)
+                && ![own::OBJECTS, own::CREDENTIALS].contains(&name.as_str())
+        });
+    unknown.map(|(annotation, name)| {
         let ours: Vec<_> = catalogue::of(cluster).map(|(entry, _)| entry.name).collect();
         Finding::warning(
             codes::ADDON_NAME,
-            format!("kelson/disable-addons names {name}, which is no add-on"),
+            format!("kelson/{annotation}-addons names {name}, which is no add-on"),
         )
         .at(cluster.name.span)
         .hint(format!("this cluster has {}", ours.join(", ")))

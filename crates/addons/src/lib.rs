@@ -25,6 +25,7 @@ use kelson_manifest::{Cluster, Group};
 use kelson_protocol::addon::Document;
 
 pub use self::catalogue::amazon_vpc::interface_tags;
+pub use self::catalogue::ebs_csi::VOLUME_TAG;
 pub use self::catalogue::iam_authenticator::authenticator_id;
 pub use self::catalogue::karpenter;
 pub use self::catalogue::termination_handler::{

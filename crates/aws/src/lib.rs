@@ -7,6 +7,7 @@
 
 #[macro_use]
 mod call;
+mod adoption;
 mod balancer;
 mod cloud;
 mod deployed;

@@ -12,7 +12,8 @@ use itertools::Itertools;
 use kelson_model::kinds::{Image, Volume};
 use kelson_model::survey::Survey;
 use kelson_model::{
-    Account, Attrs, Found, Inventory, Key, KindId, Model, Owner, Plan, Resource, Tags, Variant,
+    Account, Attrs, Found, Inventory, Key, Kind, KindId, Model, Owner, Plan, Resource, Tags,
+    Variant,
 };
 use kelson_protocol::tags;
 use tokio::sync::OnceCell;
@@ -276,19 +277,39 @@ impl<'a> Scan<'a> {
     }
 
     /// A resource whose tags say whose it is. `name` serves if they hold none.
-    pub(crate) fn tagged<K>(&self, name: &str, resource: K, attrs: Attrs, tags: Tags) -> Found<K> {
+    pub(crate) fn tagged<K: Kind>(
+        &self,
+        name: &str,
+        resource: K,
+        attrs: Attrs,
+        tags: Tags,
+    ) -> Found<K> {
+        let own_name = self.own_name::<K>(&tags);
         let owner = match self.owner(&tags) {
+            _ if own_name.is_some() => Owner::Kelson,
             // Users put the cluster's tag on their own things too, for Kubernetes to see.
             Owner::Cluster if attrs.values().any(|handle| self.brought.contains(handle)) => {
                 Owner::Foreign
             }
             owner => owner,
         };
-        let name = tags
-            .get(tags::RESOURCE)
-            .filter(|_| owner == Owner::Kelson)
-            .map_or(name, String::as_str);
-        Found { name: name.to_owned(), resource, attrs, tags, owner }
+        Found { name: own_name.unwrap_or(name).to_owned(), resource, attrs, tags, owner }
+    }
+
+    /// The name in the model of a resource of kind `K`, if it is kelson's.
+    pub(crate) fn own_name<'t, K: Kind>(&self, tags: &'t Tags) -> Option<&'t str> {
+        tags.get(&tags::ownership(self.cluster)).filter(|mark| *mark == tags::OWNED)?;
+        let inherited = tags.get(tags::NAME).filter(|name| self.inherits::<K>(name));
+        tags.get(tags::RESOURCE).or(inherited).map(String::as_str)
+    }
+
+    pub(crate) fn inherits<K: Kind>(&self, name: &str) -> bool {
+        self.inherited::<K>().is_some_and(|names| names.contains(name))
+    }
+
+    /// The names of the resources of kind `K` that count as kelson's without its marks.
+    pub(crate) fn inherited<K: Kind>(&self) -> Option<&'a BTreeSet<String>> {
+        self.model?.former.inherited.get(K::ID.traits().name)
     }
 
     pub(crate) fn owner(&self, tags: &Tags) -> Owner {

@@ -172,4 +172,8 @@ kelson_manifest::codes! {
     NOT_JUDGED = "not-judged";
     /// A kOps cluster has a field that kelson would refuse in a cluster of its own.
     UNSUPPORTED = "unsupported-field";
+    /// `adopt` cannot show that this step is safe for the cluster as it is.
+    NOT_ADOPTABLE = "not-adoptable";
+    /// `adopt` has an effect that its plan does not show.
+    ADOPTION_EFFECT = "adoption-effect";
 }

@@ -41,9 +41,14 @@ struct ChannelSpec {
 }
 
 #[derive(Deserialize)]
-struct Listed {
-    name: String,
-    manifest: String,
+pub(crate) struct Listed {
+    pub(crate) name: String,
+    /// The path of its objects, from the channel's folder.
+    pub(crate) manifest: String,
+}
+
+pub(crate) fn listed(channel: &[u8]) -> Vec<Listed> {
+    crate::parse::<Channel>(channel).map(|channel| channel.spec.addons).unwrap_or_default()
 }
 
 /// The first label of the name of each add-on whose manifest is read.
@@ -62,8 +67,7 @@ pub(crate) fn readable(spec: &Spec) -> impl Iterator<Item = (&'static str, Job)>
 /// The manifests of those that the channel lists. Those of former add-ons stay beside them.
 pub(crate) fn vital(contents: &Contents) -> Vec<(Job, Place)> {
     let channel = contents.bytes(&contents.layout.channel());
-    let channel = channel.found().and_then(|yaml| crate::parse::<Channel>(yaml).ok());
-    let listed = channel.into_iter().flat_map(|channel| channel.spec.addons);
+    let listed = channel.found().into_iter().flat_map(|yaml| listed(yaml));
     let readable: Vec<_> = readable(&contents.spec()).collect();
     let placed = listed.filter_map(|Listed { name, manifest }| {
         let (_, job) = readable.iter().find(|(it, _)| name.split('.').next() == Some(it))?;

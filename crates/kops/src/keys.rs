@@ -1,4 +1,4 @@
-//! kOps' certificate authorities: their public halves, and the one keyset that is ever read.
+//! kOps' certificate authorities: their public halves, and their keysets.
 
 use std::collections::BTreeMap;
 
@@ -99,6 +99,12 @@ struct Keypair {
     public_material: Option<String>,
     private_material: Option<String>,
     distrust_timestamp: Option<String>,
+}
+
+/// The IDs of a keyset's keypairs that are trusted.
+pub(crate) fn trusted(keyset: &[u8]) -> Vec<String> {
+    let all = crate::parse::<Document>(keyset).into_iter().flat_map(|it| it.spec.keys);
+    all.filter(|key| key.distrust_timestamp.is_none()).map(|key| key.id).collect()
 }
 
 /// The keypair of a keyset that signs, with its private key, if there is one.

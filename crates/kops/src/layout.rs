@@ -22,12 +22,17 @@ impl Layout {
         self.root.join("config")
     }
 
+    /// What [`Self::config`] held before an adoption put its fence there.
+    pub fn kept_config(&self) -> Place {
+        self.root.join("config.before-kelson")
+    }
+
     /// The Cluster as the last `kops update cluster` applied it, with its defaults.
     pub fn completed(&self) -> Place {
         self.root.join("cluster-completed.spec")
     }
 
-    pub(crate) fn version(&self) -> Place {
+    pub fn version(&self) -> Place {
         self.root.join("kops-version.txt")
     }
 
@@ -48,12 +53,12 @@ impl Layout {
         self.node_configs().join(&format!("{}/{group}/nodeupconfig.yaml", role.name()))
     }
 
-    pub(crate) fn addons(&self) -> Place {
+    pub fn addons(&self) -> Place {
         self.root.join("addons")
     }
 
     /// The list of the add-ons.
-    pub(crate) fn channel(&self) -> Place {
+    pub fn channel(&self) -> Place {
         self.addons().join("bootstrap-channel.yaml")
     }
 

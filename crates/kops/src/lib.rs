@@ -1,4 +1,5 @@
-//! All that kelson knows of a cluster that stays on kOps: its state store, and how it boots.
+//! All that kelson knows of a cluster of kOps': its state store, how it boots, and what its
+//! [`adoption`] takes.
 //!
 //! ```text
 //! S3 ──Contents::wanted──> Contents ──> Stored ──┬─ model(Deployed) ──> Model, as it was found
@@ -9,6 +10,7 @@
 //! those is a private key, a secret or a backup.
 
 mod addons;
+pub mod adoption;
 mod boot;
 mod console;
 mod contents;

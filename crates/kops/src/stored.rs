@@ -30,7 +30,7 @@ pub struct Stored {
     pub(crate) node_configs: BTreeMap<String, Result<NodeConfig, String>>,
     pub(crate) addons: Vec<Addon>,
     /// Only the account tells.
-    under_terraform: bool,
+    pub(crate) under_terraform: bool,
 }
 
 /// A store whose Cluster does not say where in AWS it is.

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use kelson_iam::policy::{Grant, Policy};
 use kelson_manifest::{Cluster, Span};
+use kelson_protocol::adoption::Adoption;
 use kelson_protocol::footprint::Footprint;
 use kelson_protocol::pki::Revision;
 use kelson_protocol::state::Location;
@@ -41,6 +42,9 @@ pub struct Inputs {
     /// The type of target that the API's listeners keep for now, while that of the manifest is
     /// brought into service beside it.
     pub outgoing_targets: Option<TargetType>,
+    /// Present for the model of a cluster that shares its roles, its load balancer and its etcd
+    /// with kOps' machines.
+    pub adoption: Option<Adoption>,
     /// What earlier manifests have put into the account.
     pub former: Footprint,
     /// The public keys of service-account tokens, as DER SubjectPublicKeyInfo.
@@ -69,6 +73,7 @@ impl Inputs {
             has_readers_of_keys: false,
             unencrypted_volumes: BTreeSet::new(),
             outgoing_targets: None,
+            adoption: None,
             former: Footprint::default(),
             service_account_keys: Vec::new(),
             agents: BTreeMap::new(),
@@ -248,6 +253,7 @@ impl Model {
             documents: documents.map(|(_, object)| object.address()).collect(),
             queues: self.all::<Queue>().map(|(_, queue)| queue.name.clone()).collect(),
             kinds: self.resources.keys().map(|key| key.kind.to_string()).collect(),
+            inherited: BTreeMap::new(),
         }
     }
 

@@ -141,7 +141,7 @@ impl<'a> Agent<'a> {
         let access = Box::pin(self.reporter.persist(step, load)).await;
         let config = self.config.wait().await;
         let pod_limits = config.network.pods.is_none().then(|| PodLimits::new(aws.clone()));
-        let access = access.limiting_pods(pod_limits).with_node_ports(config);
+        let access = access.limiting_pods(pod_limits).configured_by(config);
         self.set_machine(Source::State(Arc::new(access))).await;
     }
 

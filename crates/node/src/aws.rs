@@ -141,6 +141,24 @@ impl Aws {
         Ok(instances.map(|instance| instance.address).collect())
     }
 
+    /// The address of each control-plane node of `cluster`, by the ID of each volume that it holds.
+    pub(crate) async fn holders(&self, cluster: &str) -> Result<HashMap<String, IpAddr>> {
+        let filters = [
+            (format!("tag:{}", tags::CLUSTER), vec![cluster.to_owned()]),
+            ("tag-key".to_owned(), vec![tags::role(Role::ControlPlane)]),
+        ];
+        let instances = self.matching(filters).await?;
+        let held = instances.iter().flat_map(|instance| {
+            instance.block_device_mappings().iter().filter_map(|device| {
+                Some((
+                    device.ebs()?.volume_id.clone()?,
+                    instance.private_ip_address()?.parse().ok()?,
+                ))
+            })
+        });
+        Ok(held.collect())
+    }
+
     async fn matching(
         &self,
         filters: impl IntoIterator<Item = (String, Vec<String>)>,

@@ -3,17 +3,17 @@
 //! The balancer is a unit of its own, so that restarting the agent drops no connection. It passes
 //! bytes on unread: TLS ends at the API server.
 
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use futures::future::select_ok;
 use kelson_protocol::ports;
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::{TcpListener, TcpStream, ToSocketAddrs};
 use tokio::time::{sleep, timeout};
 
 use crate::paths;
-use crate::system::files::File;
+use crate::system::files::{self, File};
 use crate::system::systemd::Service;
 use crate::system::tcp;
 
@@ -37,6 +37,13 @@ pub(crate) fn set_servers(addresses: &[IpAddr]) -> Result<()> {
     File::public(paths::API_SERVERS, serde_json::to_vec(addresses)?).write().map(drop)
 }
 
+pub(crate) fn set_fallback(host: Option<String>) -> Result<()> {
+    match host {
+        Some(host) => File::public(paths::API_FALLBACK, host).write().map(drop),
+        None => files::remove(paths::API_FALLBACK),
+    }
+}
+
 pub(crate) async fn run() -> Result<()> {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, ports::LOCAL_API)).await;
     let listener =
@@ -53,9 +60,10 @@ pub(crate) async fn run() -> Result<()> {
 
 /// Connects to the API server of any control-plane node.
 pub(crate) async fn reach_api() -> Result<TcpStream> {
-    let mut servers: Vec<_> =
-        servers()?.into_iter().map(|address| SocketAddr::new(address, ports::API)).collect();
-    fastrand::shuffle(&mut servers);
+    let mut hosts: Vec<_> = servers()?.iter().map(ToString::to_string).collect();
+    fastrand::shuffle(&mut hosts);
+    hosts.extend(std::fs::read_to_string(paths::API_FALLBACK));
+    let servers: Vec<_> = hosts.iter().map(|host| (host.as_str(), ports::API)).collect();
     connect(&servers)
         .await
         .with_context(|| format!("cannot reach any API server on port {}", ports::API))
@@ -71,7 +79,7 @@ async fn forward(mut client: TcpStream) -> Result<()> {
 }
 
 /// The first of `servers` to accept. A terminated instance refuses nothing: it is just silent.
-async fn connect(servers: &[SocketAddr]) -> Result<TcpStream> {
+async fn connect(servers: &[impl ToSocketAddrs + Copy]) -> Result<TcpStream> {
     anyhow::ensure!(!servers.is_empty(), "there are no control-plane nodes");
     let attempts = (0..).zip(servers).map(|(place, &server)| {
         Box::pin(async move {

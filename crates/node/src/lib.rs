@@ -5,6 +5,7 @@
 //! chains, marked `Permanent` where only a repair will help.
 
 mod addons;
+mod adoption;
 mod agent;
 mod aws;
 mod balancer;
@@ -36,6 +37,7 @@ use std::process::ExitCode;
 use clap::Parser;
 use tracing_subscriber::EnvFilter;
 
+pub use crate::components::settings as component_settings;
 pub use crate::join::standalone::join_service;
 
 /// The agent on a kelson cluster's machines. User data installs it, and systemd runs it.

@@ -14,6 +14,7 @@ use kelson_protocol::{Arch, NodeConfig, Role, Roster, ports, state};
 use tokio::net::TcpListener;
 use tokio::time::sleep;
 
+use crate::components::encryption::Plaintext;
 use crate::components::{containerd, control_plane, encryption, node};
 use crate::context::InstanceContext;
 use crate::control_plane::{ClusterAccess, certificates, nodes};
@@ -23,7 +24,7 @@ use crate::join::client::JoinClient;
 use crate::paths::{self, Pem};
 use crate::system::files::{self, File};
 use crate::system::systemd::{self, Service};
-use crate::{balancer, install, join, sandbox_image, warm_pool};
+use crate::{adoption, balancer, install, join, sandbox_image, warm_pool};
 
 pub(crate) const WRONG_ROLE: &str =
     "the user data and the configuration disagree on the machine's role";
@@ -171,6 +172,9 @@ impl LocalMachine<'_> {
 
     pub(crate) async fn start_etcd(&self) -> Result<()> {
         self.certify_control_plane()?;
+        if self.config.adoption().is_some() {
+            adoption::name_peers(self).await?;
+        }
         let (clusters, (access, _)) = (self.etcd()?, self.access()?);
         let started = clusters.iter().map(|etcd| etcd.start(&access.store));
         join_all(started).await.into_iter().collect()
@@ -192,7 +196,13 @@ impl LocalMachine<'_> {
         } else {
             None
         };
-        let encryption = encryption::config(access.keys.for_secrets(), users.as_deref())?;
+        let plaintext = match plane.adoption {
+            Some(_) => Plaintext::Written,
+            None if access.keys.reads_plaintext => Plaintext::Read,
+            None => Plaintext::Refused,
+        };
+        let encryption =
+            encryption::config(access.keys.for_secrets(), users.as_deref(), plaintext)?;
         let has_every_member = is_control_plane && self.etcd()?.len() == plane.etcd.len();
         let etcd = if has_every_member {
             vec![IpAddr::from(Ipv4Addr::LOCALHOST)]
@@ -214,10 +224,11 @@ impl LocalMachine<'_> {
                 control_plane::scheduler(&self.config, plane),
             ];
             systemd::start(&controllers).await?;
-            tokio::try_join!(
-                access.grant_kubelet_access(),
-                nodes::forbid_registration(&access.api)
-            )?;
+            access.grant_kubelet_access().await?;
+            // kOps' kubelets make their own Nodes.
+            if plane.adoption.is_none() {
+                nodes::forbid_registration(&access.api).await?;
+            }
         }
         Ok(())
     }
@@ -253,6 +264,7 @@ impl LocalMachine<'_> {
         if let Some(docker_config) = admission.docker_config {
             File::private(paths::DOCKER_CONFIG, docker_config.expose()).write()?;
         }
+        balancer::set_fallback(admission.api_fallback)?;
         let limit = admission.max_pods.and_then(|most| node::pod_limit(&self.config.kubelet, most));
         if let Some(limit) = limit {
             limit.write()?;
@@ -308,7 +320,7 @@ impl LocalMachine<'_> {
             .etcd
             .iter()
             .filter_map(|cluster| {
-                LocalMember::new(cluster, &access.roster(), &self.config.group).transpose()
+                LocalMember::new(cluster, &access.roster(), &self.config).transpose()
             })
             .collect()
     }

@@ -6,6 +6,8 @@ pub(crate) const CNI_BIN: &str = "/opt/cni/bin";
 pub(crate) const DOWNLOADS: &str = "/opt/kelson/downloads";
 /// The control-plane nodes' addresses, which the agent keeps current for the balancer.
 pub(crate) const API_SERVERS: &str = "/etc/kelson/members.json";
+/// A host at which the balancer seeks the API when none of those answers.
+pub(crate) const API_FALLBACK: &str = "/etc/kelson/api-fallback";
 /// A mark for each unit that has changed since it was last started.
 pub(crate) const STALE_UNITS: &str = "/run/kelson/stale";
 pub(crate) const CONTAINERD_SOCKET: &str = kelson_protocol::containerd::SOCKET;

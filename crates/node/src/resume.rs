@@ -60,7 +60,7 @@ pub(crate) async fn after_reboot(context: &InstanceContext) -> Result<()> {
         && config.role == Role::ControlPlane
     {
         for cluster in &plane.etcd {
-            if let Some(member) = LocalMember::new(cluster, roster, &config.group)? {
+            if let Some(member) = LocalMember::new(cluster, roster, &config)? {
                 member.mount_data().await?;
                 devices.push(member.device()?);
             }

@@ -39,6 +39,8 @@ pub enum Error {
     Paused(String),
     #[error("kOps manages {0}, so kelson only looks at it")]
     ManagedByKops(String),
+    #[error("{0} is being adopted, and cannot be changed while kOps could take it back")]
+    BeingAdopted(String),
     #[error("Terraform manages {0}, so kelson will not change it directly")]
     ManagedByTerraform(String),
     #[error(transparent)]
@@ -106,8 +108,10 @@ impl Error {
             Self::Paused(name) => return Some(format!("`kelson resume {name} --yes` starts it")),
             Self::ManagedByKops(_) => {
                 "`get`, `check`, `status`, `diagnose`, `validate` and `cost` read it by its name; \
-                 change it with kOps, or give a kelson cluster another name"
+                 change it with kOps, move it with `kelson adopt`, or give a kelson cluster \
+                 another name"
             }
+            Self::BeingAdopted(_) => "end that with `kelson adopt --commit` or `--revert`",
             Self::ManagedByTerraform(_) => {
                 "pass --target=terraform --out DIR, and run Terraform there"
             }

@@ -8,6 +8,7 @@ use std::net::Ipv4Addr;
 use ipnet::Ipv4Net;
 use serde::{Deserialize, Serialize};
 
+use crate::adoption::Adoption;
 use crate::assets::{Program, Versions};
 use crate::{ComponentSettings, HostSettings, Role, Sha256};
 
@@ -48,6 +49,10 @@ impl NodeConfig {
 
     pub fn keys_handed_over(&self) -> bool {
         self.control_plane.as_ref().is_some_and(|plane| plane.keys_handed_over)
+    }
+
+    pub fn adoption(&self) -> Option<&Adoption> {
+        self.control_plane.as_ref()?.adoption.as_ref()
     }
 
     pub fn proxy_mode(&self) -> Option<&str> {
@@ -116,6 +121,8 @@ pub struct ControlPlane {
     pub custom_encryption: bool,
     /// Have the API server ask the aws-iam-authenticator add-on about tokens.
     pub iam_authenticator: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub adoption: Option<Adoption>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

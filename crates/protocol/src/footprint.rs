@@ -2,7 +2,7 @@
 //!
 //! AWS cannot say whose these are, so the state remembers them until a plan has removed them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use ipnet::Ipv4Net;
 use serde::{Deserialize, Serialize};
@@ -28,6 +28,10 @@ pub struct Footprint {
     /// are not known, every such role in the account has to be read.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub shortened_roles: Option<BTreeSet<String>>,
+    /// The names of the resources that another tool has made for the cluster, by their kind. They
+    /// count as kelson's until a plan has given them its marks.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub inherited: BTreeMap<String, BTreeSet<String>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -41,7 +45,17 @@ pub struct ObjectAddress {
 
 impl Footprint {
     pub fn extend(&mut self, other: Self) {
-        let Self { labels, routes, documents, subnet_tags, queues, kinds, shortened_roles } = other;
+        let Self {
+            labels,
+            routes,
+            documents,
+            subnet_tags,
+            queues,
+            kinds,
+            shortened_roles,
+            inherited,
+        } = other;
+        self.inherited.extend(inherited);
         self.subnet_tags.extend(subnet_tags);
         self.labels.extend(labels);
         self.routes.extend(routes);

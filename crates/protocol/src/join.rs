@@ -79,7 +79,13 @@ pub struct Admission {
     /// The API server's `--service-node-port-range`, unless it is the default.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub node_ports: Option<String>,
+    /// A host at which to seek the API when no control-plane node answers at its own address.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub api_fallback: Option<String>,
 }
+
+/// The label of the ConfigMap that ties an instance to its key. It holds the instance's ID.
+pub const BOUND_INSTANCE: &str = "kelson/instance";
 
 /// The user that a Node's kubelet is to Kubernetes. Nodes are named by instance ID.
 pub fn node_user(instance: &str) -> String {
@@ -239,6 +245,24 @@ pub struct Instance {
 }
 
 impl Instance {
+    /// An instance of which only the address is known.
+    pub fn at(address: IpAddr) -> Self {
+        let (id, instance_type, zone, zone_id, public_address, private_name, profile, spot, tags) =
+            Default::default();
+        Self {
+            id,
+            instance_type,
+            zone,
+            zone_id,
+            address,
+            public_address,
+            private_name,
+            profile,
+            spot,
+            tags,
+        }
+    }
+
     /// Checks that this is an instance of `cluster`, and that it is the one at `from`.
     pub fn vet(&self, cluster: &str, from: IpAddr) -> Result<(), Refusal> {
         if self.tags.get(tags::CLUSTER).is_none_or(|tag| tag != cluster) {

@@ -12,6 +12,7 @@
 //! network.
 
 pub mod addon;
+pub mod adoption;
 pub mod assets;
 pub mod bootstrap;
 pub mod config;

@@ -3,8 +3,8 @@
 //! Certificates are ECDSA P-256. Service accounts' tokens are signed with RSA, which every OIDC
 //! consumer accepts.
 
-mod groups;
 mod keys;
+mod subjects;
 
 use std::time::Duration;
 
@@ -54,7 +54,7 @@ impl Secret {
     }
 }
 
-/// A private key, in PKCS #8 PEM.
+/// A private key, in PEM.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct PrivateKey(Secret);
@@ -173,10 +173,8 @@ pub struct Authority {
 impl Authority {
     fn generate(name: &str, now: Timestamp) -> Result<Self, Error> {
         let key = PrivateKey::generate()?;
-        let mut params = params(now, AUTHORITY_LIFETIME)?;
+        let mut params = authority_params(now)?;
         params.distinguished_name = distinguished_name(name, None);
-        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
         Ok(Self { certificate: params.self_signed(&key.pair()?)?.pem(), key, standby: None })
     }
 
@@ -220,8 +218,19 @@ impl Authority {
         let certificate = params.signed_by(&SubjectPublicKeyInfo::from_der(&key.0)?, &issuer)?;
         match &subject.groups[..] {
             [] | [_] => Ok(certificate.pem()),
-            [_, further @ ..] => Ok(groups::add(&certificate, further, issuer.key())?),
+            [_, further @ ..] => Ok(subjects::add_groups(&certificate, further, issuer.key())?),
         }
+    }
+
+    /// A certificate of `other` under this authority, for those who trust only this one.
+    pub fn endorse(&self, other: &Self, now: Timestamp) -> Result<String, Error> {
+        let unreadable = || rcgen::Error::CouldNotParseCertificate;
+        let block = x509_parser::pem::parse_x509_pem(other.certificate.as_bytes());
+        let (_, block) = block.map_err(|_| unreadable())?;
+        let subject = block.parse_x509().map_err(|_| unreadable())?.subject().as_raw().to_vec();
+        let issuer = Issuer::from_ca_cert_pem(&self.certificate, self.key.pair()?)?;
+        let certificate = authority_params(now)?.signed_by(&other.key.pair()?, &issuer)?;
+        Ok(subjects::rename(&certificate, issuer.key(), |_| Ok(subject))?)
     }
 
     pub fn credential(
@@ -251,6 +260,13 @@ fn params(now: Timestamp, lifetime: Duration) -> Result<CertificateParams, Error
     params.not_after = date(now.checked_add(lifetime))?;
     // The default is derived from the key, which a renewal keeps.
     params.serial_number = Some(SerialNumber::from_slice(&random::<16>()?));
+    Ok(params)
+}
+
+fn authority_params(now: Timestamp) -> Result<CertificateParams, Error> {
+    let mut params = params(now, AUTHORITY_LIFETIME)?;
+    params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
     Ok(params)
 }
 
@@ -308,6 +324,22 @@ mod tests {
         let (own, issuer) = (own.parse_x509().unwrap(), issuer.parse_x509().unwrap());
         assert_eq!(own.subject().to_string(), "O=dev, CN=ana, O=on-call, O=é");
         own.verify_signature(Some(issuer.public_key())).unwrap();
+    }
+
+    #[test]
+    fn an_endorsement_leads_from_one_authority_to_the_other() {
+        let [peers, own] =
+            ["peers", "own"].map(|it| Authority::generate(it, Timestamp::UNIX_EPOCH).unwrap());
+        let endorsement = peers.endorse(&own, Timestamp::UNIX_EPOCH).unwrap();
+        let leaf =
+            own.credential(&Subject::client("etcd"), Timestamp::UNIX_EPOCH, BACKDATE).unwrap();
+        let chain = [&leaf.certificate, &endorsement, &peers.certificate]
+            .map(|pem| x509_parser::pem::parse_x509_pem(pem.as_bytes()).unwrap().1);
+        for pair in chain.windows(2) {
+            let (leaf, signer) = (pair[0].parse_x509().unwrap(), pair[1].parse_x509().unwrap());
+            assert!(signer.is_ca() && leaf.issuer() == signer.subject());
+            leaf.verify_signature(Some(signer.public_key())).unwrap();
+        }
     }
 
     #[test]

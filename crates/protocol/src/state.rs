@@ -113,6 +113,11 @@ impl Location {
         self.key("upgrade.json")
     }
 
+    /// What an adoption has to put back if it is reverted.
+    pub fn originals(&self) -> String {
+        self.key("originals.json")
+    }
+
     pub fn hand_overs(&self) -> String {
         self.key("handover/")
     }

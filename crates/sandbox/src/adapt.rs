@@ -89,13 +89,22 @@ fn leave_out_addons(cluster: &mut Cluster) -> Vec<String> {
     let mut left_out = names(cluster);
     let has_own_karpenter = kelson_addons::has_own_chart(cluster, kelson_addons::karpenter::NAME);
     let karpenter = cluster.addons.karpenter.take().filter(|_| has_own_karpenter);
-    let Addons { core_dns, storage_classes, disabled, charts, objects, node_local_dns, .. } =
-        std::mem::take(&mut cluster.addons);
+    let Addons {
+        core_dns,
+        storage_classes,
+        disabled,
+        unmanaged,
+        charts,
+        objects,
+        node_local_dns,
+        ..
+    } = std::mem::take(&mut cluster.addons);
     cluster.addons = Addons {
         core_dns,
         storage_classes,
         karpenter,
         disabled,
+        unmanaged,
         charts,
         objects,
         ..Addons::default()

@@ -35,6 +35,19 @@ pub struct Header {
     /// Present from before `pause` stops a machine until `resume` has asked for them all again.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pause: Option<Pause>,
+    /// Present from before an adoption touches kOps' cluster until it is committed or reverted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub adoption: Option<AdoptionGoal>,
+}
+
+/// Where an adoption is heading. The account says how far it has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum AdoptionGoal {
+    /// kelson's machines, with the way back open.
+    Adopt,
+    Revert,
+    Commit,
 }
 
 /// What a paused cluster's account can no longer say.

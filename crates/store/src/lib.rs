@@ -5,6 +5,7 @@
 //! layer beneath it, for keys that need nothing more than reading and writing. The CLI and the
 //! agent both use this crate, so it knows nothing of manifests beyond their text.
 
+mod adoption;
 mod assets;
 mod backups;
 mod bootstrap;
@@ -27,7 +28,7 @@ pub use bucket::{Bucket, ETag, Listed, Swap, Versioned};
 pub use download::download;
 pub use error::{Error, Result};
 pub use hand_over::HandOver;
-pub use header::{Header, Identity, Pause};
+pub use header::{AdoptionGoal, Header, Identity, Pause};
 pub use history::{Author, Revision, RevisionId};
 pub use lease::{Holder, Lease, Loss, Sighting};
 pub use state::State;

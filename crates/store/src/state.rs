@@ -22,6 +22,11 @@ impl State {
     pub fn is_applied(&self) -> bool {
         self.header.keys.is_some()
     }
+
+    /// Whether the account is still partly as kOps has made it.
+    pub fn is_being_adopted(&self) -> bool {
+        !self.header.footprint.inherited.is_empty()
+    }
 }
 
 type Stored = Option<Versioned<Bytes>>;

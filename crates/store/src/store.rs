@@ -18,6 +18,9 @@ use crate::{
     Versioned, to_json,
 };
 
+/// Stands among a deleted cluster's keys for Secrets if its backups may have some in the clear.
+pub(crate) const PLAINTEXT: &str = "identity";
+
 #[derive(Clone, Debug)]
 pub struct Store {
     bucket: Bucket,
@@ -71,7 +74,10 @@ impl Store {
         if let Some(kept) = self.bucket.get(&key).await? {
             let text =
                 str::from_utf8(&kept.value).map_err(|error| self.bucket.damaged(&key, error))?;
-            keys.decryption.extend(text.split_whitespace().map(|key| key.to_owned().into()));
+            let (plaintext, kept): (Vec<_>, _) =
+                text.split_whitespace().partition(|line| *line == PLAINTEXT);
+            keys.reads_plaintext |= !plaintext.is_empty();
+            keys.decryption.extend(kept.into_iter().map(|key| key.to_owned().into()));
         }
         Ok(keys)
     }

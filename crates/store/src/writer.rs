@@ -11,6 +11,7 @@ use kelson_protocol::state::Location;
 use kelson_protocol::{KubernetesVersion, NodeConfig, Sha256};
 
 use crate::header::{FORMAT, Formatted};
+use crate::store::PLAINTEXT;
 use crate::{AT_ONCE, Bucket, ETag, Error, Header, Result, State, Swap, to_json};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -138,7 +139,8 @@ impl StateWriter {
             && let Some(keys) =
                 Error::unless_damaged(bucket.get_json::<Keys>(&location.keys()).await)?
         {
-            let lines: Vec<_> = keys.for_secrets().map(Secret::expose).collect();
+            let plaintext = keys.reads_plaintext.then_some(PLAINTEXT);
+            let lines: Vec<_> = keys.for_secrets().map(Secret::expose).chain(plaintext).collect();
             bucket.put(&location.kept_key(), lines.join("\n")).await?;
         }
         // The manifest goes last, so that an interrupted run can be repeated by name.

@@ -19,8 +19,8 @@ const NAME: &str = "aws-ebs-csi-driver";
 const REPOSITORY: &str = "https://kubernetes-sigs.github.io/aws-ebs-csi-driver";
 
 /// The driver's mark on its own volumes. etcd's do not have it, and so are out of its reach.
-const TAG: &str = "ebs.csi.aws.com/cluster-name";
-/// The first release that sets [`TAG`] on its volumes.
+pub const VOLUME_TAG: &str = "ebs.csi.aws.com/cluster-name";
+/// The first release that sets [`VOLUME_TAG`] on its volumes.
 const OLDEST: (u32, u32) = (1, 58);
 
 fn declare(inputs: &AddonInputs<'_>) -> Declaration {
@@ -111,7 +111,7 @@ fn grants(cluster: &Cluster, snapshots: bool) -> Vec<Grant> {
         )
         .because("find volumes and machines"),
         ec2.allow("CopyVolumes CreateVolume", &["volume/*"])
-            .tagging(TAG, name)
+            .tagging(VOLUME_TAG, name)
             .because("create volumes"),
         ec2.allow("CreateVolume", &["volume/*"])
             .tagging("CSIVolumeName", "IopsLimitDryRun")
@@ -120,7 +120,7 @@ fn grants(cluster: &Cluster, snapshots: bool) -> Vec<Grant> {
             .during("ec2", "CopyVolumes CreateSnapshot CreateVolume")
             .because("tag them as they are created"),
         ec2.allow("AttachVolume CopyVolumes DeleteVolume DetachVolume ModifyVolume", &["volume/*"])
-            .tagged(TAG, name)
+            .tagged(VOLUME_TAG, name)
             .because("manage its own volumes"),
         ec2.allow("AttachVolume DetachVolume", &["instance/*"])
             .of_cluster(cluster)
@@ -130,13 +130,13 @@ fn grants(cluster: &Cluster, snapshots: bool) -> Vec<Grant> {
     if snapshots {
         grants.extend([
             ec2.allow("CreateSnapshot", &["snapshot/*"])
-                .tagging(TAG, name)
+                .tagging(VOLUME_TAG, name)
                 .because("take snapshots"),
             ec2.allow("CreateSnapshot", &["volume/*"])
-                .tagged(TAG, name)
+                .tagged(VOLUME_TAG, name)
                 .because("take them of its own volumes"),
             ec2.allow("CreateVolume DeleteSnapshot EnableFastSnapshotRestores", &["snapshot/*"])
-                .tagged(TAG, name)
+                .tagged(VOLUME_TAG, name)
                 .because("restore and delete its own snapshots"),
         ]);
     }

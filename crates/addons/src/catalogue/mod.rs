@@ -7,7 +7,7 @@ pub(crate) mod cilium;
 mod cloud_controller;
 pub(crate) mod cluster_autoscaler;
 mod coredns;
-mod ebs_csi;
+pub(crate) mod ebs_csi;
 mod external_dns;
 mod flannel;
 pub(crate) mod iam_authenticator;

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use aws_sdk_elasticloadbalancingv2::types as api;
 use futures::future::try_join_all;
-use kelson_model::kinds::{AccessLogs, LoadBalancer, SubnetMapping};
+use kelson_model::kinds::{AccessLogs, LoadBalancer, SubnetMapping, TargetGroup};
 use kelson_model::{Attr, Attrs, Found, Owner, Ref, Tags, names};
 
 use super::{attrs, list, nonempty, refs};
@@ -67,8 +67,9 @@ pub(super) async fn relevant<'a, T>(
     let own_names = names::BALANCER_PREFIXES.map(|prefix| names::balancer(scan.cluster, prefix));
     let candidates: Vec<_> = (all.iter())
         .filter_map(|item| {
-            name_and_arn(item)
-                .map(|(name, arn)| (item, arn, own_names.iter().any(|own| own == name)))
+            let (name, arn) = name_and_arn(item)?;
+            let is_own = own_names.iter().any(|own| own == name);
+            Some((item, arn, is_own || scan.inherits::<TargetGroup>(name)))
         })
         .filter(|(.., own_name)| *own_name || scan.sweep)
         .collect();

@@ -132,8 +132,14 @@ fn mark_value(cluster: &str) -> String {
     format!("\"{cluster}\"")
 }
 
+/// The change that makes `record` one of `cluster`'s.
+pub(crate) fn marking(record: &Record, cluster: &str) -> Result<(ChangeAction, ResourceRecordSet)> {
+    let mark = record_set(&format!("{MARK}{}", record.name), "TXT", [&mark_value(cluster)])?;
+    Ok((ChangeAction::Upsert, mark))
+}
+
 /// Makes all of the changes, or none.
-pub(super) async fn change(
+pub(crate) async fn change(
     cx: &Cx<'_>,
     zone: &str,
     all: impl IntoIterator<Item = (ChangeAction, ResourceRecordSet)>,
@@ -168,7 +174,8 @@ async fn records_under(scan: &Scan<'_>, zone: &Zone, domain: &str) -> Result<Vec
     let found = sets.iter().filter_map(|set| {
         let record =
             Record { zone: Ref::new(&zone.id), name: plain(&set.name), answer: answer(set)? };
-        let owner = if marked.contains(&record.name) { Owner::Kelson } else { Owner::Foreign };
+        let is_own = marked.contains(&record.name) || scan.inherits::<Record>(&record.name);
+        let owner = if is_own { Owner::Kelson } else { Owner::Foreign };
         let wanted = scan.wanted::<Record>().any(|(_, wanted)| wanted.name == record.name);
         (wanted || owner == Owner::Kelson)
             .then(|| untagged(record.name.clone(), record, Attrs::new(), owner))
@@ -212,8 +219,7 @@ impl Driver for Record {
 
     async fn create(&self, cx: &Cx<'_>, tags: &Tags) -> Result<Attrs> {
         let cluster = tags.get(tags::CLUSTER).map_or("", String::as_str);
-        let mark = record_set(&format!("{MARK}{}", self.name), "TXT", [&mark_value(cluster)])?;
-        let both = [(ChangeAction::Create, write(self)?), (ChangeAction::Upsert, mark)];
+        let both = [(ChangeAction::Create, write(self)?), marking(self, cluster)?];
         in_sync(cx, change(cx, self.zone.as_str(), both).await?).await?;
         Ok(Attrs::new())
     }

@@ -2,7 +2,7 @@
 
 use aws_sdk_ec2::types::{Filter, ResourceType, Tag, TagSpecification};
 use futures::future::try_join_all;
-use kelson_model::{Found, Tags};
+use kelson_model::{Found, Kind, Tags};
 use kelson_protocol::tags::{OWNED, ownership};
 
 use super::id;
@@ -24,12 +24,12 @@ pub(crate) fn tags(tags: &[Tag]) -> Tags {
     tags.iter().filter_map(pair).collect()
 }
 
-pub(super) fn tag_list(tags: &Tags) -> Vec<Tag> {
+pub(crate) fn tag_list(tags: &Tags) -> Vec<Tag> {
     tags.iter().map(|(key, value)| Tag::builder().key(key).value(value).build()).collect()
 }
 
 /// Tags a resource in the call that makes it.
-pub(super) fn tagging(kind: ResourceType, tags: &Tags) -> TagSpecification {
+pub(crate) fn tagging(kind: ResourceType, tags: &Tags) -> TagSpecification {
     TagSpecification::builder().resource_type(kind).set_tags(Some(tag_list(tags))).build()
 }
 
@@ -58,7 +58,7 @@ impl Scan<'_> {
         Ok(try_join_all(listings).await?.into_iter().flatten().collect())
     }
 
-    pub(crate) fn ec2_found<K>(
+    pub(crate) fn ec2_found<K: Kind>(
         &self,
         resource_id: &str,
         resource: K,

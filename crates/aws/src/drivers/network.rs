@@ -21,7 +21,7 @@ fn flag(value: bool) -> AttributeBooleanValue {
 
 /// kelson's VPCs as EC2 describes them, with their ranges and DHCP options.
 async fn vpcs(scan: &Scan<'_>) -> Result<Vec<api::Vpc>> {
-    let is_own = |vpc: &&api::Vpc| scan.owner(&ec2::tags(vpc.tags())) == Owner::Kelson;
+    let is_own = |vpc: &&api::Vpc| scan.own_name::<Vpc>(&ec2::tags(vpc.tags())).is_some();
     Ok(scan.vpcs().await?.iter().filter(is_own).cloned().collect())
 }
 

@@ -54,7 +54,8 @@ async fn fetch(scan: &Scan<'_>, name: &str, wanted: &Object) -> Result<Option<Fo
         cluster_id: marks.get(Object::CLUSTER_ID).cloned().unwrap_or_default(),
         ..wanted.clone()
     };
-    let is_own = !wanted.public || found.cluster_id == wanted.cluster_id;
+    let is_own =
+        !wanted.public || found.cluster_id == wanted.cluster_id || scan.inherits::<Object>(name);
     let owner = if is_own { Owner::Kelson } else { Owner::Foreign };
     let attrs = if wanted.public { id(&wanted.address().to_string()) } else { Attrs::new() };
     Ok(Some(Found { name: name.to_owned(), resource: found, attrs, tags: marks, owner }))

@@ -5,7 +5,6 @@ use kelson_model::kinds::{
     Route, RouteTable, RouteTableAssociation, RouteTarget, Subnet, VpcEndpoint,
 };
 use kelson_model::{Attrs, Found, Owner, Ref, Tags};
-use kelson_protocol::tags;
 
 use super::ec2::{self, filter, tagging};
 use super::{changes, id, list, refs};
@@ -18,7 +17,7 @@ use crate::observe::{Scan, untagged};
 async fn tables(scan: &Scan<'_>) -> Result<Rc<Vec<api::RouteTable>>> {
     scan.once(async || {
         let mut tables = items!(scan, scan.ec2.describe_route_tables().filters(scan.owned()))?;
-        tables.retain(|table| scan.owner(&ec2::tags(table.tags())) == Owner::Kelson);
+        tables.retain(|table| scan.own_name::<RouteTable>(&ec2::tags(table.tags())).is_some());
         Ok(tables)
     })
     .await
@@ -104,7 +103,8 @@ impl Driver for Route {
             tables.iter().flat_map(|table| table.routes().iter().map(move |route| (table, route)));
         let found = routes.filter_map(|(table, route)| {
             let destination = route.destination_cidr_block()?.parse().ok()?;
-            let place = (ec2::tags(table.tags()).remove(tags::RESOURCE)?, destination);
+            let place =
+                (scan.own_name::<RouteTable>(&ec2::tags(table.tags()))?.to_owned(), destination);
             let is_own = former.is_some_and(|former| former.contains(&place));
             let table = table.route_table_id()?;
             let settings = Self { table: Ref::new(table), destination, target: target(route) };

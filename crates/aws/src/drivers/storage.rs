@@ -1,7 +1,7 @@
 use aws_sdk_ec2::types::{self as api, ResourceType, VolumeState};
 use kelson_model::kinds::{Disk, Snapshot, Volume};
 use kelson_model::{Attrs, Found, Owner, Tags};
-use kelson_protocol::tags;
+use kelson_protocol::{Role, tags};
 
 use super::ec2::{filter, tagging};
 use super::{id, nonempty};
@@ -42,7 +42,11 @@ impl Driver for Volume {
 
     async fn list(scan: &Scan<'_>) -> Result<Vec<Found<Self>>> {
         // Every machine's disk and every persistent volume has the cluster's tag too.
-        let only_own = (!scan.sweep).then(|| filter("tag-key", [tags::RESOURCE]));
+        let mark = match scan.inherited::<Self>() {
+            Some(_) => tags::role(Role::ControlPlane),
+            None => tags::RESOURCE.to_owned(),
+        };
+        let only_own = (!scan.sweep).then(|| filter("tag-key", [mark]));
         let filters = [scan.owned()].into_iter().chain(only_own).collect();
         let volumes = items!(scan, scan.ec2.describe_volumes().set_filters(Some(filters)))?;
         let lasting = volumes.iter().filter(|volume| {

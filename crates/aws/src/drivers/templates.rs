@@ -73,18 +73,27 @@ impl Driver for LaunchTemplate {
     async fn update(&self, cx: &Cx<'_>, old: &Found<Self>) -> Result<()> {
         let request = cx.ec2.create_launch_template_version().launch_template_id(old.id());
         let made = call!(cx, request.client_token(&cx.token).launch_template_data(write(self)?))?;
-        let number = made.launch_template_version().and_then(|it| it.version_number);
-        // A roll that follows at once would otherwise find the machines up to date.
-        cx.until("the new version to show", async || {
-            let seen = call!(cx, cx.ec2.describe_launch_templates().launch_template_ids(old.id()))?;
-            Ok(seen.launch_templates().iter().any(|it| it.latest_version_number >= number))
-        })
-        .await
+        await_version(cx, old.id(), made.launch_template_version()).await
     }
 
     async fn delete(old: &Found<Self>, cx: &Cx<'_>) -> Result<()> {
         call!(cx, cx.ec2.delete_launch_template().launch_template_id(old.id())).map(drop)
     }
+}
+
+/// Waits until the version that was `made` shows. A roll that follows at once would otherwise find
+/// the machines up to date.
+pub(crate) async fn await_version(
+    cx: &Cx<'_>,
+    template: &str,
+    made: Option<&api::LaunchTemplateVersion>,
+) -> Result<()> {
+    let number = made.and_then(|it| it.version_number);
+    cx.until("the new version to show", async || {
+        let seen = call!(cx, cx.ec2.describe_launch_templates().launch_template_ids(template))?;
+        Ok(seen.launch_templates().iter().any(|it| it.latest_version_number >= number))
+    })
+    .await
 }
 
 pub(crate) async fn version(

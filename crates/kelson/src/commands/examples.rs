@@ -5,7 +5,7 @@ use clap::{Command, CommandFactory};
 use super::Cli;
 
 /// Each line is a comment, or a command that the manual's tests hold against the flags.
-const ALL: [(&str, &str); 16] = [
+const ALL: [(&str, &str); 17] = [
     (
         "check",
         "# Would it boot in this account?
@@ -56,6 +56,15 @@ const ALL: [(&str, &str); 16] = [
         "kelson history prod.example.com
         # Go back to an earlier manifest
         kelson history prod.example.com --revision 7 | kelson apply -f - --yes",
+    ),
+    (
+        "adopt",
+        "# What would change, and does anything speak against it?
+        kelson adopt prod.example.com
+        # Move onto kelson's machines. Then go back, or give that up
+        kelson adopt prod.example.com --yes
+        kelson adopt prod.example.com --revert --yes
+        kelson adopt prod.example.com --commit --yes",
     ),
     (
         "create cluster",

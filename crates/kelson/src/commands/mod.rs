@@ -1,5 +1,6 @@
 //! The table of commands. Each has a file with its `Args` and its `run`.
 
+mod adopt;
 mod apply;
 mod apply_flags;
 mod applying;
@@ -139,6 +140,8 @@ pub(crate) enum Command {
     Etcd(etcd::Args),
     /// Replace a cluster's certificate authorities, or its service-account key
     Rotate(rotate::Args),
+    /// Take over a live cluster from kOps, with a way back (experimental)
+    Adopt(adopt::Args),
     /// Wait for a stage of the installation
     WaitFor(wait_for::Args),
     /// Remove what an installation no longer needs
@@ -363,6 +366,7 @@ impl Command {
             Self::Upgrade(UpgradeNoun::Cluster(args)) => upgrade_cluster::run(args, context).await,
             Self::Etcd(args) => etcd::run(args, context).await,
             Self::Rotate(args) => rotate::run(args, context).await,
+            Self::Adopt(args) => Box::pin(adopt::run(args, context)).await,
             Self::WaitFor(args) => wait_for::run(args, context).await,
             Self::Destroy(DestroyNoun::Bootstrap(args)) => {
                 destroy_bootstrap::run(args, context).await

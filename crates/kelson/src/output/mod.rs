@@ -4,6 +4,7 @@ mod plan;
 mod printer;
 mod table;
 
+pub(crate) mod adoption;
 pub(crate) mod changes;
 pub(crate) mod cost;
 pub(crate) mod documents;

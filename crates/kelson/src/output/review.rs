@@ -1,6 +1,6 @@
 //! A review: its findings, and its plan if it has one.
 
-use std::fmt::Write;
+use std::fmt::{Display, Write};
 
 use anyhow::Result;
 use kelson_model::Action;
@@ -30,7 +30,7 @@ pub(crate) struct PlanView {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Document<'a> {
+struct Document<'a, More> {
     findings: Findings<'a>,
     settings: &'a [Setting],
     causes: &'a [Cause],
@@ -41,6 +41,8 @@ struct Document<'a> {
     foreign_rules: &'a [ForeignRule],
     next: Option<&'a str>,
     cost: Option<&'a Cost>,
+    #[serde(flatten)]
+    more: Option<&'a More>,
 }
 
 #[derive(Serialize)]
@@ -53,11 +55,29 @@ struct Tally {
 impl PlanView {
     pub(crate) fn show_review(self, printer: &Printer, review: &Review) -> Result<()> {
         let Review { verdict, explanation, foreign_rules, cost, .. } = review;
-        self.show(printer, verdict, explanation.as_ref(), foreign_rules, cost.as_ref())
+        self.show(
+            printer,
+            verdict,
+            explanation.as_ref(),
+            foreign_rules,
+            cost.as_ref(),
+            None::<&String>,
+        )
     }
 
     pub(crate) fn show_verdict(self, printer: &Printer, verdict: &ReviewVerdict) -> Result<()> {
-        self.show(printer, verdict, None, &[], None)
+        self.show(printer, verdict, None, &[], None, None::<&String>)
+    }
+
+    /// A plan with `more` at the end of its text, and among its document's fields.
+    pub(super) fn show_with(
+        self,
+        printer: &Printer,
+        verdict: &ReviewVerdict,
+        explanation: Option<&Explanation>,
+        more: &(impl Display + Serialize),
+    ) -> Result<()> {
+        self.show(printer, verdict, explanation, &[], None, Some(more))
     }
 
     fn show(
@@ -67,6 +87,7 @@ impl PlanView {
         explanation: Option<&Explanation>,
         foreign_rules: &[ForeignRule],
         cost: Option<&Cost>,
+        more: Option<&(impl Display + Serialize)>,
     ) -> Result<()> {
         let (findings, nothing) = (Findings { sources, findings }, Explanation::default());
         let Explanation { cluster, settings, causes, changes, outlook, .. } =
@@ -84,12 +105,14 @@ impl PlanView {
             foreign_rules,
             next: next.as_deref(),
             cost,
+            more,
         };
         printer.data(self.format, &document, || match explanation {
             None if !passed => format!("{findings}{}. Nothing was changed.", findings.summary()),
             None => findings.to_string(),
             Some(explanation) => {
-                format!("{findings}{}", self.text(explanation, next.as_deref(), cost))
+                let more = more.map(ToString::to_string).unwrap_or_default();
+                format!("{findings}{}{more}", self.text(explanation, next.as_deref(), cost))
             }
         })
     }

@@ -115,7 +115,8 @@ fn lines(seen: &Observation, now: Timestamp) -> Vec<(&'static str, String)> {
         None => "free".to_owned(),
         Some(it) => format!("{} by {}", if it.alive { "held" } else { "left" }, it.holder),
     });
-    vec![
+    let adoption = seen.adoption.known().copied().flatten().map(|it| ("Adoption", it.to_string()));
+    let usual = [
         ("Machines", machines),
         ("etcd", or_unknown(&seen.etcd, members)),
         ("Last backup", or_unknown(&seen.etcd, |etcd| backups(etcd, now))),
@@ -126,7 +127,8 @@ fn lines(seen: &Observation, now: Timestamp) -> Vec<(&'static str, String)> {
         ("Rotation", list(rotation, "none")),
         ("Cordoned", or_unknown(&seen.cordons, |nodes| some(nodes.len(), "Node"))),
         ("Lease", lease),
-    ]
+    ];
+    adoption.into_iter().chain(usual).collect()
 }
 
 fn members(status: &EtcdStatus) -> String {

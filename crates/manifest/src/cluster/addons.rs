@@ -104,6 +104,9 @@ pub struct Addons {
     pub iam_authenticator: Option<Options>,
     /// `kelson/disable-addons`: the names of add-ons to leave out, whatever else asks for them.
     pub disabled: BTreeSet<String>,
+    /// `kelson/unmanaged-addons`: the names of add-ons that get all they need of AWS, and that
+    /// somebody else installs.
+    pub unmanaged: BTreeSet<String>,
     /// `kelson/addon.NAME`: the user's charts, and changes to kelson's.
     pub charts: Vec<Spanned<UserAddon>>,
     /// The manifest's other documents: Kubernetes objects with an `apiVersion`, a `kind` and a

@@ -6,7 +6,7 @@ pub(crate) const PREFIX: &str = "kelson/";
 pub(crate) const OF_GROUP: &str = "kelson/disruption";
 
 /// Each of the Cluster's settings: its name after [`PREFIX`], and what it does.
-pub(crate) const ALL: [(&str, &str); 12] = [
+pub(crate) const ALL: [(&str, &str); 13] = [
     ("protect", "`\"true\"` makes `delete cluster` and `pause` refuse."),
     (
         "bootstrap",
@@ -39,6 +39,11 @@ pub(crate) const ALL: [(&str, &str); 12] = [
     ("oidc-provider", "The ARN of an OIDC provider that another team made."),
     ("service-account-roles", "`namespace/name=ARN` for each role that another team made."),
     ("disable-addons", "Names of add-ons to leave out, with commas between."),
+    (
+        "unmanaged-addons",
+        "Names of add-ons that [you install](addons.md#add-ons-that-you-install), with commas \
+         between. They keep their rights, ports and queues.",
+    ),
     (
         "addon.NAME",
         "An [add-on](addons.md) or its values: YAML with `repository`, `chart`, `version`, \

@@ -79,6 +79,7 @@ pub(super) fn read<'a>(
         nvidia: nvidia(spec, groups),
         iam_authenticator: authenticator.exists().then(|| options(authenticator, &[])),
         disabled: annotations.disabled_addons.clone(),
+        unmanaged: annotations.unmanaged_addons.clone(),
         charts: annotations.addons.clone(),
         objects: objects(documents, spec),
     }

@@ -27,6 +27,7 @@ pub(super) struct Annotations {
     pub oidc_provider: Option<Spanned<String>>,
     pub existing_roles: BTreeMap<String, Spanned<String>>,
     pub disabled_addons: BTreeSet<String>,
+    pub unmanaged_addons: BTreeSet<String>,
     pub addons: Vec<Spanned<UserAddon>>,
 }
 
@@ -58,6 +59,7 @@ impl Annotations {
                 ("oidc-provider", _) => read.oidc_provider = item.arn(),
                 ("service-account-roles", _) => read.existing_roles = roles(item),
                 ("disable-addons", _) => read.disabled_addons = set(item),
+                ("unmanaged-addons", _) => read.unmanaged_addons = set(item),
                 (_, Some(name)) => read.addons.extend(addon(name, item, &mut budget)),
                 _ if item.key() == OF_GROUP => {
                     item.error(codes::REFUSED, "is a group's", "move it to the InstanceGroup");

@@ -36,7 +36,9 @@ impl Builder<'_> {
             self.discovery_documents(&issuer)?;
             context.role_arns = self.service_account_roles(&issuer, names.zone_id.as_deref());
         }
-        for addon in kelson_addons::select(self.cluster) {
+        let (all, unmanaged) =
+            (kelson_addons::select(self.cluster), &self.cluster.addons.unmanaged);
+        for addon in all.iter().filter(|addon| !unmanaged.contains(addon.name())) {
             let queue = interruptions.clone().filter(|_| addon.name() == karpenter::NAME);
             self.publish_addon(&addon.document(&context)).after(queue);
         }

@@ -118,7 +118,10 @@ impl Builder<'_> {
         port: u16,
         tls: Option<&Tls>,
     ) {
-        let wanted = api_target_type(self.cluster);
+        let wanted = match self.inputs.adoption {
+            Some(_) => TargetType::Instance,
+            None => api_target_type(self.cluster),
+        };
         let serving = self.inputs.outgoing_targets.unwrap_or(wanted);
         for target_type in [serving, wanted].into_iter().dedup() {
             let suffix = if target_type == TargetType::Ip { "ip" } else { "" };

@@ -61,14 +61,16 @@ impl Builder<'_> {
             keys_on_volume: keys_handed_over || *self.cluster.temporary_bootstrap,
             keys_handed_over,
             custom_encryption: *self.cluster.own_encryption_config,
+            adoption: self.inputs.adoption.clone(),
         }
     }
 
     /// Whether the control plane gets the keys in the default way, for which its volumes must be
-    /// fit.
+    /// fit. Those that may go back to kOps are given no keys to keep.
     pub(super) fn hands_over_keys(&self) -> bool {
         let holding = self.cluster.etcd.iter().filter(|etcd| *etcd.name == bootstrap::VOLUME);
         self.inputs.takes_hand_over
+            && self.inputs.adoption.is_none()
             && !*self.cluster.temporary_bootstrap
             && holding.flat_map(|etcd| &etcd.members).all(|member| member.volume.encrypted)
     }

@@ -121,7 +121,10 @@ impl<'a> Builder<'a> {
                 max_prepared: pool.max_size.map(int),
             }),
         };
-        let tags = self.machine_tags(group).into_iter().chain(node_template(group));
+        // kops-controller takes the role's label from a Node whose instance lacks the tag for it.
+        let has_node_template = group.role == Role::Node || self.inputs.adoption.is_some();
+        let of_node = node_template(group).into_iter().filter(|_| has_node_template);
+        let tags = self.machine_tags(group).into_iter().chain(of_node);
         self.add(&template.name, settings).at(group.name.span).after(needs).tagged(tags).key()
     }
 
@@ -221,7 +224,7 @@ fn node_template(group: &Group) -> Tags {
     let taints = (group.taints.iter()).map(|taint| {
         (format!("{PREFIX}/taint/{}", taint.key), format!("{}:{}", taint.value.value, taint.effect))
     });
-    labels.chain(taints).filter(|_| group.role == Role::Node).collect()
+    labels.chain(taints).collect()
 }
 
 fn texts(values: &[Spanned<String>]) -> BTreeSet<String> {

@@ -169,7 +169,12 @@ impl<'a> Builder<'a> {
             .map(ToString::to_string)
             .collect();
         let additional = iam.additional_policies.get(&job);
-        let (role, mut rights) = self.role(&model, additional.map_or(0, |policy| policy.size()));
+        let reserved = match self.inputs.adoption {
+            // kOps' inline policy stays, so all of kelson's rights are in managed ones.
+            Some(_) => RolePolicy::LIMIT,
+            None => additional.map_or(0, |policy| policy.size()),
+        };
+        let (role, mut rights) = self.role(&model, reserved);
 
         if let Some(policy) = additional {
             rights.extend(self.inline_policy(

@@ -117,7 +117,7 @@ impl Recipient<'_> {
         let no_member = || format!("{group} has no member of etcd {}", bootstrap::VOLUME);
         let mut clusters = self.config.control_plane.iter().flat_map(|plane| &plane.etcd);
         let cluster = clusters.find(|it| it.name == bootstrap::VOLUME).with_context(no_member)?;
-        LocalMember::new(cluster, &roster, group)?.with_context(no_member)
+        LocalMember::new(cluster, &roster, self.config)?.with_context(no_member)
     }
 
     async fn declare(&self, volume: &str, keys: Option<&Keys>) -> Result<()> {

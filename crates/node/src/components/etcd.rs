@@ -29,7 +29,7 @@ pub(crate) fn url(address: IpAddr, port: u16) -> String {
     format!("https://{address}:{port}")
 }
 
-/// The service of the member `name` at `address`.
+/// The service of the member `name` at `address`, whose peers `peers_ca` vouches for.
 ///
 /// All is set through the environment, as manifests do, because etcd refuses a setting that comes
 /// both ways.
@@ -38,6 +38,7 @@ pub(crate) fn service(
     name: &str,
     address: IpAddr,
     ports: ports::Etcd,
+    peers_ca: Pem,
 ) -> Service {
     let (client, peer) = (url(address, ports.client), url(address, ports.peer));
     let mut variables = vec![
@@ -51,11 +52,11 @@ pub(crate) fn service(
         // Should its data vanish, etcd's own restart then fails instead of founding a new cluster.
         ("INITIAL_CLUSTER_STATE".to_owned(), "existing".to_owned()),
     ];
-    for side in ["", "PEER_"] {
+    for (side, authority) in [("", Pem::ETCD_CA), ("PEER_", peers_ca)] {
         variables.extend([
             (format!("{side}CERT_FILE"), Pem::ETCD.certificate()),
             (format!("{side}KEY_FILE"), Pem::ETCD.key()),
-            (format!("{side}TRUSTED_CA_FILE"), Pem::ETCD_CA.certificate()),
+            (format!("{side}TRUSTED_CA_FILE"), authority.certificate()),
             (format!("{side}CLIENT_CERT_AUTH"), "true".to_owned()),
         ]);
     }

@@ -9,12 +9,34 @@ pub(crate) mod encryption;
 pub(crate) mod etcd;
 pub(crate) mod node;
 
+use std::collections::BTreeMap;
+use std::net::Ipv4Addr;
+
+use kelson_protocol::join::Instance;
 use kelson_protocol::{ComponentSettings, NodeConfig, Proxy};
 use serde_json::{Value, json};
 
 use crate::paths::{self, Pem};
 use crate::system::files::File;
 use crate::system::systemd::Service;
+
+/// The settings with which a machine of `config` runs each of Kubernetes' programs. Those that name
+/// the machine have an empty ID, and the address `0.0.0.0`.
+pub fn settings(config: &NodeConfig) -> BTreeMap<String, ComponentSettings> {
+    let address = Ipv4Addr::UNSPECIFIED.into();
+    let instance = Instance::at(address);
+    let mut all = vec![node::kubelet(config, &instance, "/etc/resolv.conf")];
+    all.extend(config.kube_proxy.iter().map(|it| node::kube_proxy(config, it, &instance, true)));
+    if let Some(plane) = &config.control_plane {
+        let encryption = File::private(paths::config("encryption"), "");
+        all.extend([
+            control_plane::api_server(config, plane, address, &[address], encryption),
+            control_plane::controller_manager(config, plane),
+            control_plane::scheduler(config, plane),
+        ]);
+    }
+    all.into_iter().map(|service| (service.name, service.settings)).collect()
+}
 
 fn flags<const N: usize>(flags: [(&str, &str); N]) -> ComponentSettings {
     let mut settings = ComponentSettings::default();

@@ -6,10 +6,12 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 use kelson_protocol::addon::authenticator;
+use kelson_protocol::adoption::internal_host;
 use kelson_protocol::join::{self, Admission, Instance};
 use kelson_protocol::pki::{self, Authority, Credential, Keys, PublicKey, Subject};
 use kelson_protocol::{NodeConfig, Role, Roster, ports};
 
+use crate::adoption::PeerIdentity;
 use crate::components::control_plane::FRONT_PROXY_USER;
 use crate::components::kubeconfig;
 use crate::paths::{self, Pem};
@@ -67,6 +69,7 @@ pub(super) fn for_node(
         docker_config: None,
         max_pods: None,
         node_ports: None,
+        api_fallback: None,
     })
 }
 
@@ -84,6 +87,12 @@ pub(crate) fn write_control_plane(
         File::private(Pem::SERVICE_ACCOUNT.key(), keys.service_account.key.expose()),
         File::public(paths::TOKEN_KEYS, keys.service_account.bundle()),
     ];
+    let lifetime = roster.certificate_lifetime.unwrap_or(CONTROL_PLANE);
+    let issue = |pem: Pem, authority: &Authority, subject: &Subject| {
+        let key = files::key_at(&pem.key())?.public()?;
+        let certificate = authority.issue(subject, &key, Timestamp::now(), lifetime)?;
+        anyhow::Ok(File::public(pem.certificate(), certificate))
+    };
     let own = [address.to_string(), "127.0.0.1".into(), "localhost".into()];
     let api_hosts = [&own[..], &in_cluster_names(config)?, &roster.api_names].concat();
     let mut wanted: Vec<(Pem, &Authority, Subject)> = vec![
@@ -94,8 +103,16 @@ pub(crate) fn write_control_plane(
     ];
     if config.role == Role::ControlPlane {
         let both = |name: &str| Subject::client(name).serving(&own);
+        let (mut hosts, mut endorsements) = (own.to_vec(), String::new());
+        if let Some(peer) = PeerIdentity::of(config, keys, roster) {
+            hosts.extend(peer.hosts);
+            endorsements = peer.endorsements;
+            files.push(peer.trusted);
+        }
+        let mut member = issue(Pem::ETCD, &keys.etcd, &Subject::client("etcd").serving(hosts))?;
+        member.content.extend(endorsements.bytes());
+        files.push(member);
         wanted.extend([
-            (Pem::ETCD, &keys.etcd, both("etcd")),
             (Pem::CONTROLLER_MANAGER, &keys.cluster, both("system:kube-controller-manager")),
             (Pem::SCHEDULER, &keys.cluster, both("system:kube-scheduler")),
             (Pem::ADMIN, &keys.cluster, Subject::admin("kelson-member")),
@@ -105,13 +122,8 @@ pub(crate) fn write_control_plane(
         files.push(File::private(Pem::SIGNER.key(), keys.cluster.key.expose()));
         files.push(kubeconfig(Pem::ADMIN.0, ports::API, Pem::ADMIN, Pem::ADMIN));
     }
-    let lifetime = roster.certificate_lifetime.unwrap_or(CONTROL_PLANE);
     for (pem, authority, subject) in wanted {
-        let key = files::key_at(&pem.key())?.public()?;
-        files.push(File::public(
-            pem.certificate(),
-            authority.issue(&subject, &key, Timestamp::now(), lifetime)?,
-        ));
+        files.push(issue(pem, authority, &subject)?);
     }
     if config.control_plane.as_ref().is_some_and(|plane| plane.iam_authenticator) {
         // The authenticator reads this only when it starts, and serves only the loopback.
@@ -133,6 +145,6 @@ fn in_cluster_names(config: &NodeConfig) -> Result<Vec<String>> {
         "kubernetes.default".into(),
         "kubernetes.default.svc".into(),
         format!("kubernetes.default.svc.{}", config.network.dns_domain),
-        format!("api.internal.{}", config.cluster),
+        internal_host("api", &config.cluster),
     ])
 }

@@ -15,6 +15,7 @@ use anyhow::{Context, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
 use k8s_openapi::api::rbac::v1::ClusterRoleBinding;
+use kelson_protocol::adoption::internal_host;
 use kelson_protocol::assets::Asset;
 use kelson_protocol::join::{Admission, Instance};
 use kelson_protocol::pki::{Keys, PublicKey};
@@ -40,6 +41,7 @@ pub(crate) struct ClusterAccess {
     /// Present where pods take addresses of the VPC.
     pod_limits: Option<PodLimits>,
     node_ports: Option<String>,
+    api_fallback: Option<String>,
     region: String,
     roster: watch::Sender<Arc<Roster>>,
     http: reqwest::Client,
@@ -76,6 +78,7 @@ impl ClusterAccess {
             api,
             pod_limits: None,
             node_ports: None,
+            api_fallback: None,
             region: region.to_owned(),
             roster,
             http: install::http()?,
@@ -88,11 +91,13 @@ impl ClusterAccess {
         Self { pod_limits, ..self }
     }
 
-    /// Has each [`Admission`] name the node ports that the API server of `config` gives out.
-    pub(crate) fn with_node_ports(self, config: &NodeConfig) -> Self {
+    /// Has each [`Admission`] name the node ports that the API server of `config` gives out, and
+    /// where the API will be if an adoption is reverted.
+    pub(crate) fn configured_by(self, config: &NodeConfig) -> Self {
         let plane = config.control_plane.as_ref();
         let range = plane.and_then(|plane| plane.api_server.flag("service-node-port-range"));
-        Self { node_ports: range.map(str::to_owned), ..self }
+        let api_fallback = config.adoption().map(|_| internal_host("api", &config.cluster));
+        Self { node_ports: range.map(str::to_owned), api_fallback, ..self }
     }
 
     pub(crate) fn roster(&self) -> Arc<Roster> {
@@ -213,7 +218,8 @@ impl ClusterAccess {
         };
         nodes::register(&self.api, instance, group, &self.region).await?;
         let certified = certificates::for_node(&self.keys, &self.roster(), instance, key)?;
-        Ok(Admission { docker_config, max_pods, node_ports: self.node_ports.clone(), ..certified })
+        let (node_ports, api_fallback) = (self.node_ports.clone(), self.api_fallback.clone());
+        Ok(Admission { docker_config, max_pods, node_ports, api_fallback, ..certified })
     }
 }
 

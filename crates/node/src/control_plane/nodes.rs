@@ -13,7 +13,7 @@ use k8s_openapi::api::admissionregistration::v1::{
     ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding,
 };
 use k8s_openapi::api::core::v1::{ConfigMap, Node, Pod};
-use kelson_protocol::join::{Instance, Refusal, is_instance_id};
+use kelson_protocol::join::{BOUND_INSTANCE, Instance, Refusal, is_instance_id};
 use kelson_protocol::roster::{Group, Taint};
 use kelson_protocol::{Roster, Sha256, tags};
 use kube::api::{
@@ -25,8 +25,6 @@ use serde_json::{Value, from_value, json};
 
 use crate::aws::{Aws, Fate};
 
-/// The label of a binding. It holds the instance's ID.
-const BOUND_INSTANCE: &str = "kelson/instance";
 /// The annotation that holds the [`LabelsAndTaints`] last given to a Node.
 const APPLIED: &str = "kelson/applied";
 /// EC2 may not list an instance this young, which therefore is not gone.
@@ -267,8 +265,8 @@ fn is_settled(object: &ObjectMeta) -> bool {
 /// `group` is that of the Node's instance. The label that names it is the user's to overwrite.
 async fn relabel(nodes: &Api<Node>, name: &str, node: &ObjectMeta, group: &Group) -> Result<()> {
     let wanted = LabelsAndTaints::of(group);
-    let before = LabelsAndTaints::last_applied(node).unwrap_or_default();
-    if before != wanted {
+    // A Node that kelson did not make may have had taints that were lifted long ago.
+    if let Some(before) = LabelsAndTaints::last_applied(node).filter(|before| *before != wanted) {
         let patch = wanted.patch(&before, &nodes.get(name).await?);
         nodes.patch(name, &PatchParams::default(), &Patch::Merge(patch)).await?;
     }

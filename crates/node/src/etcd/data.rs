@@ -10,7 +10,7 @@ use kelson_protocol::etcd::Generation;
 
 use crate::components::etcd::DATA_FOLDER;
 use crate::permanent::Permanent;
-use crate::system::files::File;
+use crate::system::files::{self, File};
 
 /// What the names of data that was given up begin with. It is kept in case that was a mistake.
 const REPLACED: &str = "replaced";
@@ -86,7 +86,13 @@ impl DataFolder {
         {
             bail!(Permanent(format!("it holds {name}, which kelson did not put there")));
         }
-        id.map_or(Ok(()), |id| File::public(mark, format!("{id}\n")).write().map(drop))
+        self.mark(id)
+    }
+
+    /// Marks the volume as that of the cluster `id`, whatever it holds.
+    pub(super) fn mark(&self, id: Option<&str>) -> Result<()> {
+        let mark = id.map(|id| File::public(self.volume.join(CLUSTER_ID), format!("{id}\n")));
+        files::write_all(&mark).map(drop)
     }
 
     /// Moves the data out of etcd's way. etcd must not run.
@@ -131,7 +137,7 @@ impl DataFolder {
 }
 
 /// What a folder holds, in order. One that is missing holds nothing.
-fn names(folder: &Path) -> Result<Vec<String>> {
+pub(crate) fn names(folder: &Path) -> Result<Vec<String>> {
     let entries = match fs::read_dir(folder) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
         entries => entries.with_context(|| format!("cannot read {}", folder.display()))?,
@@ -142,7 +148,7 @@ fn names(folder: &Path) -> Result<Vec<String>> {
     Ok(names)
 }
 
-pub(super) fn remove_folder(path: &Path) -> Result<()> {
+pub(crate) fn remove_folder(path: &Path) -> Result<()> {
     match fs::remove_dir_all(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
         removed => removed.with_context(|| format!("cannot remove {}", path.display())),

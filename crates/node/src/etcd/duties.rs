@@ -75,14 +75,14 @@ impl LocalMember<'_> {
     async fn dismiss(&self, machine: &LocalMachine<'_>, orders: &Orders) -> Result<()> {
         let gateway = self.gateway(&self.own)?;
         let members = gateway.members().await?;
-        if members.iter().all(|member| self.wants(member, orders)) {
+        if self.is_adopted || members.iter().all(|member| self.wants(member, orders)) {
             return Ok(());
         }
         // A member reads these before it adds itself. Read after the list, they cannot miss one.
         let (access, _) = machine.access()?;
         access.refresh_roster().await?;
         let orders = access.store.orders().await?;
-        let current = Self::new(self.cluster, &access.roster(), &machine.config.group);
+        let current = Self::new(self.cluster, &access.roster(), &machine.config);
         let current = current.ok().flatten();
         // A leader that the roster has dropped is about to be terminated. Its successor goes on.
         let Some(current) = current else { return Ok(()) };

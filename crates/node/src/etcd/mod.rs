@@ -4,8 +4,9 @@
 //! state how etcd is doing, and has whichever member leads etcd do the `duties`. Every function may
 //! be interrupted and run again.
 
+mod adopted;
 mod backups;
-mod data;
+pub(crate) mod data;
 mod duties;
 mod fence;
 mod gateway;
@@ -18,10 +19,11 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use kelson_protocol::adoption::member_name;
 use kelson_protocol::config::EtcdCluster;
 use kelson_protocol::etcd::BackupPolicy;
 use kelson_protocol::roster::EtcdMember;
-use kelson_protocol::{Roster, ports};
+use kelson_protocol::{NodeConfig, Roster, ports};
 use tokio::time::{sleep, timeout};
 
 use self::data::DataFolder;
@@ -29,8 +31,8 @@ use self::gateway::{EtcdClient, Member};
 pub(crate) use self::supervise::supervise;
 use crate::aws::Aws;
 use crate::components::etcd as component;
-use crate::paths;
 use crate::system::{command, disk};
+use crate::{adoption, paths};
 
 pub(crate) struct LocalMember<'a> {
     cluster: &'a EtcdCluster,
@@ -39,11 +41,15 @@ pub(crate) struct LocalMember<'a> {
     entries: Vec<RosterEntry>,
     data: DataFolder,
     cluster_id: Option<String>,
+    /// Whether the node's configuration is that of an adoption.
+    is_adopted: bool,
 }
 
 #[derive(Clone)]
 struct RosterEntry {
     member: EtcdMember,
+    /// The member's name in etcd itself.
+    name: String,
     address: IpAddr,
     peer_url: String,
 }
@@ -52,18 +58,19 @@ impl RosterEntry {
     /// Whether this is the entry of `member`, which has no name yet or may have had another
     /// address.
     fn is_of(&self, member: &Member) -> bool {
-        member.name == self.member.name || member.peer_urls.contains(&self.peer_url)
+        member.name == self.name || member.peer_urls.contains(&self.peer_url)
     }
 }
 
 impl<'a> LocalMember<'a> {
-    /// The member on the control-plane node of the instance group `group`, if that has one.
+    /// The member on the control-plane node with this `config`, if that has one.
     pub(crate) fn new(
         cluster: &'a EtcdCluster,
         roster: &Roster,
-        group: &str,
+        config: &NodeConfig,
     ) -> Result<Option<Self>> {
-        let name = &cluster.name;
+        let (name, group, is_adopted) =
+            (&cluster.name, &*config.group, config.adoption().is_some());
         let ports = ports::etcd(name).with_context(|| format!("etcd {name} has no ports"))?;
         anyhow::ensure!(
             roster.control_plane.iter().any(|node| node.group == group),
@@ -73,8 +80,14 @@ impl<'a> LocalMember<'a> {
         for node in &roster.control_plane {
             let Some(member) = node.etcd.get(name).cloned() else { continue };
             let address = node.address.parse()?;
-            let entry =
-                RosterEntry { member, address, peer_url: component::url(address, ports.peer) };
+            let name =
+                if is_adopted { member_name(name, &member.name) } else { member.name.clone() };
+            let entry = RosterEntry {
+                member,
+                name,
+                address,
+                peer_url: component::url(address, ports.peer),
+            };
             if node.group == group {
                 own = Some(entry.clone());
             }
@@ -82,7 +95,7 @@ impl<'a> LocalMember<'a> {
         }
         let data = DataFolder::on(paths::etcd_volume(name));
         let cluster_id = roster.cluster_id.clone();
-        Ok(own.map(|own| Self { cluster, ports, own, entries, data, cluster_id }))
+        Ok(own.map(|own| Self { cluster, ports, own, entries, data, cluster_id, is_adopted }))
     }
 
     pub(crate) fn volume(&self) -> &str {
@@ -133,9 +146,14 @@ impl<'a> LocalMember<'a> {
     }
 
     async fn mount(&self) -> Result<()> {
-        let device = self.device()?;
-        disk::mount(&device, &paths::etcd_volume(&self.cluster.name), &[]).await?;
-        let claimed = self.data.claim(self.cluster_id.as_deref());
+        let (device, folder) = (self.device()?, paths::etcd_volume(&self.cluster.name));
+        disk::mount(&device, &folder, &[]).await?;
+        let id = self.cluster_id.as_deref();
+        let claimed = if self.is_revertible() {
+            adoption::volume::link(folder.as_ref()).and_then(|()| self.data.mark(id))
+        } else {
+            self.data.claim(id)
+        };
         claimed.with_context(|| format!("{} is left as it is", self.volume()))?;
         self.grow().await;
         Ok(())

@@ -21,6 +21,7 @@ impl LocalMember<'_> {
             view.exit = exit.as_ref().map(one_line);
         }
         view.room = self.room();
+        view.revertible = self.is_revertible();
         view
     }
 
@@ -49,8 +50,11 @@ impl LocalMember<'_> {
         view.state = MemberState::Isolated;
 
         let (members, alarms) = tokio::try_join!(gateway.members(), gateway.alarms())?;
-        let peers =
-            members.iter().map(|it| Peer { name: it.label().into(), votes: !it.is_learner });
+        let peers = members.iter().map(|member| {
+            let entry = self.entries.iter().find(|it| !member.name.is_empty() && it.is_of(member));
+            let name = entry.map_or(member.label(), |entry| &entry.member.name);
+            Peer { name: name.into(), votes: !member.is_learner }
+        });
         view.peers = peers.collect();
         view.alarms = alarms.into_iter().map(|alarm| alarm.kind).collect();
         let leads = server.leader == server.header.member_id;

@@ -17,9 +17,9 @@ use super::{LocalMember, RosterEntry};
 use crate::components::etcd as component;
 use crate::paths::Pem;
 use crate::permanent::Permanent;
-use crate::resume;
 use crate::system::files::{self, File};
 use crate::system::systemd;
+use crate::{adoption, resume};
 
 /// What the CLI has decided for a member. When that changes, its node has to boot again.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -37,6 +37,9 @@ fn memberships() -> MutexGuard<'static, BTreeMap<String, Membership>> {
 impl LocalMember<'_> {
     /// Starts etcd, and returns once it votes in a cluster that has a quorum.
     pub(crate) async fn start(&self, store: &Store) -> Result<()> {
+        if self.is_adopted {
+            return self.take_seat().await;
+        }
         let (name, member) = (&self.cluster.name, &self.own.member.name);
         let (generation, orders) = tokio::try_join!(store.generation(), store.orders())?;
         let (number, membership) = (generation.number, self.membership(&generation, &orders));
@@ -192,9 +195,10 @@ impl LocalMember<'_> {
         File::private(component::first_start_file(&self.cluster.name), text).write().map(drop)
     }
 
-    async fn run(&self) -> Result<()> {
-        let RosterEntry { member, address, .. } = &self.own;
-        systemd::start(&[component::service(self.cluster, &member.name, *address, self.ports)])
+    pub(super) async fn run(&self) -> Result<()> {
+        let RosterEntry { name, address, .. } = &self.own;
+        let peers_ca = if self.is_adopted { adoption::PEERS_CA } else { Pem::ETCD_CA };
+        systemd::start(&[component::service(self.cluster, name, *address, self.ports, peers_ca)])
             .await
     }
 

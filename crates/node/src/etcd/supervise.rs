@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use futures::future::join_all;
 use jiff::Timestamp;
 use kelson_protocol::etcd::{Generation, MemberState, MemberStatus, Orders, Room, Status};
@@ -17,8 +17,8 @@ use super::duties::LeaderDuties;
 use super::fence::ApiServerFence;
 use crate::machine::LocalMachine;
 use crate::metrics::{self, EtcdReadings};
-use crate::paths;
 use crate::system::systemd;
+use crate::{adoption, paths};
 
 /// How often the orders are read. It is one small GET.
 const PERIOD: Duration = Duration::from_secs(3);
@@ -37,6 +37,7 @@ pub(crate) async fn supervise(machine: &LocalMachine<'_>) {
         supervisor.follow_orders(),
         supervisor.observe(),
         supervisor.fence(),
+        adoption::follow_volumes(machine),
         join_all(plane.etcd.iter().map(|cluster| supervisor.lead(&cluster.name))),
         metrics::serve(supervisor.readings.subscribe()),
     );
@@ -82,6 +83,9 @@ impl Supervisor<'_> {
         let (generation, clusters) = (self.store.generation().await?, self.clusters());
         if clusters.iter().any(|etcd| etcd.must_start_again(&generation, &orders)) {
             return boot_again("for a restore or a retirement").await;
+        }
+        for etcd in &clusters {
+            etcd.commit(&orders).await.context("cannot commit the adoption")?;
         }
         self.desired.send_replace(Some(DesiredState { orders, generation }));
 

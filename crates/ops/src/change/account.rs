@@ -2,8 +2,8 @@
 #![expect(clippy::disallowed_methods, reason = "these hold the lease")]
 
 use kelson_aws::{Cloud, Options, ScalingGroup};
-use kelson_model::kinds::{AutoscalingGroup, IpTarget};
-use kelson_model::{Known, Plan};
+use kelson_model::kinds::{AutoscalingGroup, IpTarget, Record};
+use kelson_model::{Known, Plan, Tags};
 
 use super::operation::Leased;
 use crate::{Event, Result};
@@ -63,6 +63,42 @@ impl Leased {
     /// Ends what [`Self::vacate`] began, even in a run that has been interrupted.
     pub(super) async fn refill(&self, cloud: &Cloud, group: &ScalingGroup) -> Result<()> {
         Ok(cloud.refill(group).await?)
+    }
+
+    pub(super) async fn snapshot(
+        &self,
+        cloud: &Cloud,
+        volume: &str,
+        why: &str,
+        tags: &Tags,
+    ) -> Result<String> {
+        self.proceed()?;
+        Ok(cloud.snapshot(volume, why, tags).await?)
+    }
+
+    pub(super) async fn restore_template(
+        &self,
+        cloud: &Cloud,
+        id: &str,
+        version: i64,
+    ) -> Result<()> {
+        self.proceed()?;
+        Ok(cloud.restore_template(id, version).await?)
+    }
+
+    pub(super) async fn tag_all(&self, cloud: &Cloud, ids: &[&str], tags: &Tags) -> Result<()> {
+        self.proceed()?;
+        Ok(cloud.tag_all(ids, tags).await?)
+    }
+
+    pub(super) async fn mark_record(
+        &self,
+        cloud: &Cloud,
+        record: &Record,
+        cluster: &str,
+    ) -> Result<()> {
+        self.proceed()?;
+        Ok(cloud.mark_record(record, cluster).await?)
     }
 
     pub(super) async fn deregister(&self, cloud: &Cloud, target: &IpTarget) -> Result<()> {

@@ -2,6 +2,7 @@
 //! again.
 
 mod account;
+mod adopt;
 mod apply;
 mod bootstrap;
 mod converge;
@@ -25,6 +26,9 @@ mod upgrade;
 mod volumes;
 mod waiting;
 
+pub use adopt::{
+    Adopt, AdoptOptions, AdoptionPlan, CommitAdoption, Conversion, ConvertAddon, RevertAdoption,
+};
 pub use apply::{Applied, AppliedCluster, Apply, ApplyOptions};
 pub use bootstrap::DestroyBootstrap;
 pub use converge::ConvergeOptions;
@@ -33,6 +37,7 @@ pub use delete::{DeleteCluster, DeleteOptions, Doomed, Extent, Kept};
 pub use delete_documents::DeleteDocuments;
 pub use edit::Edit;
 pub use etcd::{Departures, RetireMembers, backup};
+pub use kelson_kops::adoption::FlagChange;
 pub use operation::{Leased, Operation};
 pub use pause::{Pause, Resizing, Resume, Shift};
 pub use restore::{Restore, RestorePlan};

@@ -23,6 +23,9 @@ pub trait Operation: Sized {
     /// What a run that finds the cluster locked is told that this one does.
     const NAME: &'static str;
 
+    /// Whether it may run while kOps could still take the cluster back.
+    const DURING_ADOPTION: bool = false;
+
     /// The state to lock, as it was read. Only a cluster that is known by its tags alone has none.
     fn claim(&self) -> Option<Claim<'_>>;
 
@@ -38,6 +41,11 @@ pub trait Operation: Sized {
     async fn preview(&self, session: &Session) -> Result<Self::Preview> {
         let guard = async {
             match self.claim() {
+                Some(Claim { store, state, .. })
+                    if state.is_being_adopted() && !Self::DURING_ADOPTION =>
+                {
+                    Err(Error::BeingAdopted(store.location().cluster.clone()))
+                }
                 Some(claim) => Box::pin(claim.verify()).await,
                 None => Ok(()),
             }
@@ -64,7 +72,7 @@ pub trait Operation: Sized {
         session: &Session,
         show: impl FnOnce(&Self::Preview) -> Result<(), E>,
     ) -> Result<Self::Outcome, E> {
-        let leased = Leased::take(session, self.claim(), Self::NAME).await?;
+        let leased = Leased::take::<Self>(session, self.claim()).await?;
         let work = async {
             let prepared = leased.interruptible(Box::pin(self.preview(&leased)));
             let (current, preview) = tokio::join!(ensure_current(self.claim()), prepared);
@@ -112,16 +120,16 @@ impl Leased {
         Ok(self.state()?.write_manifest(text, claim.state.manifest.as_ref(), author).await?)
     }
 
-    async fn take(session: &Session, claim: Option<Claim<'_>>, operation: &str) -> Result<Self> {
+    async fn take<O: Operation>(session: &Session, claim: Option<Claim<'_>>) -> Result<Self> {
         let (session, writing) = session.for_writing();
         let mut leased = Self { session, lease: None, _writing: writing };
         let Some(Claim { store, state, .. }) = claim else { return Ok(leased) };
         // kOps refuses to delete a cluster whose folder holds anything of another's.
-        if state.manifest.is_none() && is_kops(store).await? {
+        if !O::DURING_ADOPTION && state.manifest.is_none() && is_kops(store).await? {
             return Err(Error::ManagedByKops(store.location().cluster.clone()));
         }
         let on_wait = |holder: &Holder| leased.emit(Event::Locked(holder));
-        let lease = store.lock(holder(operation), on_wait, leased.cancel()).await?;
+        let lease = store.lock(holder(O::NAME), on_wait, leased.cancel()).await?;
         leased.lease = Some(lease.ok_or(Error::Interrupted)?);
         Ok(leased)
     }

@@ -72,6 +72,7 @@ impl Operation for Restore {
     async fn prepare(&self, session: &Session) -> Result<RestorePlan> {
         let Self { cluster, backup, .. } = self;
         cluster.unless_paused()?;
+        super::adopt::unless_members_are_adopted(cluster).await?;
         let stored = list_backups(&cluster.store).await?;
         let main = choose(&stored, backup.as_deref(), &cluster.state.header.before_restores)?;
         vet(session, cluster, main.1, backup.is_some()).await?;

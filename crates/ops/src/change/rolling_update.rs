@@ -90,6 +90,7 @@ impl Operation for DeleteInstance {
     type Preview = ListedInstance;
     type Outcome = ();
     const NAME: &'static str = "delete instance";
+    const DURING_ADOPTION: bool = true;
 
     fn claim(&self) -> Option<Claim<'_>> {
         Some(self.cluster.claim())

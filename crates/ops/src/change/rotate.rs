@@ -233,7 +233,7 @@ async fn move_on(
 impl Kubernetes {
     /// An API server stores a Secret anew if it read it with an old key, even where nothing
     /// changes.
-    async fn rewrite_secrets(&self) -> Result<()> {
+    pub(super) async fn rewrite_secrets(&self) -> Result<()> {
         let secrets =
             self.list::<PartialObjectMeta<Secret>>(ListParams::default(), |_| true).await?;
         let rewrite = async |secret: &PartialObjectMeta<Secret>| {

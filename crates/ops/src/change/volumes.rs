@@ -16,6 +16,15 @@ pub(super) fn holds_users_data(found: &Found) -> bool {
 impl Kubernetes {
     /// The IDs of the volumes and snapshots whose policy is `Delete`.
     pub(super) async fn disposable(&self) -> Result<BTreeSet<String>> {
+        // Two objects may name one volume, and then it stays if either says so.
+        let (go, stay): (Vec<_>, Vec<_>) =
+            self.disks().await?.into_iter().partition(|(_, goes)| *goes);
+        let stay: BTreeSet<_> = stay.into_iter().map(|(id, _)| id).collect();
+        Ok(go.into_iter().map(|(id, _)| id).filter(|id| !stay.contains(id)).collect())
+    }
+
+    /// The ID of each volume and snapshot that an object names, and whether its policy is `Delete`.
+    pub(super) async fn disks(&self) -> Result<Vec<(String, bool)>> {
         let volumes = self.list::<PersistentVolume>(ListParams::default(), |_| true).await?;
         let volumes = volumes.into_iter().filter_map(|volume| {
             let spec = volume.spec?;
@@ -36,9 +45,6 @@ impl Kubernetes {
             let id = data["status"]["snapshotHandle"].as_str()?.to_owned();
             Some((id, data["spec"]["deletionPolicy"] == "Delete"))
         });
-        // Two objects may name one volume, and then it stays if either says so.
-        let (go, stay): (Vec<_>, Vec<_>) = volumes.chain(snapshots).partition(|(_, goes)| *goes);
-        let stay: BTreeSet<_> = stay.into_iter().map(|(id, _)| id).collect();
-        Ok(go.into_iter().map(|(id, _)| id).filter(|id| !stay.contains(id)).collect())
+        Ok(volumes.chain(snapshots).collect())
     }
 }

@@ -32,7 +32,11 @@ impl OpenCluster {
         if self.access.use_kubeconfig {
             return self.connect_as_user().await;
         }
-        let endpoint = self.endpoint(self.nearest_address()).await?;
+        let endpoint = match self.endpoint(self.nearest_address()).await? {
+            // The certificates of kOps' machines need not name the load balancer.
+            ApiEndpoint::Own(url) if self.state.is_being_adopted() => ApiEndpoint::Override(url),
+            endpoint => endpoint,
+        };
         let authority = &self.keys().await?.cluster;
         Kubernetes::as_admin(&endpoint, authority.bundle(), authority).await
     }

@@ -92,8 +92,9 @@ impl OpenCluster {
             .await?;
         // For a new cluster, making an RSA key and hashing the agent each take a noticeable time.
         let (new_keys, agents) = std::thread::scope(|scope| {
-            let keys =
-                scope.spawn(|| header.keys.is_none().then(|| Keys::generate(Timestamp::now())));
+            let brought = self.brought_keys();
+            let new = || brought.map_or_else(|| Keys::generate(Timestamp::now()), Ok);
+            let keys = scope.spawn(|| header.keys.is_none().then(new));
             let agents = agents.resolve(&self.spec, header);
             (keys.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), agents)
         });

@@ -161,7 +161,12 @@ impl OpenCluster {
         if self.is_paused() { Err(Error::Paused(self.spec.name.to_string())) } else { Ok(()) }
     }
 
-    /// Takes note of keys that have just been stored.
+    /// The keys that a cluster which was never applied is to have, if not new ones.
+    pub(super) fn brought_keys(&self) -> Option<Keys> {
+        self.private_keys.get().cloned()
+    }
+
+    /// Takes note of keys that have just been stored, or are to be.
     pub(crate) fn set_keys(&mut self, keys: Keys) {
         self.private_keys = keys.into();
     }

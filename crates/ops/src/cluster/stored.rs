@@ -140,9 +140,13 @@ pub(crate) fn stored_sources(store: &Store, manifest: &str) -> Sources {
     Sources::single(store.bucket().url(&store.location().manifest()), manifest)
 }
 
-/// Whether kOps has a cluster around `store`. This takes no right to read its files.
+/// Whether kOps has a cluster around `store` that kelson has not adopted. This takes no right to
+/// read its files.
 pub(crate) async fn is_kops(store: &Store) -> Result<bool> {
-    Ok(store.bucket().lists(&Layout::around(store.location()).config().key).await?)
+    let layout = Layout::around(store.location());
+    let (config, kept) = (layout.config().key, layout.kept_config().key);
+    let listed = store.bucket().list(&config).await?;
+    Ok(listed.contains(&config) && !listed.contains(&kept))
 }
 
 /// Why there is no manifest. Whatever opens a stored cluster so refuses one of kOps'.

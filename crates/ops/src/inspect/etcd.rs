@@ -172,7 +172,8 @@ impl EtcdStatus {
             let alarms = etcd.quorum().into_iter().flat_map(|view| &view.alarms);
             let alarms = alarms.map(|alarm| format!("etcd {} has the alarm {alarm}", etcd.name));
             let exits = etcd.members.iter().filter_map(|member| member.exit(&etcd.name));
-            let messages = exits.chain(etcd.complaints(|_| true)).chain(alarms);
+            let complaints = etcd.complaints(|member| member.state != MemberCondition::Attached);
+            let messages = exits.chain(complaints).chain(alarms);
             messages.map(|message| Problem::new("Etcd", &etcd.name, message)).collect_vec()
         };
         self.etcd.iter().flat_map(of).collect()
@@ -348,14 +349,15 @@ impl Freshness<'_> {
                 let machines = fleet.machines.iter().filter(|machine| {
                     machine.group == group && matches!(&*machine.state, "pending" | "running")
                 });
+                let has_agent = machines.clone().any(|machine| machine.config.is_some());
                 let ids = machines.map(|machine| &machine.id).collect_vec();
                 let is_current = |status: &Status| {
                     ids.contains(&&status.instance) && age(status.written, Timestamp::now()) < FRESH
                 };
-                let otherwise = if ids.is_empty() {
-                    MemberCondition::NoMachine
-                } else {
-                    MemberCondition::Silent
+                let otherwise = match ids[..] {
+                    [] => MemberCondition::NoMachine,
+                    _ if has_agent => MemberCondition::Silent,
+                    _ => MemberCondition::Attached,
                 };
                 status.filter(is_current).ok_or(otherwise)
             }

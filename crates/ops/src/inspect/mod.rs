@@ -2,6 +2,7 @@
 //!
 //! Nothing here writes, so any of it can be dropped at any point.
 
+mod adoption;
 mod assets;
 mod backups;
 mod bootstrap;
@@ -24,6 +25,7 @@ mod scrub;
 mod status;
 mod validate;
 
+pub use adoption::{AdoptionStage, AdoptionStatus};
 pub use assets::{assets, programs};
 pub(crate) use backups::damage;
 pub use backups::{StoredBackup, list_backups};
@@ -47,7 +49,9 @@ pub(crate) use keypairs::keypairs;
 pub use logs::{LogLine, LogRequest, Logs, MOST_LINES};
 pub(crate) use probe::{Probe, Recheck};
 pub use readiness::Goal;
-pub(crate) use readiness::{ApiObjects, CORDONED, has_its_machines, is_ready, qualified, serving};
+pub(crate) use readiness::{
+    ApiObjects, CORDONED, addon_status, has_its_machines, is_ready, qualified, serving,
+};
 pub use status::{ClusterStatus, Concern, Drift, GroupSummary, Observation, Seen};
 pub(crate) use status::{PendingChange, Releases, first_of, see};
 pub use validate::{Validation, WaitOptions, validate};

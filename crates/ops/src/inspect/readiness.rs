@@ -241,13 +241,18 @@ fn node_problem(
 
 /// How far the leader has got with the document that has `digest`.
 pub(super) fn addon_state(name: &str, digest: Sha256, statuses: &[ConfigMap]) -> State {
-    let record = statuses
-        .iter()
-        .find(|record| record.labels().get(STATUS_LABEL).is_some_and(|label| label == name));
-    let status = record.and_then(|record| {
-        serde_json::from_str::<Status>(record.data.as_ref()?.get(STATUS_KEY)?).ok()
-    });
+    let status = status_among(statuses, name);
     status.filter(|status| status.digest == digest.to_string()).unwrap_or_default().state
+}
+
+pub(crate) async fn addon_status(kubernetes: &Kubernetes, name: &str) -> Result<Status> {
+    Ok(status_among(&addon_statuses(kubernetes).await?, name).unwrap_or_default())
+}
+
+fn status_among(statuses: &[ConfigMap], name: &str) -> Option<Status> {
+    let is_its =
+        |record: &&ConfigMap| record.labels().get(STATUS_LABEL).is_some_and(|it| it == name);
+    serde_json::from_str(statuses.iter().find(is_its)?.data.as_ref()?.get(STATUS_KEY)?).ok()
 }
 
 fn addon_problem(name: &str, digest: Sha256, statuses: &[ConfigMap]) -> Option<Problem> {

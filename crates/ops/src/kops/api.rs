@@ -9,7 +9,7 @@ use crate::{Error, Result};
 impl KopsCluster {
     /// Connects as the kubeconfig's user. Only where there is none is the CA's key read, and only
     /// once the API has answered.
-    pub(super) async fn connect(&self) -> Result<&Kubernetes> {
+    pub(crate) async fn connect(&self) -> Result<&Kubernetes> {
         let connect = async || match self.as_user().await {
             Some(kubernetes) => kubernetes,
             None => self.as_admin().await,

@@ -13,14 +13,14 @@ use kelson_kops::{Depth, Stored};
 use kelson_store::Store;
 use tokio::sync::OnceCell;
 
-pub(crate) use self::store::{documents, listed};
+pub(crate) use self::store::{documents, listed, object};
 use crate::cluster::{ApiAccess, Kubernetes, Opener};
 use crate::{Error, Result};
 
 pub(crate) struct KopsCluster {
     pub(crate) stored: Stored,
     store: Store,
-    cloud: Cloud,
+    pub(crate) cloud: Cloud,
     opener: Opener,
     access: ApiAccess,
     kubernetes: OnceCell<Kubernetes>,

@@ -60,6 +60,11 @@ impl KopsCluster {
         Ok((validation, now.etcd(&now.volumes().await?)))
     }
 
+    /// One look at the machines and the API.
+    pub(crate) async fn examine(&self) -> Result<(Fleet, Health)> {
+        KopsProbe { cluster: self, goal: Goal::Ready { spare_workers: 0 } }.examine().await
+    }
+
     /// The Nodes are asked for only with the user's own credentials.
     pub(crate) async fn instances(&self, session: &Session) -> Result<Vec<ListedInstance>> {
         let nodes = async {

@@ -13,15 +13,15 @@ use crate::review::{Checked, Cost, Effort, Tolerance, bucket_key, policy_documen
 use crate::{Error, Event, Result, Session};
 
 /// One look at the account, and what follows from it.
-pub(super) struct Review {
-    pub(super) deployed: Deployed,
+pub(crate) struct Review {
+    pub(crate) deployed: Deployed,
     pub(super) model: Model,
-    pub(super) report: Report,
+    pub(crate) report: Report,
     pub(super) edits: Vec<Edit>,
 }
 
 impl KopsCluster {
-    pub(super) async fn review(&self) -> Result<Review> {
+    pub(crate) async fn review(&self) -> Result<Review> {
         let (stored, observer) = (&self.stored, self.cloud.observer(self.stored.name()));
         let deployed =
             observer.deployed(&stored.etcd_volumes()).await.map_err(|it| self.denied(it))?;

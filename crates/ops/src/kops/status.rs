@@ -67,6 +67,7 @@ impl KopsCluster {
             drift: review.map(drift),
             upgrade: Seen::Known(None),
             rotation: None,
+            adoption: Seen::Known(None),
             bootstrap_machine: Seen::Known(false),
             cordons: Seen::Known(Vec::new()),
             lease: Seen::Known(None),

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use futures::{StreamExt, stream};
+use kelson_kops::adoption::is_fence;
 use kelson_kops::{Contents, Depth, Entry, Layout, Place, Read};
 use kelson_manifest::{Documents, Sources};
 use kelson_store::{Bucket, Listed, Store};
 
-use crate::cluster::parse_documents;
+use crate::cluster::{is_kops, parse_documents};
 use crate::{Error, Result};
 
 const READS_AT_ONCE: usize = 32;
@@ -17,9 +18,11 @@ enum Answer {
     Got(Option<Vec<u8>>),
 }
 
-/// Reads the folder around `store`, and those elsewhere that its Cluster names.
+/// Reads the folder around `store`, and those elsewhere that its Cluster names. It looks past the
+/// fence of an adoption.
 pub(super) async fn read(store: &Store, depth: Depth) -> Result<Contents> {
-    let mut contents = Contents::new(Layout::around(store.location()));
+    let layout = Layout::around(store.location());
+    let mut contents = Contents::new(layout.clone());
     let mut buckets = BTreeMap::from([(store.location().bucket.clone(), store.bucket().clone())]);
     loop {
         let wanted = contents.wanted(depth);
@@ -40,6 +43,9 @@ pub(super) async fn read(store: &Store, depth: Depth) -> Result<Contents> {
         for (answer, read) in answers {
             let (Read::List(place) | Read::Get(place)) = read.clone();
             match answer {
+                Ok(Answer::Got(Some(bytes))) if place == layout.config() && is_fence(&bytes) => {
+                    contents.got(place, Some(object(store, &layout.kept_config()).await?));
+                }
                 Ok(Answer::Got(bytes)) => contents.got(place, bytes),
                 Ok(Answer::Listed(all)) => {
                     let entry = |Listed { key, size, written }| (key, Entry { size, written });
@@ -65,7 +71,7 @@ async fn answer(bucket: kelson_store::Result<Bucket>, read: &Read) -> kelson_sto
 }
 
 /// The object at `place`, in whichever bucket.
-pub(super) async fn object(store: &Store, place: &Place) -> Result<Vec<u8>> {
+pub(crate) async fn object(store: &Store, place: &Place) -> Result<Vec<u8>> {
     let found = store.bucket().other(&place.bucket).await?.get(&place.key).await?;
     Ok(found.ok_or_else(|| kelson_store::Error::Missing(place.to_string()))?.value.into())
 }
@@ -85,7 +91,7 @@ pub(crate) async fn documents(store: &Store) -> Result<(Documents, bool)> {
 pub(crate) async fn listed(store: &Store) -> Result<Option<(Documents, bool)>> {
     let (bucket, layout) = (store.bucket(), Layout::around(store.location()));
     let (config, completed) = (layout.config(), layout.completed());
-    if !bucket.lists(&config.key).await? {
+    if !is_kops(store).await? {
         return Ok(None);
     }
     let (text, is_applied) =

@@ -40,7 +40,7 @@ struct Baseline {
 
 impl OpenCluster {
     /// The plan in words, and what it adds to a month's cost if it changes that.
-    pub(super) async fn explain(
+    pub(crate) async fn explain(
         &self,
         session: &Session,
         Draft { model, inputs, .. }: &Draft,

@@ -98,7 +98,8 @@ impl OpenCluster {
             *options;
         scope.groups.vet(&self.spec)?;
         let mut draft = self.draft(agents).await?;
-        if self.state.is_applied() && self.state.header.images.is_none() {
+        let has_machines = self.state.is_applied() || self.state.is_being_adopted();
+        if has_machines && self.state.header.images.is_none() {
             let pins = Box::pin(images_in_use(self, &draft.model)).await?;
             draft.model.pin_images(&pins);
         }

@@ -25,6 +25,15 @@ impl Default for Tolerance {
     }
 }
 
+impl ReviewVerdict {
+    /// Adds findings that no `--ignore` leaves out.
+    pub(crate) fn add(&mut self, tolerance: &Tolerance, more: impl IntoIterator<Item = Finding>) {
+        self.findings.extend(more);
+        self.findings.sort_by_key(|finding| finding.severity);
+        self.passed = self.findings.iter().all(|finding| finding.severity > tolerance.fail_on);
+    }
+}
+
 impl Tolerance {
     pub fn judge_invalid(&self, manifest: InvalidManifest) -> ReviewVerdict {
         self.judge(manifest.sources, &manifest.findings, &[])
@@ -39,10 +48,8 @@ impl Tolerance {
         let wanted = |finding: &&Finding| !self.ignore.contains(&finding.code.name);
         let of_manifest =
             of_manifest.iter().filter(|finding| finding.is_error() || wanted(finding));
-        let mut findings: Vec<_> =
-            of_manifest.chain(of_check.iter().filter(wanted)).cloned().collect();
-        findings.sort_by_key(|finding| finding.severity);
-        let passed = findings.iter().all(|finding| finding.severity > self.fail_on);
-        ReviewVerdict { sources, findings, passed }
+        let mut verdict = ReviewVerdict { sources, findings: Vec::new(), passed: true };
+        verdict.add(self, of_manifest.chain(of_check.iter().filter(wanted)).cloned());
+        verdict
     }
 }

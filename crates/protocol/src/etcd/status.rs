@@ -16,6 +16,9 @@ pub struct Orders {
     pub backup: Option<Timestamp>,
     /// The volumes that are about to be deleted. Their members leave etcd.
     pub retired: BTreeSet<String>,
+    /// Whether the members of an adopted cluster are to give up what etcd-manager needs of them.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub committed: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -61,6 +64,9 @@ pub struct MemberStatus {
     /// How much room there is, once the volume is mounted. Format 1's agent did not say.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub room: Option<Room>,
+    /// Whether etcd-manager could still take the member back.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub revertible: bool,
 }
 
 /// What limits a member's data, in bytes.

@@ -31,6 +31,9 @@ pub struct Keys {
     /// open.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub decryption: Vec<Secret>,
+    /// Whether Secrets have once been stored in the clear, as a backup may still have them.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub reads_plaintext: bool,
     pub revision: Revision,
     pub rotation: Option<Rotation>,
 }
@@ -105,8 +108,11 @@ pub enum Stage {
 impl TokenKey {
     fn generate() -> Result<Self, Error> {
         let pair = KeyPair::generate_rsa_for(&rcgen::PKCS_RSA_SHA256, rcgen::RsaKeySize::_2048)?;
-        let key = PrivateKey::from_pem(pair.serialize_pem());
-        Ok(Self { key, public: pair.public_key_pem(), standby: None })
+        Self::of(PrivateKey::from_pem(pair.serialize_pem()))
+    }
+
+    pub fn of(key: PrivateKey) -> Result<Self, Error> {
+        Ok(Self { public: key.pair()?.public_key_pem(), key, standby: None })
     }
 
     /// The public keys to trust, in PEM: this key's own, and then its standby's.
@@ -118,13 +124,22 @@ impl TokenKey {
 impl Keys {
     pub fn generate(now: Timestamp) -> Result<Self, Error> {
         let [cluster, etcd, front_proxy] = NAMES.map(|name| Authority::generate(name, now));
+        Self::of([cluster?, etcd?, front_proxy?], TokenKey::generate()?)
+    }
+
+    /// These keys, with a new one for Secrets.
+    pub fn of(
+        [cluster, etcd, front_proxy]: [Authority; 3],
+        service_account: TokenKey,
+    ) -> Result<Self, Error> {
         Ok(Self {
-            cluster: cluster?,
-            etcd: etcd?,
-            front_proxy: front_proxy?,
-            service_account: TokenKey::generate()?,
+            cluster,
+            etcd,
+            front_proxy,
+            service_account,
             encryption: encryption_key()?,
             decryption: Vec::new(),
+            reads_plaintext: false,
             revision: Revision::default(),
             rotation: None,
         })
@@ -147,6 +162,7 @@ impl Keys {
             service_account: TokenKey { key, public: String::new(), standby: None },
             encryption: String::new().into(),
             decryption: Vec::new(),
+            reads_plaintext: false,
             revision: Revision::default(),
             rotation: None,
         }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures::TryStreamExt;
 use jiff::Timestamp;
-use kelson_protocol::pki::Keys;
+use kelson_protocol::pki::{Authority, Keys, Subject};
 use kelson_protocol::state::Location;
 use reqwest::{Certificate, Client, Identity};
 use serde_json::{Value, json};
@@ -60,21 +60,30 @@ impl NodeWatcher {
         Ok(())
     }
 
-    /// A client with a certificate made from the keys in the cluster's state, wherever that is.
-    async fn admin(&self) -> Result<Client, Failure> {
+    /// The cluster's authority, from kelson's state or else from kOps', wherever that is.
+    async fn authority(&self) -> Result<Authority, Failure> {
         let (bucket, prefix) = Default::default();
         let state =
             Location { bucket, prefix, region: self.region.clone(), cluster: self.cluster.clone() };
-        let keys: Option<String> = self
-            .moto
-            .call("newest-object", json!({ "region": self.region, "ending": state.keys() }))
-            .await?;
-        let keys: Keys = serde_json::from_str(&keys.ok_or("the state has no keys")?)?;
-        let admin = keys.admin("kelson-sandbox", Timestamp::now(), Duration::from_hours(24))?;
+        let newest = async |ending: String| {
+            let question = json!({ "region": self.region, "ending": ending });
+            self.moto.call::<Option<String>>("newest-object", question).await
+        };
+        if let Some(keys) = newest(state.keys()).await? {
+            return Ok(serde_json::from_str::<Keys>(&keys)?.cluster);
+        }
+        let keyset = newest(format!("{}/pki/private/kubernetes-ca/keyset.yaml", self.cluster));
+        let signer = keyset.await?.and_then(|keyset| kelson_kops::signer(keyset.as_bytes()));
+        Ok(signer.ok_or("the state has no keys")?)
+    }
+
+    async fn admin(&self) -> Result<Client, Failure> {
+        let (authority, subject) = (self.authority().await?, Subject::admin("kelson-sandbox"));
+        let admin = authority.credential(&subject, Timestamp::now(), Duration::from_hours(24))?;
         let identity = Identity::from_pem(
             format!("{}\n{}", admin.certificate, admin.key.expose()).as_bytes(),
         )?;
-        let authorities = Certificate::from_pem_bundle(keys.cluster.bundle().as_bytes())?;
+        let authorities = Certificate::from_pem_bundle(authority.bundle().as_bytes())?;
         Ok(Client::builder().no_proxy().tls_certs_only(authorities).identity(identity).build()?)
     }
 }

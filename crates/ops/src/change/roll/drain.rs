@@ -96,7 +96,7 @@ impl Kubernetes {
     }
 
     /// Leaves `node` as it was before kelson cordoned it, and says whether kelson had.
-    pub(super) async fn uncordon(&self, node: &str) -> Result<bool> {
+    pub(crate) async fn uncordon(&self, node: &str) -> Result<bool> {
         let lift = async {
             let found = Api::<Node>::all(self.client()).get_opt(node).await?;
             let Some(before) = found.as_ref().and_then(Before::of) else { return Ok(false) };

@@ -23,3 +23,4 @@ pub(super) use pools::{abandoned_pools, doomed_pools, removes_karpenter, stop_ka
 pub use removal::DrainOptions;
 pub(super) use removal::{doomed_groups, has_booted, lift_cordons, nodes_group};
 pub(super) use replace::{replace_instance, resume, roll};
+pub(super) use roller::{await_ready, drain_node};

@@ -285,7 +285,7 @@ impl Acts for Roller<'_> {
     }
 }
 
-pub(super) async fn drain_node(
+pub(crate) async fn drain_node(
     leased: &Leased,
     kubernetes: &Kubernetes,
     options: &RollOptions,
@@ -303,7 +303,7 @@ pub(super) async fn drain_node(
 }
 
 /// Waits until the cluster is ready, but for `spare_workers`.
-pub(super) async fn await_ready(
+pub(crate) async fn await_ready(
     session: &Session,
     cluster: &OpenCluster,
     kubernetes: &Kubernetes,

@@ -27,6 +27,12 @@ pub(super) fn of(
             let is_removing = !cluster.state.header.cordoned.is_empty();
             let mut raised: Vec<_> = if cluster.is_paused() {
                 seen.while_paused().collect()
+            } else if let Some(Some(adoption)) = seen.adoption.known() {
+                // The adoption makes up for whatever else is unfinished.
+                let command = ("adopt".to_owned(), adoption.stage.flags().to_owned());
+                let adoption =
+                    ("adoption", format!("the adoption is unfinished: {adoption}"), command);
+                [adoption].into_iter().chain(seen.faults()).chain(seen.lapses(now)).collect()
             } else {
                 seen.faults().chain(seen.unfinished(is_removing)).chain(seen.lapses(now)).collect()
             };

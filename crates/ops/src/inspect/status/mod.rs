@@ -17,6 +17,7 @@ pub(crate) use self::concerns::first_of;
 pub(crate) use self::observe::see;
 use super::etcd::EtcdStatus;
 use crate::cluster::{OpenCluster, Tool};
+use crate::inspect::AdoptionStatus;
 use crate::{Event, Problem, Session};
 
 /// What a read gave, or why it gave nothing. In JSON the latter is `"unknown"`.
@@ -64,6 +65,7 @@ pub struct Observation {
     /// The release that an unfinished upgrade is heading for.
     pub upgrade: Seen<Option<KubernetesVersion>>,
     pub rotation: Option<Rotation>,
+    pub adoption: Seen<Option<AdoptionStatus>>,
     pub bootstrap_machine: Seen<bool>,
     /// The Nodes that kelson has cordoned.
     pub cordons: Seen<Vec<String>>,

@@ -15,7 +15,8 @@ use crate::cluster::OpenCluster;
 use crate::inspect::probe::{Recheck, addon_digests};
 use crate::inspect::readiness::addon_state;
 use crate::inspect::{
-    ApiObjects, CORDONED, EtcdStatus, FleetStatus, Goal, GroupStatus, LifecycleState, keypairs,
+    AdoptionStatus, ApiObjects, CORDONED, EtcdStatus, FleetStatus, Goal, GroupStatus,
+    LifecycleState, keypairs,
 };
 use crate::{Error, Health, Result};
 
@@ -64,6 +65,10 @@ impl Observation {
                 .map(ResourceExt::name_any)
                 .collect()
         });
+        let adoption = match cluster.state.header.adoption {
+            Some(_) => fleet.map(|fleet| AdoptionStatus::of(cluster, fleet)),
+            None => Seen::Known(None),
+        };
         Self {
             groups: status.map(|it| it.groups.iter().map(|group| summary(group, &api)).collect()),
             failures,
@@ -73,6 +78,7 @@ impl Observation {
             drift: recheck.and_then(drift),
             upgrade,
             rotation: keys.rotation,
+            adoption,
             bootstrap_machine,
             cordons,
             lease,

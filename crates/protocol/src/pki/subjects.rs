@@ -1,5 +1,4 @@
-//! Kubernetes reads a user's groups from the organizations of a certificate's subject. rcgen
-//! writes only one, so the others are added to what it has made.
+//! Subjects that rcgen cannot write. They are put into a certificate that it has made.
 
 use pem::{EncodeConfig, LineEnding, Pem};
 use rcgen::{Certificate, Error, SigningKey};
@@ -8,11 +7,25 @@ use yasna::{ASN1Result, BERReader};
 
 const ORGANIZATION: [u64; 4] = [2, 5, 4, 10];
 
-/// `certificate` with further `groups`, in PEM and signed anew by its `issuer`.
-pub(super) fn add(
+/// `certificate` with further `groups`, which Kubernetes reads from the subject's organizations.
+pub(super) fn add_groups(
     certificate: &Certificate,
     groups: &[String],
     issuer: &impl SigningKey,
+) -> Result<String, Error> {
+    rename(certificate, issuer, |subject| {
+        let mut names = elements(subject)?;
+        names.extend(groups.iter().map(|group| organization(group)));
+        Ok(sequence(&names))
+    })
+}
+
+/// `certificate` with the subject that `change` makes of its own, both in DER. It is in PEM, and
+/// signed anew by its `issuer`.
+pub(super) fn rename(
+    certificate: &Certificate,
+    issuer: &impl SigningKey,
+    change: impl FnOnce(&[u8]) -> Result<Vec<u8>, Error>,
 ) -> Result<String, Error> {
     let [signed, algorithm, _] = &elements(certificate.der())?[..] else {
         return Err(Error::CouldNotParseCertificate);
@@ -21,9 +34,7 @@ pub(super) fn add(
     let [_version, _serial, _algorithm, _issuer, _validity, subject, ..] = &mut fields[..] else {
         return Err(Error::CouldNotParseCertificate);
     };
-    let mut names = elements(subject)?;
-    names.extend(groups.iter().map(|group| organization(group)));
-    *subject = sequence(&names);
+    *subject = change(subject)?;
 
     let signed = sequence(&fields);
     let signature = issuer.sign(&signed)?;
