@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use crate::{Event, Result, Session};
+use crate::{Error, Event, Result, Session};
 
 pub(super) const LOOK_EVERY: Duration = Duration::from_secs(2);
 
@@ -22,4 +22,18 @@ pub(super) async fn until(
         session.interruptible(sleep(LOOK_EVERY)).await?;
     }
     Ok(true)
+}
+
+/// As [`until`], and fails if it has not.
+pub(super) async fn expect(
+    session: &Session,
+    what: &str,
+    patience: Duration,
+    holds: impl AsyncFn() -> Result<bool>,
+) -> Result<()> {
+    if until(session, what, patience, holds).await? {
+        return Ok(());
+    }
+    let hint = "run the command again: it picks up where it stopped";
+    Err(Error::hinted(format!("waited too long for {what}"), hint))
 }

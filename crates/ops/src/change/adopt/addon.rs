@@ -23,7 +23,7 @@ use crate::change::converge::{ConvergeOptions, converge};
 use crate::change::edit::Edit;
 use crate::change::operation::{Leased, Operation};
 use crate::change::roll::{RollOptions, await_ready};
-use crate::change::waiting::until;
+use crate::change::waiting::{expect, until};
 use crate::cluster::{Claim, Kubernetes, OpenCluster, StoredManifest};
 use crate::error::RUN_AGAIN;
 use crate::inspect::addon_status;
@@ -215,7 +215,7 @@ impl Kubernetes {
             }
             if WORKLOADS.contains(&text(object, "/kind")) {
                 handle.delete(&DeleteParams::orphan()).await?;
-                until(leased, "kOps' workloads to go", PATIENCE, async || Ok(!is_there().await?))
+                expect(leased, "kOps' workloads to go", PATIENCE, async || Ok(!is_there().await?))
                     .await?;
             } else if ours.release.is_some() {
                 handle.patch(&helms).await?;

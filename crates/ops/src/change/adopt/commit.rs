@@ -21,7 +21,7 @@ use crate::change::etcd::{backup, inquire, unless};
 use crate::change::hand_over::withdraw_keys;
 use crate::change::operation::{Leased, Operation};
 use crate::change::roll::{RollOptions, await_ready, roll};
-use crate::change::waiting::until;
+use crate::change::waiting::expect;
 use crate::cluster::{AgentSources, Claim, Kubernetes, OpenCluster};
 use crate::error::RUN_AGAIN;
 use crate::inspect::{AdoptionStage, AdoptionStatus, EtcdStatus, damage};
@@ -173,9 +173,7 @@ async fn retire_controllers(
             .fields("metadata.namespace=kube-system");
         Ok(kubernetes.list::<Pod>(own, |_| true).await?.is_empty())
     };
-    if !until(leased, "dns-controller to stop", PATIENCE, has_stopped).await? {
-        return Err(Error::hinted("dns-controller does not stop", RUN_AGAIN));
-    }
+    expect(leased, "dns-controller to stop", PATIENCE, has_stopped).await?;
     kubernetes.delete_all(&[announcer()]).await
 }
 

@@ -13,7 +13,7 @@ use super::fence::raise_release;
 use super::originals::Originals;
 use crate::change::operation::Leased;
 use crate::change::roll::{DrainOptions, RollOptions, roll};
-use crate::change::waiting::until;
+use crate::change::waiting::expect;
 use crate::cluster::{AgentSources, Kubernetes, OpenCluster};
 use crate::{Error, Event, Result};
 
@@ -91,12 +91,7 @@ impl<'a> HandOver<'a> {
         self.execute(&self.plan(&self.inventory().await?, is_addition)).await?;
         let is_listed =
             async || Ok(self.plan(&self.inventory().await?, is_addition).changes.is_empty());
-        if !until(self.leased, "AWS to list what was added", LAG, is_listed).await? {
-            return Err(Error::hinted(
-                "AWS does not list all that was added",
-                crate::error::RUN_AGAIN,
-            ));
-        }
+        expect(self.leased, "AWS to list what was added", LAG, is_listed).await?;
         self.kubernetes.announce_api(&self.model, &self.originals.api_annotations).await
     }
 

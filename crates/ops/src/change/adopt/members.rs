@@ -17,7 +17,7 @@ use super::machines::{HandOver, Side};
 use super::originals::group_of;
 use crate::change::etcd::{has_quorum, inquire, unless};
 use crate::change::roll::{await_ready, drain_node};
-use crate::change::waiting::until;
+use crate::change::waiting::expect;
 use crate::error::RUN_AGAIN;
 use crate::inspect::{CORDONED, EtcdStatus, Freshness};
 use crate::{Error, Event, Result};
@@ -125,7 +125,13 @@ impl HandOver<'_> {
             drain_node(leased, kubernetes, options, id, seat.name).await?;
             let name = &cluster.spec.name;
             let can_go = async || Ok(cluster.cloud.has_stand_ins(name, id, None).await?);
-            self.expect("the load balancer to use the other API servers", can_go).await?;
+            expect(
+                leased,
+                "the load balancer to use the other API servers",
+                options.validation_timeout,
+                can_go,
+            )
+            .await?;
         }
         let is_its_hook =
             |it: &&Found| group_of(&it.resource).as_ref() == Some(&seat.group.launcher);
@@ -152,7 +158,8 @@ impl HandOver<'_> {
         let volumes = inventory.found.iter().filter(|it| seat.group.volumes.contains(&it.key()));
         let ids = volumes.clone().map(Found::id).collect_vec();
         let are_detached = async || Ok(cloud.are_detached(&ids).await?);
-        self.expect(&format!("the volumes of {} to be detached", seat.name), are_detached).await?;
+        let what = format!("the volumes of {} to be detached", seat.name);
+        expect(self.leased, &what, self.options.validation_timeout, are_detached).await?;
         for volume in volumes {
             let why =
                 format!("{} before {} took it, {:.0}", volume.name, self.to, Timestamp::now());
@@ -183,13 +190,6 @@ impl HandOver<'_> {
             Side::Kops => "run the command again; if only kOps can mend that, with --cloudonly",
         };
         waited.map_err(|why| Error::hinted(why, hint))
-    }
-
-    async fn expect(&self, what: &str, holds: impl AsyncFn() -> Result<bool>) -> Result<()> {
-        let has_come = until(self.leased, what, self.options.validation_timeout, holds).await?;
-        has_come
-            .then_some(())
-            .ok_or_else(|| Error::hinted(format!("timed out waiting for {what}"), RUN_AGAIN))
     }
 }
 

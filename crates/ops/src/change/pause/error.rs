@@ -18,8 +18,6 @@ pub(super) enum PauseError {
     LocalVolumes(String),
     #[error("{0}")]
     NoBackup(String),
-    #[error("waited too long for {0}")]
-    TimedOut(String),
 }
 
 impl From<PauseError> for Error {
@@ -43,7 +41,6 @@ impl From<PauseError> for Error {
             PauseError::NoBackup(_) => {
                 "`kelson etcd status` says why; --cloudonly pauses with the backups that there are"
             }
-            PauseError::TimedOut(_) => "run the command again: it picks up where it stopped",
         };
         Self::hinted(error, hint)
     }

@@ -15,7 +15,7 @@ use super::error::PauseError;
 use super::{Resizing, SHUTDOWN, Shift, Standing, resize};
 use crate::change::operation::{Leased, Operation};
 use crate::change::roll::lift_cordons;
-use crate::change::waiting::until;
+use crate::change::waiting::{expect, until};
 use crate::cluster::{Claim, OpenCluster};
 use crate::inspect::{Validation, WaitOptions, has_its_machines, validate};
 use crate::{Result, Session};
@@ -101,8 +101,7 @@ impl Operation for Resume {
         if *cloud_only || cluster.opener.environment.conditions().no_machines.is_some() {
             let what = "the groups to start their machines";
             let is_full = async || Ok(has_its_machines(&cluster.spec, &cluster.fleet().await?));
-            let has_come = until(session, what, *wait, is_full).await?;
-            return if has_come { Ok(None) } else { Err(PauseError::TimedOut(what.into()).into()) };
+            return expect(session, what, *wait, is_full).await.map(|()| None);
         }
         let options = WaitOptions::for_installation(&cluster.spec, *wait);
         Box::pin(validate(session, cluster, &cluster.connect().await?, options)).await.map(Some)

@@ -20,7 +20,7 @@ use super::{Resizing, SHUTDOWN, Shift, Standing, resize};
 use crate::change::etcd::{EtcdError, backup_as, has_quorum};
 use crate::change::operation::{Leased, Operation};
 use crate::change::roll::{self, DrainOptions, has_booted};
-use crate::change::waiting::until;
+use crate::change::waiting::expect;
 use crate::cluster::{Claim, OpenCluster};
 use crate::review::running_versions;
 use crate::{Event, Result, Session};
@@ -215,10 +215,7 @@ async fn await_end(
     wait: Duration,
     have_ended: impl AsyncFn() -> Result<bool>,
 ) -> Result<()> {
-    if until(leased, what, wait, have_ended).await? || wait.is_zero() {
-        return Ok(());
-    }
-    Err(PauseError::TimedOut(what.to_owned()).into())
+    if wait.is_zero() { Ok(()) } else { expect(leased, what, wait, have_ended).await }
 }
 
 impl Resizing {

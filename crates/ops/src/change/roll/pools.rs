@@ -17,10 +17,9 @@ use kelson_store::Header;
 use kube::ResourceExt;
 use kube::api::{Api, DeleteParams, DynamicObject, ListParams};
 
-use super::error::RollError;
 use super::removal::{DrainOptions, has_booted, machines_of};
 use crate::change::operation::Leased;
-use crate::change::waiting::until;
+use crate::change::waiting::expect;
 use crate::cluster::{Kubernetes, OpenCluster};
 use crate::inspect::KarpenterKind;
 use crate::{Event, Result};
@@ -122,12 +121,7 @@ async fn tidy_up(leased: &Leased, cluster: &OpenCluster, groups: &[String]) -> R
         let classes = kubernetes.list_custom(&KarpenterKind::CLASS.resource()).await?;
         Ok(classes.iter().all(|class| !groups.contains(&class.name_any())))
     };
-    expect(leased, "Karpenter to tidy up", are_gone).await
-}
-
-async fn expect(leased: &Leased, what: &str, holds: impl AsyncFn() -> Result<bool>) -> Result<()> {
-    let has_come = until(leased, what, PATIENCE, holds).await?;
-    if has_come { Ok(()) } else { Err(RollError::TimedOut(what.to_owned()).into()) }
+    expect(leased, "Karpenter to tidy up", PATIENCE, are_gone).await
 }
 
 impl Kubernetes {
@@ -168,7 +162,7 @@ pub(crate) async fn stop_karpenter(leased: &Leased, cluster: &mut OpenCluster) -
         }
         Ok(running.is_empty())
     };
-    expect(leased, "Karpenter to stop", has_stopped).await?;
+    expect(leased, "Karpenter to stop", PATIENCE, has_stopped).await?;
     leased.emit(Event::Happened("Stopped Karpenter"));
     Ok(())
 }
