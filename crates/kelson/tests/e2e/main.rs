@@ -6,6 +6,7 @@
 #![cfg(test)]
 
 mod addons;
+mod adoption;
 mod boot;
 mod bootstrap;
 mod delays;

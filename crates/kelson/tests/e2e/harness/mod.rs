@@ -95,6 +95,11 @@ impl Rig {
         self.dir.path(name)
     }
 
+    /// Sets a variable for every command from now on.
+    pub(crate) fn export(&mut self, name: &'static str, value: &str) {
+        self.dir.variables.push((name, value.to_owned()));
+    }
+
     /// Writes a file to the folder that commands run in.
     pub(crate) fn write(&self, name: &str, text: &str) {
         let path = self.path(name);

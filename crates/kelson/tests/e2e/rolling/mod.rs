@@ -45,7 +45,7 @@ pub(crate) async fn serve(rig: &Rig) {
 }
 
 /// Calls the Service through the API server, which fails at once if it has no ready endpoint.
-async fn call_web(rig: &Rig) -> Load {
+pub(crate) async fn call_web(rig: &Rig) -> Load {
     let client = rig.client().await;
     let services = Api::<Service>::default_namespaced(client.clone());
     let request = kube::core::Request::new(services.resource_url());
@@ -73,7 +73,7 @@ async fn kubelet(rig: &Rig, node: &str) -> String {
 }
 
 /// Every running machine is a Node with this release, and none is left to replace.
-async fn assert_rolled(rig: &Rig, cluster: &str, release: &str) {
+pub(crate) async fn assert_rolled(rig: &Rig, cluster: &str, release: &str) {
     let preview = rig.kelson(&format!("rolling-update cluster {cluster}")).ok().await;
     assert!(preview.ends_with("No rolling-update required.\n"), "{preview}");
     for machine in ids(rig, "").await {
