@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use kelson_kops::adoption::{cilium_mismatch, fence, import_keys, is_fence};
 use kelson_manifest::{Cluster, Documents, Sources};
-use kelson_protocol::addon::Release;
+use kelson_protocol::addon::{Chart, Release};
 use serde_json::{Value, json};
 
 use crate::case::{BALANCER_ADDRESS, Case, NOW};
@@ -113,7 +113,9 @@ fn cilium_is_converted_only_if_old_and_new_agents_carry_each_others_traffic() {
     let all = kelson_addons::select(&cluster);
     let cilium = all.iter().find(|addon| addon.name() == "cilium").unwrap();
     let release: Release = cilium.document(&<_>::default()).release.unwrap();
-    let version = json!(release.chart)["version"].as_str().unwrap().to_owned();
+    let Chart::Published { version: Some(version), .. } = &release.chart else {
+        panic!("no version")
+    };
     let image = format!("quay.io/cilium/cilium:v{version}@sha256:0a");
     let mismatch = |image: &str, protocol: &str| {
         cilium_mismatch(
