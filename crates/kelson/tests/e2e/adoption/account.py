@@ -4,10 +4,12 @@ import gzip
 import hashlib
 import json
 import sys
+import time
 from functools import partial
 from pathlib import Path
 
 import boto3
+from botocore.httpsession import URLLib3Session
 
 client = partial(boto3.client, region_name="us-east-1")
 BUCKET, RECORDED_RELEASE = "example-kops-state", "1.34.3"
@@ -27,11 +29,22 @@ PASSING = {
 }
 
 
+class Patient(URLLib3Session):
+    """Waits, as kOps does, until Auto Scaling knows of a new instance profile."""
+
+    def send(self, request):
+        for _ in range(60):
+            if "Invalid IAM Instance Profile" not in (reply := super().send(request)).text:
+                break
+            time.sleep(1)
+        return reply
+
+
 def fill(folder, release):
     sys.path.append(str(Path(folder).parents[2]))
     import replay
 
-    translate = replay.translate
+    translate, replay.URLLib3Session = replay.translate, Patient
     replay.translate = lambda text, now: translate(text, now).replace(RECORDED_RELEASE, release)
     client("s3").create_bucket(Bucket=BUCKET)
     # User data holds the hash of a configuration, which the replay learns anew as it stores that.
